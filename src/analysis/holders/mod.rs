@@ -1,0 +1,1 @@
+//! What holds objects alive, from a reel's reference graph.

@@ -1,0 +1,1 @@
+//! The flags that say how frames look and which events get one.

@@ -1,0 +1,54 @@
+//! The arguments that name a recording and one of its reels.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::say;
+use crate::reel::text::counted;
+use crate::replay::{Reel, Shelf};
+
+#[derive(Debug, clap::Args)]
+pub struct Source {
+    /// The recording
+    #[arg(value_name = "DIR")]
+    pub dir: PathBuf,
+
+    /// The reel to read, by its id or its process id [default: the one with the most cycles]
+    #[arg(long, value_name = "ID")]
+    pub reel: Option<String>,
+}
+
+impl Source {
+    pub fn open(&self) -> Result<Opened> {
+        Opened::new(&self.dir, self.reel.as_deref())
+    }
+}
+
+/// A recording with one of its reels chosen.
+pub struct Opened {
+    pub shelf: Shelf,
+    chosen: usize,
+}
+
+impl Opened {
+    /// Also tells the user which reel was taken if there are others, and what of it is damaged.
+    pub fn new(dir: &Path, wanted: Option<&str>) -> Result<Opened> {
+        let shelf = Shelf::open(dir)?;
+        let opened = Opened { chosen: shelf.choose(wanted)?, shelf };
+        let (reel, reels) = (opened.reel(), opened.shelf.reels.len() as u64);
+        opened.shelf.unreadable.iter().for_each(say);
+        if wanted.is_none() && reels > 1 {
+            let (dir, reels) = (dir.display(), counted(reels, "reel"));
+            say(format!("{dir} has {reels}; taking {}, which has the most cycles (--reel picks another)", reel.id));
+        }
+        for damage in &reel.damage {
+            say(format!("reel {}: {damage}; going on with the events that can be read", reel.id));
+        }
+        Ok(opened)
+    }
+
+    pub fn reel(&self) -> &Reel {
+        &self.shelf.reels[self.chosen]
+    }
+}

@@ -1,0 +1,1 @@
+//! Pixels in; PNG, PPM or GIF out.

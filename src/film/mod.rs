@@ -1,0 +1,1 @@
+//! Chooses events and paints them in parallel.

@@ -1,0 +1,1 @@
+//! Starts a command with the recorder injected.

@@ -1,0 +1,1 @@
+//! Heap state in, indexed pixels out.

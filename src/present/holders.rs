@@ -1,0 +1,1 @@
+//! The holders of objects, as text and JSON.

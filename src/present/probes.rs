@@ -1,0 +1,1 @@
+//! Probes in the report and in the trace.

@@ -1,0 +1,1 @@
+//! One HTML file to scrub through a recording.

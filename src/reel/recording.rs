@@ -1,0 +1,145 @@
+//! The folder that holds the reels of one run.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::files::create_private_folder;
+use super::text::shell_path;
+use super::wire::{self, control};
+
+#[derive(Debug, Clone)]
+pub struct Recording {
+    pub path: PathBuf,
+}
+
+/// One reel's folder, named `<pid>-<number>`.
+#[derive(Debug, Clone)]
+pub struct ReelFolder {
+    pub id: String,
+    pub path: PathBuf,
+    pub pid: u32,
+    /// Counts the reels of one process from 1.
+    pub number: u32,
+}
+
+impl Recording {
+    /// Whether `path` holds a recording, even one without reels.
+    pub fn is_at(path: &Path) -> bool {
+        path.join(wire::REELS).is_dir() || path.join(control::FOLDER).is_dir()
+    }
+
+    pub fn open(path: &Path) -> Result<Recording> {
+        if Self::is_at(path) {
+            return Ok(Recording { path: path.into() });
+        }
+        let shown = path.display();
+        match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!("{shown} does not exist; record it with `heapreel record -o {} -- ruby app.rb`", shell_path(path))
+            }
+            _ => {
+                if path.is_dir() {
+                    fs::read_dir(path).with_context(|| format!("cannot read {shown}, which only its owner may"))?;
+                }
+                bail!("{shown} is not a heapreel recording; name the folder that `heapreel record -o` wrote")
+            }
+        }
+    }
+
+    /// Makes an empty recording. A folder that holds anything is refused unless `force` is set, which
+    /// removes an earlier recording's reels and nothing else.
+    pub fn create(path: &Path, force: bool) -> Result<Recording> {
+        let recording = Recording { path: path.into() };
+        if path.exists() && !path.is_dir() {
+            bail!("{} is a file; name a folder with -o", path.display());
+        }
+        if !entries(path)?.is_empty() {
+            if !force {
+                bail!(
+                    "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
+                    path.display()
+                );
+            }
+            recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
+        }
+        create_private_folder(&path.join(wire::REELS))?;
+        create_private_folder(&recording.control_folder())?;
+        Ok(recording)
+    }
+
+    fn clear(&self) -> Result<()> {
+        for reel in self.reels()? {
+            for (_, segment) in reel.segments()? {
+                fs::remove_file(segment)?;
+            }
+            // A folder that holds anything else stays.
+            let _ = fs::remove_dir(&reel.path);
+        }
+        for (name, path) in entries(&self.control_folder())? {
+            if name == control::REQUESTS || path.extension().is_some_and(|end| end == control::STATUS_EXTENSION) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a recording that never got a reel, leaving any folder that holds something else.
+    pub fn discard(self) {
+        let _ = self.clear();
+        for folder in [self.path.join(wire::REELS), self.control_folder(), self.path] {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+
+    pub fn control_folder(&self) -> PathBuf {
+        self.path.join(control::FOLDER)
+    }
+
+    /// Where frames go unless the user names another place.
+    pub fn frames_folder(&self) -> PathBuf {
+        self.path.join("frames")
+    }
+
+    /// Creates the folder of a reel that is made outside Ruby, and gives the path of its one segment.
+    pub fn add_reel(&self, pid: u32, number: u32) -> Result<PathBuf> {
+        let folder = self.path.join(wire::REELS).join(format!("{pid}-{number}"));
+        create_private_folder(&folder)?;
+        Ok(folder.join(wire::segment_name(1)))
+    }
+
+    /// In order of process id and number.
+    pub fn reels(&self) -> Result<Vec<ReelFolder>> {
+        let reel = |(id, path): (String, PathBuf)| {
+            let (pid, number) = id.split_once('-')?;
+            let (pid, number) = (pid.parse().ok()?, number.parse().ok()?);
+            path.is_dir().then_some(ReelFolder { id, path, pid, number })
+        };
+        let mut reels: Vec<_> = entries(&self.path.join(wire::REELS))?.into_iter().filter_map(reel).collect();
+        reels.sort_by_key(|reel| (reel.pid, reel.number));
+        Ok(reels)
+    }
+}
+
+impl ReelFolder {
+    /// Each segment's number and path, oldest first.
+    pub fn segments(&self) -> Result<Vec<(u64, PathBuf)>> {
+        let numbered = |(name, path): (String, PathBuf)| Some((wire::segment_number(&name)?, path));
+        let mut segments: Vec<_> = entries(&self.path)?.into_iter().filter_map(numbered).collect();
+        segments.sort();
+        Ok(segments)
+    }
+}
+
+/// The names and paths in a folder; none if it does not exist.
+pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let named = |entry: fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        listing => listing
+            .and_then(|listing| listing.map(|entry| entry.map(named)).collect())
+            .with_context(|| format!("cannot read {}", folder.display())),
+    }
+}

@@ -1,0 +1,1 @@
+//! The reference graph, as `record --holders` and `import` store it.

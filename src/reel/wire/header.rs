@@ -1,0 +1,64 @@
+//! The first chunk of every segment.
+
+use super::bytes::{Cursor, Decoded, Put};
+
+/// What is true of a whole reel. Later releases may add fields at the end.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Header {
+    /// 0 for an import.
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// Such as `3.4.8`; empty if unknown.
+    pub ruby: String,
+    /// The program's name, never its arguments.
+    pub command: String,
+    /// When the reel began, in nanoseconds since the Unix epoch. All other times count from here.
+    pub started_at: u64,
+    pub page_size: u32,
+    /// One allocation in this many has its site recorded; 0 if none has.
+    pub site_rate: u32,
+    /// The keys of `GC.stat`, in the order of each event's values.
+    pub stat_keys: Vec<String>,
+    /// The keys of `GC.latest_gc_info`, in the order of each event's values.
+    pub info_keys: Vec<String>,
+}
+
+impl Header {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.uint(self.pid.into());
+        out.uint(self.parent_pid.into());
+        out.bytes(self.ruby.as_bytes());
+        out.bytes(self.command.as_bytes());
+        out.uint(self.started_at);
+        out.uint(self.page_size.into());
+        out.uint(self.site_rate.into());
+        for keys in [&self.stat_keys, &self.info_keys] {
+            out.uint(keys.len() as u64);
+            keys.iter().for_each(|key| out.bytes(key.as_bytes()));
+        }
+    }
+
+    pub fn decode(mut input: Cursor) -> Decoded<Header> {
+        Ok(Header {
+            pid: input.u32()?,
+            parent_pid: input.u32()?,
+            ruby: input.text()?,
+            command: input.text()?,
+            started_at: input.uint()?,
+            page_size: input.u32()?,
+            site_rate: input.u32()?,
+            stat_keys: input.list(Cursor::text)?,
+            info_keys: input.list(Cursor::text)?,
+        })
+    }
+
+    /// Where an event's `stats` has the value of `key`.
+    pub fn stat_index(&self, key: &str) -> Option<usize> {
+        self.stat_keys.iter().position(|known| known == key)
+    }
+
+    /// Where an event's `info` has the value of `key`.
+    pub fn info_index(&self, key: &str) -> Option<usize> {
+        self.info_keys.iter().position(|known| known == key)
+    }
+}

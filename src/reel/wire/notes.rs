@@ -1,0 +1,60 @@
+//! Words in a reel: the program's markers and the recorder's notices.
+
+use super::bytes::{Cursor, Decoded, Put};
+
+/// A named moment, from `Heapreel.mark`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct MarkerRecord {
+    /// Nanoseconds since the reel began.
+    pub time: u64,
+    /// `GC.count` at that moment.
+    pub cycle: u64,
+    pub label: String,
+}
+
+impl MarkerRecord {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.uint(self.time);
+        out.uint(self.cycle);
+        out.bytes(self.label.as_bytes());
+    }
+
+    pub fn decode(mut input: Cursor) -> Decoded<MarkerRecord> {
+        Ok(MarkerRecord { time: input.uint()?, cycle: input.uint()?, label: input.text()? })
+    }
+}
+
+/// What a notice is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Topic(pub u8);
+
+impl Topic {
+    /// Why the VM hid the cycles just before the next event.
+    pub const GAP: Topic = Topic(0);
+    /// Why the reel ends before its process does.
+    pub const END: Topic = Topic(1);
+    /// Why allocation sites are missing from here on.
+    pub const SITES: Topic = Topic(2);
+    /// What an imported file did not say.
+    pub const IMPORT: Topic = Topic(3);
+    /// Why probes are missing from here on.
+    pub const PROBES: Topic = Topic(4);
+}
+
+/// Something that a reader of the reel should be told, as a phrase.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Notice {
+    pub topic: Topic,
+    pub text: String,
+}
+
+impl Notice {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.push(self.topic.0);
+        out.bytes(self.text.as_bytes());
+    }
+
+    pub fn decode(mut input: Cursor) -> Decoded<Notice> {
+        Ok(Notice { topic: Topic(input.byte()?), text: input.text()? })
+    }
+}

@@ -1,0 +1,51 @@
+//! The heap at one event.
+
+use std::collections::BTreeMap;
+
+use super::{Page, PageId, Set, Slot};
+use crate::reel::wire::event::{Event, Pause};
+
+/// The most slots that a replayed heap may have: at least 8 GB of Ruby heap.
+pub const MAX_SLOTS: u64 = 200_000_000;
+
+#[derive(Debug, Default)]
+pub struct Heap {
+    /// This event's place in [`super::Reel::moments`].
+    pub index: usize,
+    /// With `major` and `compacting` known at `start` too.
+    pub event: Event,
+    /// The pauses that ended since the event before. The one that an event lies in comes later.
+    pub pauses: Vec<Pause>,
+    /// The pages that left the heap since the event before.
+    pub closed: Vec<PageId>,
+    pub(super) pages: BTreeMap<u64, Page>,
+    pub(super) slots: u64,
+}
+
+impl Heap {
+    /// In address order.
+    pub fn pages(&self) -> impl ExactSizeIterator<Item = &Page> + Clone {
+        self.pages.values()
+    }
+
+    /// How many slots there are, free or not.
+    pub fn slots(&self) -> u64 {
+        self.slots
+    }
+
+    pub fn count(&self, set: Set) -> u64 {
+        self.pages().map(|page| page.count(set) as u64).sum()
+    }
+
+    /// The slot that starts at `address`.
+    pub fn slot_at(&self, address: u64) -> Option<Slot<'_>> {
+        let (_, page) = self.pages.range(..=address).next_back()?;
+        Some(page.slot(page.shape.slot_at(address)?))
+    }
+
+    pub(super) fn slot_at_mut(&mut self, address: u64) -> Option<(&mut Page, usize)> {
+        let (_, page) = self.pages.range_mut(..=address).next_back()?;
+        let index = page.shape.slot_at(address)?;
+        Some((page, index))
+    }
+}

@@ -1,0 +1,22 @@
+//! Streams a reel as heap states, with births and deaths. Only this room knows which objects at
+//! different events are the same object.
+//!
+//! [`Reel::open`] checks a reel and fixes its events and names, without decoding any page.
+//! [`Reel::play`] then gives the [`Heap`] at each of those events, as often as it is called.
+
+mod heap;
+mod hindsight;
+mod index;
+mod names;
+mod page;
+mod player;
+mod reel;
+mod shelf;
+
+pub use heap::{Heap, MAX_SLOTS};
+pub use hindsight::{Fate, Hindsight};
+pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
+pub use page::{Age, Birth, Change, Page, PageId, Set, Slot};
+pub use player::Player;
+pub use reel::{Gap, Marker, Moment, Reel};
+pub use shelf::Shelf;

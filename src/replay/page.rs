@@ -1,0 +1,290 @@
+//! One page of a replayed heap, and a view of each of its slots.
+
+use super::{Fate, KindId, SiteId};
+use crate::reel::wire::bits;
+use crate::reel::wire::pages::{Flag, Shape};
+
+/// Counts a reel's pages from 0 in order of appearance, alike in every replay. A page that leaves
+/// the heap and comes back gets a new id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PageId(pub u64);
+
+/// A set of a page's slots.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Set {
+    /// Dead and awaiting a finalizer; not in [`Set::Objects`].
+    Zombie,
+    Old,
+    Shady,
+    /// Marked by the latest marking.
+    Marked,
+    /// Pinned in a compacting cycle, at its `end_mark` and `end_sweep`.
+    Pinned,
+    /// The slots that hold an object, garbage included.
+    Objects,
+    /// At `end_mark`, the objects that it left unmarked: these die in this cycle. Else empty.
+    Garbage,
+    /// Has survived a marking.
+    Survivors,
+    /// Is old or has been.
+    Tenured,
+    /// First seen when the heap was read afresh, and not marked since.
+    Ageless,
+    /// Born since the event before. Over a reel without gaps, each allocation is in it exactly once.
+    Born,
+    /// Became old for the first time since the event before.
+    Promoted,
+    /// Moved here since the event before.
+    Moved,
+    /// Lost its object since the event before; it may have a new one.
+    Freed,
+}
+
+const SETS: usize = Set::Freed as usize + 1;
+
+impl From<Flag> for Set {
+    fn from(flag: Flag) -> Set {
+        [Set::Zombie, Set::Old, Set::Shady, Set::Marked, Set::Pinned][flag as usize]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Age {
+    Infant,
+    Young,
+    Old,
+    Shady,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Birth {
+    /// It was there at the first event.
+    Before,
+    /// `GC.count` when it was allocated; for an import, the first dump that has it.
+    Cycle(u32),
+    /// First seen after a gap.
+    Unknown,
+}
+
+impl Birth {
+    const BEFORE: u32 = u32::MAX;
+    const UNKNOWN: u32 = u32::MAX - 1;
+
+    pub(super) fn pack(self) -> u32 {
+        match self {
+            Birth::Before => Self::BEFORE,
+            Birth::Unknown => Self::UNKNOWN,
+            Birth::Cycle(cycle) => cycle,
+        }
+    }
+}
+
+/// What happened in a slot since the event before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Unchanged,
+    Born,
+    /// Its object died or moved away, and the slot has no new one.
+    Freed,
+    Promoted,
+    Moved,
+    Pinned,
+    /// There is no event before, or a gap since.
+    Unknown,
+}
+
+#[derive(Debug, Clone)]
+pub struct Page {
+    pub id: PageId,
+    pub shape: Shape,
+    /// If false, no slot of the page differs in any way from the event before.
+    pub changed: bool,
+    /// The heap was read afresh at this event.
+    pub(super) fresh: bool,
+    sets: Box<[u64]>,
+    pub(super) kinds: Box<[KindId]>,
+    pub(super) births: Box<[u32]>,
+    /// Each site's id plus 1; empty until the page has one.
+    pub(super) sites: Vec<u32>,
+    /// What hindsight keeps for each object; empty without hindsight.
+    pub(super) notes: Vec<u64>,
+}
+
+/// All that stays with an object when it moves.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Identity {
+    birth: u32,
+    site: Option<SiteId>,
+    pub note: Option<u64>,
+    history: [bool; 3],
+}
+
+const HISTORY: [Set; 3] = [Set::Survivors, Set::Tenured, Set::Ageless];
+
+impl Page {
+    pub(super) fn new(id: PageId, shape: Shape, with_notes: bool) -> Page {
+        let slots = shape.slots as usize;
+        Page {
+            id,
+            shape,
+            changed: true,
+            fresh: false,
+            sets: vec![0; SETS * shape.words()].into(),
+            kinds: vec![KindId::FREE; slots].into(),
+            births: vec![0; slots].into(),
+            sites: Vec::new(),
+            notes: vec![0; if with_notes { slots } else { 0 }],
+        }
+    }
+
+    /// Each slot's kind: [`KindId::FREE`], [`KindId::ZOMBIE`] or that of its object.
+    #[inline]
+    pub fn kinds(&self) -> &[KindId] {
+        &self.kinds
+    }
+
+    /// A bit for each slot.
+    #[inline]
+    pub fn set(&self, set: Set) -> &[u64] {
+        let words = self.shape.words();
+        &self.sets[set as usize * words..][..words]
+    }
+
+    #[inline]
+    pub(super) fn set_mut(&mut self, set: Set) -> &mut [u64] {
+        let words = self.shape.words();
+        &mut self.sets[set as usize * words..][..words]
+    }
+
+    pub fn count(&self, set: Set) -> usize {
+        bits::count(self.set(set))
+    }
+
+    #[inline]
+    pub fn slot(&self, index: usize) -> Slot<'_> {
+        Slot { page: self, index }
+    }
+
+    /// The slots of a set, in address order.
+    #[inline]
+    pub fn slots_in(&self, set: Set) -> impl Iterator<Item = Slot<'_>> {
+        bits::ones(self.set(set)).map(|index| self.slot(index))
+    }
+
+    /// Takes the objects in word `word` of `gone` out of the page.
+    pub(super) fn vacate(&mut self, word: usize, gone: u64) {
+        let gone = gone & self.set(Set::Objects)[word];
+        if gone == 0 {
+            return;
+        }
+        for set in Set::Old as usize..Set::Freed as usize {
+            self.sets[set * self.shape.words() + word] &= !gone;
+        }
+        self.set_mut(Set::Freed)[word] |= gone;
+        for bit in bits::ones_of(gone) {
+            self.kinds[word * 64 + bit] = KindId::FREE;
+        }
+        self.changed = true;
+    }
+
+    pub(super) fn set_site(&mut self, index: usize, site: Option<SiteId>) {
+        if site.is_some() || !self.sites.is_empty() {
+            self.sites.resize(self.kinds.len(), 0);
+            self.sites[index] = site.map_or(0, |site| site.0 + 1);
+        }
+    }
+
+    pub(super) fn identity(&self, index: usize) -> Identity {
+        Identity {
+            birth: self.births[index],
+            site: self.slot(index).site(),
+            note: self.notes.get(index).copied(),
+            history: HISTORY.map(|set| self.slot(index).is(set)),
+        }
+    }
+
+    /// Makes the new object in slot `index` one that was known before.
+    pub(super) fn recognize(&mut self, index: usize, identity: Identity) {
+        self.births[index] = identity.birth;
+        self.set_site(index, identity.site);
+        if let Some(note) = identity.note {
+            self.notes[index] = note;
+        }
+        for (set, value) in HISTORY.into_iter().zip(identity.history) {
+            bits::set(self.set_mut(set), index, value);
+        }
+        bits::set(self.set_mut(Set::Born), index, false);
+    }
+}
+
+/// One slot. What it says of an object means something only if [`Slot::is`] in [`Set::Objects`].
+#[derive(Debug, Clone, Copy)]
+pub struct Slot<'a> {
+    pub page: &'a Page,
+    pub index: usize,
+}
+
+impl Slot<'_> {
+    #[inline]
+    pub fn is(self, set: Set) -> bool {
+        bits::get(self.page.set(set), self.index)
+    }
+
+    pub fn address(self) -> u64 {
+        self.page.shape.address_of(self.index)
+    }
+
+    #[inline]
+    pub fn kind(self) -> KindId {
+        self.page.kinds[self.index]
+    }
+
+    #[inline]
+    pub fn age(self) -> Age {
+        const RANKED: [(Set, Age); 4] = [
+            (Set::Shady, Age::Shady),
+            (Set::Old, Age::Old),
+            (Set::Survivors, Age::Young),
+            (Set::Ageless, Age::Unknown),
+        ];
+        RANKED.into_iter().find(|&(set, _)| self.is(set)).map_or(Age::Infant, |(_, age)| age)
+    }
+
+    #[inline]
+    pub fn birth(self) -> Birth {
+        match self.page.births[self.index] {
+            Birth::BEFORE => Birth::Before,
+            Birth::UNKNOWN => Birth::Unknown,
+            cycle => Birth::Cycle(cycle),
+        }
+    }
+
+    /// Also meaningful for a slot without an object.
+    #[inline]
+    pub fn change(self) -> Change {
+        const RANKED: [(Set, Change); 5] = [
+            (Set::Moved, Change::Moved),
+            (Set::Born, Change::Born),
+            (Set::Freed, Change::Freed),
+            (Set::Pinned, Change::Pinned),
+            (Set::Promoted, Change::Promoted),
+        ];
+        if self.page.fresh {
+            return Change::Unknown;
+        }
+        RANKED.into_iter().find(|&(set, _)| self.is(set)).map_or(Change::Unchanged, |(_, change)| change)
+    }
+
+    /// Needs [`super::Reel::play_with`].
+    #[inline]
+    pub fn fate(self) -> Fate {
+        self.page.notes.get(self.index).map_or(Fate::Unknown, |&note| Fate::unpack(note))
+    }
+
+    /// The stack that allocated the object, if that was recorded.
+    #[inline]
+    pub fn site(self) -> Option<SiteId> {
+        self.page.sites.get(self.index)?.checked_sub(1).map(SiteId)
+    }
+}

@@ -1,0 +1,394 @@
+//! Applies a reel's changes to a heap, event by event.
+
+use std::collections::BTreeMap;
+use std::slice;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::hindsight::Foresight;
+use super::page::Identity;
+use super::reel::Span;
+use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId};
+use crate::reel::Chunks;
+use crate::reel::text::grouped;
+use crate::reel::wire::bits::{self, MAX_WORDS};
+use crate::reel::wire::bytes::{Cursor, Malformed};
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::{Event, EventKind, Pause};
+use crate::reel::wire::pages::{Flag, Moves, Shape, Step};
+use crate::reel::wire::sites::Allocations;
+
+pub struct Player<'a> {
+    spans: slice::Iter<'a, Span>,
+    chunks: Option<Chunks<'a>>,
+    stage: Stage<'a>,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(reel: &'a Reel, foresight: Foresight<'a>) -> Self {
+        let stage = Stage {
+            reel,
+            foresight,
+            heap: Heap::default(),
+            next: 0,
+            marking: 0,
+            next_page: 0,
+            before_gap: BTreeMap::new(),
+            moving: Vec::new(),
+            allocations: Vec::new(),
+        };
+        Player { spans: reel.spans.iter(), chunks: None, stage }
+    }
+
+    /// The heap at the next event; `None` after the last.
+    pub fn advance(&mut self) -> Result<Option<&Heap>> {
+        let reel = self.stage.reel;
+        if self.stage.next == reel.moments.len() {
+            return Ok(None);
+        }
+        self.stage.prepare();
+        loop {
+            let chunk = self.chunks.as_mut().map(Chunks::read).transpose().with_context(|| reel.unreadable())?;
+            let Some((tag, payload)) = chunk.flatten() else {
+                let span = self.spans.next().with_context(|| reel.unreadable())?;
+                self.chunks = Some(span.segment.chunks(span.events.clone()));
+                continue;
+            };
+            let explain =
+                |error: anyhow::Error| if error.is::<Malformed>() { error.context(reel.unreadable()) } else { error };
+            self.stage.apply(tag, payload).map_err(explain)?;
+            if tag == Tag::EVENT {
+                return Ok(Some(&self.stage.heap));
+            }
+        }
+    }
+
+    /// Ends the replay: the objects that are left live to the end.
+    pub(super) fn into_foresight(self) -> Foresight<'a> {
+        let Stage { heap, mut foresight, .. } = self.stage;
+        heap.pages().for_each(|page| end_all(&mut foresight, page, Fate::Lives));
+        foresight
+    }
+}
+
+/// The heap while the changes of one event are applied to it.
+struct Stage<'a> {
+    reel: &'a Reel,
+    foresight: Foresight<'a>,
+    heap: Heap,
+    /// The index of the event being built.
+    next: usize,
+    /// The index of the first `end_mark` from there on.
+    marking: usize,
+    next_page: u64,
+    /// While the heap is read afresh: the pages as they were.
+    before_gap: BTreeMap<u64, Page>,
+    /// Objects that have left their slots, by the address where they will arrive.
+    moving: Vec<(u64, Identity)>,
+    /// The sites of objects that no event has shown yet.
+    allocations: Vec<(u64, SiteId)>,
+}
+
+impl Stage<'_> {
+    fn moment(&self) -> Moment {
+        self.reel.moments[self.next]
+    }
+
+    /// Forgets what changed at the event before.
+    fn prepare(&mut self) {
+        let moments = &self.reel.moments;
+        while self.marking + 1 < moments.len()
+            && (self.marking < self.next || moments[self.marking].kind != EventKind::EndMark)
+        {
+            self.marking += 1;
+        }
+        self.heap.pauses.clear();
+        self.heap.closed.clear();
+        for page in self.heap.pages.values_mut().filter(|page| page.changed) {
+            page.changed = std::mem::take(&mut page.fresh);
+            for set in [Set::Born, Set::Promoted, Set::Moved, Set::Freed] {
+                page.changed |= page.set(set).iter().any(|&word| word != 0);
+                page.set_mut(set).fill(0);
+            }
+            page.changed |= page.set(Set::Garbage).iter().any(|&word| word != 0);
+        }
+    }
+
+    fn apply(&mut self, tag: Tag, payload: Cursor) -> Result<()> {
+        match tag {
+            Tag::RESET => {
+                self.before_gap.append(&mut self.heap.pages);
+                self.heap.slots = 0;
+            }
+            Tag::SWEEP => {
+                for page in self.heap.pages.values_mut().filter(|page| page.changed) {
+                    (0..page.shape.words()).for_each(|word| page.vacate(word, page.set(Set::Garbage)[word]));
+                }
+            }
+            Tag::MOVES => {
+                for moved in Moves::decode(payload) {
+                    let (from, to) = moved?;
+                    let found = self.heap.slot_at_mut(from).filter(|(page, index)| page.slot(*index).is(Set::Objects));
+                    let (page, index) = found.ok_or(Malformed("an object moves that does not exist"))?;
+                    self.moving.push((to, page.identity(index)));
+                    page.vacate(index / 64, 1 << (index % 64));
+                }
+            }
+            Tag::PAGES => self.change_pages(payload)?,
+            Tag::PAUSES => {
+                for pause in Pause::decode_all(payload) {
+                    self.heap.pauses.push(pause?);
+                }
+            }
+            Tag::ALLOCATIONS => {
+                for allocation in Allocations::decode(payload) {
+                    let (address, stack) = allocation?;
+                    self.allocations.extend(self.reel.sites.resolve(stack).map(|site| (address, site)));
+                }
+            }
+            Tag::EVENT => self.commit(Event::decode(payload)?)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn change_pages(&mut self, mut input: Cursor) -> Result<()> {
+        let moment = self.moment();
+        let birth = match moment.kind {
+            _ if self.next == 0 => Birth::Before,
+            _ if moment.fresh => Birth::Unknown,
+            // `GC.count` has already advanced at `start`.
+            kind => Birth::Cycle((moment.cycle as u32).saturating_sub(u32::from(kind == EventKind::Start))),
+        };
+        let marking = self.reel.moments[self.marking].cycle as u32;
+        let (mut selected, mut buffer) = (0, [0; MAX_WORDS]);
+        while !input.is_empty() {
+            let step = Step::decode(&mut input, selected)?;
+            match step {
+                Step::Select(address) => selected = address,
+                Step::Open { slot_size, slots } => self.open(Shape { address: selected, slot_size, slots })?,
+                Step::Close => self.close(selected)?,
+                Step::Free | Step::Born { .. } | Step::Flip(_) => {
+                    let page = self.heap.pages.get_mut(&selected).ok_or(NO_PAGE)?;
+                    let set = &mut buffer[..page.shape.words()];
+                    bits::decode(&mut input, set, page.kinds.len())?;
+                    page.changed = true;
+                    match step {
+                        Step::Born { inverted } => {
+                            admit(page, set, inverted, moment.fresh)?;
+                            for index in bits::ones(set) {
+                                let kind = self.reel.kinds.resolve(input.u32()?);
+                                page.kinds[index] = kind.ok_or(Malformed("an object is of no known class"))?;
+                                page.births[index] = birth.pack();
+                                page.set_site(index, None);
+                                if let Some(note) = page.notes.get_mut(index) {
+                                    *note = self.foresight.meet(marking)?;
+                                }
+                            }
+                        }
+                        Step::Flip(flag) => flip(page, flag, set),
+                        _ => free(&mut self.foresight, page, set, moment.cycle as u32),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, shape: Shape) -> Result<()> {
+        self.heap.slots += u64::from(shape.slots);
+        if self.heap.slots > MAX_SLOTS {
+            bail!(
+                "reel {} has more than {} slots, the most that heapreel can replay",
+                self.reel.id,
+                grouped(MAX_SLOTS)
+            );
+        }
+        let id = match self.before_gap.get(&shape.address) {
+            Some(before) if before.shape == shape => before.id,
+            _ => {
+                self.next_page += 1;
+                PageId(self.next_page - 1)
+            }
+        };
+        let replaced = self.heap.pages.insert(shape.address, Page::new(id, shape, self.foresight.is_on()));
+        ensure!(replaced.is_none(), Malformed("a page joins the heap twice"));
+        Ok(())
+    }
+
+    fn close(&mut self, address: u64) -> Result<()> {
+        let mut page = self.heap.pages.remove(&address).ok_or(NO_PAGE)?;
+        let (objects, cycle) = (page.set(Set::Objects).to_vec(), self.moment().cycle as u32);
+        free(&mut self.foresight, &mut page, &objects, cycle);
+        self.heap.slots -= u64::from(page.shape.slots);
+        self.heap.closed.push(page.id);
+        Ok(())
+    }
+
+    fn commit(&mut self, mut event: Event) -> Result<()> {
+        let moment = self.moment();
+        (event.major, event.compacting) = (moment.major, moment.compacting);
+        self.bridge_gap(&event);
+        self.land_moves(moment);
+        self.attach_sites(moment, event.partial);
+
+        let marking = moment.kind == EventKind::EndMark;
+        for page in self.heap.pages.values_mut().filter(|page| page.changed || marking) {
+            page.fresh = moment.fresh;
+            for word in 0..page.shape.words() {
+                settle(&mut self.foresight, page, word, moment);
+            }
+        }
+        self.foresight.save(1 << 19)?;
+        (self.heap.event, self.heap.index) = (event, self.next);
+        self.next += 1;
+        Ok(())
+    }
+
+    /// After a gap, the old objects are still the same ones if no major cycle hid in it.
+    fn bridge_gap(&mut self, event: &Event) {
+        let unchanged = |key| {
+            self.reel.header.stat_index(key).is_some_and(|at| event.stats.get(at) == self.heap.event.stats.get(at))
+        };
+        let only_minor = unchanged("major_gc_count") && unchanged("compact_count");
+        for (address, mut before) in std::mem::take(&mut self.before_gap) {
+            match self.heap.pages.get_mut(&address).filter(|page| page.id == before.id) {
+                None => self.heap.closed.push(before.id),
+                Some(page) if only_minor => {
+                    for word in 0..page.shape.words() {
+                        let old = |page: &Page| page.set(Set::Old)[word] & page.set(Set::Objects)[word];
+                        let kept = old(&before) & old(page);
+                        for index in bits::ones_of(kept).map(|bit| word * 64 + bit) {
+                            page.recognize(index, before.identity(index));
+                        }
+                        before.vacate(word, kept);
+                    }
+                }
+                Some(_) => {}
+            }
+            end_all(&mut self.foresight, &before, Fate::Unknown);
+        }
+    }
+
+    fn land_moves(&mut self, moment: Moment) {
+        for (address, identity) in std::mem::take(&mut self.moving) {
+            match self
+                .heap
+                .slot_at_mut(address)
+                .filter(|(page, index)| !moment.fresh && page.slot(*index).is(Set::Born))
+            {
+                Some((page, index)) => {
+                    page.recognize(index, identity);
+                    bits::set(page.set_mut(Set::Moved), index, true);
+                }
+                None => self.foresight.end(identity.note.unwrap_or(0), Fate::Unknown),
+            }
+        }
+    }
+
+    fn attach_sites(&mut self, moment: Moment, partial: bool) {
+        // A dump tells the sites of the objects that it starts with; the sites from before a gap may
+        // be those of objects that died in it.
+        let new = if moment.fresh && moment.kind == EventKind::Dump { Set::Objects } else { Set::Born };
+        let mut rest = self.allocations.as_slice();
+        let mut unlisted = Vec::new();
+        while let Some(&first) = rest.first() {
+            let Some((page, _)) = self.heap.slot_at_mut(first.0) else {
+                unlisted.extend(partial.then_some(first));
+                rest = &rest[1..];
+                continue;
+            };
+            while let Some((&(address, site), later)) = rest.split_first()
+                && let Some(index) = page.shape.slot_at(address)
+            {
+                if page.slot(index).is(new) {
+                    page.set_site(index, Some(site));
+                }
+                rest = later;
+            }
+        }
+        self.allocations.clear();
+        self.allocations.append(&mut unlisted);
+    }
+}
+
+const NO_PAGE: Malformed = Malformed("a change names a page that is not in the heap");
+
+/// Turns `set` into the slots of the new objects, and counts those in.
+fn admit(page: &mut Page, set: &mut [u64], inverted: bool, fresh: bool) -> Result<()> {
+    for (word, born) in set.iter_mut().enumerate() {
+        let objects = page.set(Set::Objects)[word];
+        ensure!(*born & objects == 0, Malformed("an object is born into a slot that is in use"));
+        if inverted {
+            *born = bits::all(page.kinds.len(), word) & !objects & !*born;
+        }
+        page.set_mut(Set::Objects)[word] |= *born;
+        page.set_mut(if fresh { Set::Ageless } else { Set::Born })[word] |= *born;
+    }
+    Ok(())
+}
+
+fn flip(page: &mut Page, flag: Flag, flipped: &[u64]) {
+    page.set_mut(flag.into()).iter_mut().zip(flipped).for_each(|(word, flipped)| *word ^= flipped);
+    if flag == Flag::Zombie {
+        for index in bits::ones(flipped) {
+            if !page.slot(index).is(Set::Objects) {
+                page.kinds[index] = if page.slot(index).is(Set::Zombie) { KindId::ZOMBIE } else { KindId::FREE };
+            }
+        }
+    }
+}
+
+/// Removes objects that no marking found dead, as between two dumps.
+fn free(foresight: &mut Foresight, page: &mut Page, freed: &[u64], cycle: u32) {
+    for (word, &freed) in freed.iter().enumerate() {
+        end_dead(foresight, page, word, freed & page.set(Set::Objects)[word], cycle);
+        page.vacate(word, freed);
+    }
+}
+
+/// Works out one word of the sets that follow from the stored ones.
+fn settle(foresight: &mut Foresight, page: &mut Page, word: usize, moment: Moment) {
+    let objects = page.set(Set::Objects)[word];
+    let promoted = objects & page.set(Set::Old)[word] & !page.set(Set::Tenured)[word];
+    page.set_mut(Set::Tenured)[word] |= promoted;
+    if !moment.fresh {
+        page.set_mut(Set::Promoted)[word] = promoted;
+    }
+    let mut garbage = 0;
+    match moment.kind {
+        EventKind::EndMark => {
+            let marked = objects & page.set(Set::Marked)[word];
+            let survivors = page.set(Set::Survivors)[word];
+            garbage = objects & !marked;
+            page.changed |= garbage | marked & !survivors != 0;
+            page.set_mut(Set::Survivors)[word] |= marked;
+            page.set_mut(Set::Ageless)[word] &= !marked;
+            // The other deaths are what hindsight assumes when it is told nothing.
+            let unusual = garbage & (survivors | page.set(Set::Tenured)[word]);
+            end_dead(foresight, page, word, unusual, moment.cycle as u32);
+        }
+        // A dump does not tell how many markings a new object has survived.
+        EventKind::Dump => page.set_mut(Set::Ageless)[word] = objects,
+        _ => {}
+    }
+    page.set_mut(Set::Garbage)[word] = garbage;
+}
+
+fn end_dead(foresight: &mut Foresight, page: &Page, word: usize, dead: u64, cycle: u32) {
+    if foresight.is_learning() {
+        for index in bits::ones_of(dead).map(|bit| word * 64 + bit) {
+            let fate = if page.slot(index).is(Set::Tenured) { Fate::DiesOld(cycle) } else { Fate::DiesYoung(cycle) };
+            foresight.end(page.notes[index], fate);
+        }
+    }
+}
+
+/// Gives one fate to all of a page's objects that are not known to be dead.
+fn end_all(foresight: &mut Foresight, page: &Page, fate: Fate) {
+    if foresight.is_learning() {
+        for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
+            foresight.end(page.notes[slot.index], fate);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What is known of a reel before any of its pages is decoded.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+use super::{Hindsight, Kinds, Player, Sites};
+use crate::reel::Segment;
+use crate::reel::wire::bytes::Cursor;
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::EventKind;
+use crate::reel::wire::header::Header;
+use crate::reel::wire::notes::Notice;
+
+/// An event in brief. [`super::Heap::event`] has the rest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Moment {
+    pub kind: EventKind,
+    pub cycle: u64,
+    /// Nanoseconds since the reel began.
+    pub time: u64,
+    /// `total_allocated_objects`, or 0 if unknown.
+    pub allocated: u64,
+    /// At all three events of a cycle; at a `start` only if its `end_mark` was recorded.
+    pub major: bool,
+    pub compacting: bool,
+    /// The heap was read afresh, so what was born and what died since the event before is unknown.
+    /// True for the first event, and after a gap or damage.
+    pub fresh: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Marker {
+    pub label: String,
+    /// Nanoseconds since the reel began.
+    pub time: u64,
+    /// `GC.count` at that moment.
+    pub cycle: u64,
+    /// The index of the first event after it; the number of events if there is none.
+    pub next_moment: usize,
+}
+
+/// A run of cycles whose markings were not seen.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gap {
+    pub cycles: Range<u64>,
+    pub reason: String,
+}
+
+/// The readable part of one segment.
+#[derive(Debug)]
+pub(super) struct Span {
+    pub segment: Segment,
+    /// From the first change to the end of the last event. It leaves out an opening state that only
+    /// repeats the segment before.
+    pub events: Range<u64>,
+    /// The end of the last whole chunk.
+    pub end: u64,
+}
+
+/// A reel as it stood when it was opened. It has at least one event.
+#[derive(Debug)]
+pub struct Reel {
+    pub id: String,
+    pub header: Header,
+    pub kinds: Kinds,
+    pub sites: Sites,
+    pub moments: Vec<Moment>,
+    pub markers: Vec<Marker>,
+    pub gaps: Vec<Gap>,
+    /// Each once, and without those about gaps.
+    pub notices: Vec<Notice>,
+    /// A phrase for each segment that is damaged or missing.
+    pub damage: Vec<String>,
+    /// How many of the oldest segments are gone, as `--max-size` deletes them.
+    pub deleted_segments: u64,
+    pub bytes: u64,
+    pub(super) spans: Vec<Span>,
+    pub(super) tags: [bool; 256],
+}
+
+impl Reel {
+    /// How many cycles had their marking recorded.
+    pub fn cycles(&self) -> u64 {
+        self.moments.iter().filter(|moment| moment.kind == EventKind::EndMark).count() as u64
+    }
+
+    pub fn missed_cycles(&self) -> u64 {
+        self.gaps.iter().map(|gap| gap.cycles.end - gap.cycles.start).sum()
+    }
+
+    pub fn last(&self) -> &Moment {
+        &self.moments[self.moments.len() - 1]
+    }
+
+    /// Whether the events are heap dumps.
+    pub fn is_import(&self) -> bool {
+        self.last().kind == EventKind::Dump
+    }
+
+    /// Whether it was written to its end and none of it is damaged.
+    pub fn is_complete(&self) -> bool {
+        self.damage.is_empty() && matches!(self.last().kind, EventKind::Finish | EventKind::Dump)
+    }
+
+    /// The heap at each of [`Reel::moments`]. Every fate is [`super::Fate::Unknown`].
+    pub fn play(&self) -> Player<'_> {
+        Player::new(self, Default::default())
+    }
+
+    /// Like [`Reel::play`], but each object knows its fate.
+    pub fn play_with<'a>(&'a self, hindsight: &'a Hindsight) -> Player<'a> {
+        Player::new(self, hindsight.foresight())
+    }
+
+    /// Whether any chunk has this tag.
+    pub fn has(&self, tag: Tag) -> bool {
+        self.tags[usize::from(tag.0)]
+    }
+
+    /// Visits the payloads with this tag in order: for what stands beside the heap's states, such as
+    /// probes and the reference graph.
+    pub fn each_chunk(&self, tag: Tag, mut visit: impl FnMut(Cursor) -> Result<()>) -> Result<()> {
+        for span in self.spans.iter().filter(|_| self.has(tag)) {
+            let mut chunks = span.segment.chunks(span.segment.body().start..span.end);
+            while let Some((found, payload)) = chunks.read().with_context(|| self.unreadable())? {
+                if found == tag {
+                    visit(payload)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn unreadable(&self) -> String {
+        format!("reel {} cannot be read; record the program again", self.id)
+    }
+}
