@@ -1,8 +1,83 @@
 //! `heapreel gif`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Result, bail};
+
+use super::Usage;
+use super::look::{Look, Pace, Select, progress_bar, say_filmed};
+use super::source::Opened;
+use crate::film::{Chosen, DEFAULT_MAX_FRAMES, Folder, Run, Show};
+use crate::reel::Recording;
+
+/// Make an animated GIF of a recording, or of a folder of frames
+///
+/// The GIF is lossless and loops. A recording is painted with the age picker, unless --picker names
+/// another. A folder may hold any PNG or PPM files; they are taken in natural order.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  heapreel gif out -o heap.gif
+  heapreel gif out -o leak.gif --class Order --event end_mark
+  heapreel gif out/frames/type -o type.gif --bare")]
+pub struct Args {
+    /// A recording, or a folder of frames
+    #[arg(value_name = "DIR|FOLDER")]
+    source: PathBuf,
+
+    /// The GIF to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// The reel to read, by its id or its process id [default: the one with the most cycles]
+    #[arg(long, value_name = "ID")]
+    reel: Option<String>,
+
+    #[command(flatten)]
+    pace: Pace,
+
+    /// The frames alone, a pixel per slot, without caption and legend
+    #[arg(long)]
+    bare: bool,
+
+    #[command(flatten)]
+    look: Look,
+
+    #[command(flatten)]
+    select: Select,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.output.extension().is_some_and(|end| ["png", "ppm"].iter().any(|still| end.eq_ignore_ascii_case(still))) {
+        bail!(Usage("gif writes a GIF; end the name in .gif, or use `heapreel compare` for one event as a PNG".into()));
+    }
+    let chosen = if Recording::is_at(&args.source) { film(&args)? } else { stitch(&args)? };
+    say_filmed(&args.output, &chosen);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn film(args: &Args) -> Result<Chosen> {
+    let style = args.look.style_of_one()?;
+    if style.pickers.len() > 1 {
+        bail!(Usage("gif shows one picker; `heapreel compare` shows several side by side".into()));
+    }
+    let opened = Opened::new(&args.source, args.reel.as_deref())?;
+    let runs = [Run { reel: opened.reel(), label: args.source.display().to_string() }];
+    let (selection, progress) = (args.select.selection(DEFAULT_MAX_FRAMES), progress_bar());
+    let show = Show::new(&runs, &style, &selection, args.pace.playback(args.bare), &progress)?;
+    show.write_gif(&args.output, &progress)?;
+    Ok(show.chosen)
+}
+
+fn stitch(args: &Args) -> Result<Chosen> {
+    let folder = Folder::open(&args.source)?;
+    if args.look != Look::default() || args.reel.is_some() {
+        bail!(Usage(format!(
+            "the frames in {} are painted already; name the recording to choose a reel, picker, layout or palette",
+            args.source.display()
+        )));
+    }
+    let chosen = folder.choose(&args.select.selection(0))?;
+    folder.write_gif(&chosen, &args.output, args.pace.playback(args.bare), &progress_bar())?;
+    Ok(chosen)
 }

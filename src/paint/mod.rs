@@ -1,1 +1,27 @@
-//! Heap state in, indexed pixels out.
+//! Heap states in, indexed pixels out.
+//!
+//! A [`Survey`] of a whole reel fixes the [`Layout`] and lets each [`Picker`] make its [`Scheme`]. A
+//! [`Painter`] then follows a replay and keeps one frame for each scheme. A [`Poster`] sets frames
+//! among a caption, legends and a chart.
+
+mod chart;
+mod colours;
+mod layout;
+mod legend;
+mod painter;
+mod pickers;
+mod picture;
+mod poster;
+mod seating;
+mod survey;
+mod text;
+
+pub use chart::Chart;
+pub use colours::{BACKGROUND, Palette, Rgb};
+pub use layout::{Arrangement, Layout};
+pub use legend::Legend;
+pub use painter::Painter;
+pub use pickers::{Brief, MAX_CLASSES, Need, PICKERS, Picker, Scheme, Subject};
+pub use picture::{MAX_PIXELS, Picture};
+pub use poster::{Caption, Panel, Plan, Poster};
+pub use survey::Survey;

@@ -1,0 +1,156 @@
+//! Films of reels: one picker, several side by side, or two runs.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+
+use super::align::{align, share};
+use super::animation::{check_size, write_gif};
+use super::caption::caption;
+use super::take::Camera;
+use super::{Chosen, Playback, Selection, Style, Take, indexed};
+use crate::encode::Format;
+use crate::paint::{Arrangement, Chart, Panel, Picture, Plan, Poster, Scheme};
+use crate::reel::files::{Access, write_whole};
+use crate::replay::Reel;
+
+const FITS: &str = "all pickers together have fewer than 256 colours";
+
+/// A reel, and what to call it beside another.
+pub struct Run<'a> {
+    pub reel: &'a Reel,
+    pub label: String,
+}
+
+pub struct Show<'a> {
+    /// The events of the run that sets the pace.
+    pub chosen: Chosen,
+    takes: Vec<Take<'a>>,
+    /// One for each take; none if the film is bare.
+    posters: Vec<Poster>,
+    /// Of one take's part of a picture.
+    size: (usize, usize),
+    scale: usize,
+    playback: Playback,
+}
+
+impl<'a> Show<'a> {
+    /// Takes one run or two. A bare show has one run and one picker.
+    pub fn new(
+        runs: &[Run<'a>],
+        style: &Style,
+        selection: &Selection,
+        playback: Playback,
+        progress: &ProgressBar,
+    ) -> Result<Show<'a>> {
+        let (chosen, events) = choose(runs, selection)?;
+        let takes = Take::alike(runs.iter().map(|run| run.reel).zip(events).collect(), style, progress)?;
+
+        let frame = takes.iter().fold((0, 0), |(w, h), take| (take.layout.width.max(w), take.layout.height.max(h)));
+        let columns = match style.pickers.len() {
+            _ if runs.len() > 1 => 1,
+            4 => 2,
+            pickers => pickers.min(3),
+        };
+        let rows = style.pickers.len().div_ceil(columns);
+        let (scale, zoom) = playback.scale_and_zoom((frame.0 * columns * runs.len(), frame.1 * rows));
+        let mut plans = Vec::new();
+        for (run, take) in runs.iter().zip(&takes).filter(|_| !playback.bare) {
+            let (title, subtitle) = titles(run, runs.len() > 1);
+            let panels = take.schemes.iter().map(panel).collect();
+            let pools = take.layout.bands.iter().map(|band| (band.top, band.slot_size)).collect();
+            let chart = Some(Chart::new(take.reel, &take.survey));
+            plans.push(Plan { title, subtitle, panels, columns, frame, pools, scale, zoom, chart });
+        }
+        let ceiling = plans.iter().flat_map(|plan| &plan.chart).map(|chart| chart.ceiling).max().unwrap_or(0);
+        plans.iter_mut().flat_map(|plan| &mut plan.chart).for_each(|chart| chart.ceiling = ceiling);
+
+        let size = plans.iter().map(Plan::size).max().unwrap_or((frame.0 * scale, frame.1 * scale));
+        let remedy = match style.arrangement {
+            Arrangement::Rows => "use --layout tiles",
+            Arrangement::Tiles => "name fewer with --picker, or use `heapreel frames`",
+        };
+        check_size((size.0 * runs.len(), size.1), scale, remedy)?;
+        Ok(Show { chosen, takes, posters: plans.into_iter().map(Poster::new).collect(), size, scale, playback })
+    }
+
+    pub fn write_gif(&self, path: &Path, progress: &ProgressBar) -> Result<()> {
+        let (mut cameras, count) = (self.cameras(), self.chosen.events.len());
+        write_gif(path, count, (0..count).map(|step| self.picture(&mut cameras, step)), self.playback, progress)
+    }
+
+    /// Of the last event.
+    pub fn write_png(&self, path: &Path) -> Result<()> {
+        let picture = self.picture(&mut self.cameras(), self.chosen.events.len() - 1)?;
+        let failure = || format!("cannot write {}", path.display());
+        write_whole(path, Access::Usual, |out| Format::Png.write(out, indexed(&picture)).with_context(failure))
+    }
+
+    fn cameras(&self) -> Vec<Camera<'_>> {
+        self.takes.iter().map(Take::camera).collect()
+    }
+
+    fn picture(&self, cameras: &mut [Camera], step: usize) -> Result<Picture> {
+        let mut parts = Vec::new();
+        for (number, (take, camera)) in self.takes.iter().zip(cameras).enumerate() {
+            let event = take.events[step];
+            let frames = &camera.shoot(event)?.frames;
+            let Some(poster) = self.posters.get(number) else {
+                parts.push(frames[0].clone());
+                continue;
+            };
+            let mut caption = caption(take, event);
+            if self.takes.len() > 1 && !take.reel.is_import() {
+                caption.meaning = format!("{:.0}% of its objects allocated", 100.0 * share(&take.reel.moments, event));
+            }
+            parts.push(poster.draw(&caption, frames).context(FITS)?);
+        }
+        let scale = if self.playback.bare { self.scale } else { 1 };
+        if parts.len() == 1 && scale == 1 {
+            return Ok(parts.remove(0));
+        }
+        let mut picture = Picture::blank(self.size.0 * parts.len(), self.size.1);
+        for (number, part) in parts.iter().enumerate() {
+            picture.paste(part, (number * self.size.0, 0), scale).context(FITS)?;
+        }
+        Ok(picture)
+    }
+}
+
+/// The events of the leading run, and each run's event at every step. The run with more events leads,
+/// unless a range is given: that names cycles of the first.
+fn choose(runs: &[Run], selection: &Selection) -> Result<(Chosen, Vec<Vec<usize>>)> {
+    let longer = |second: &Run| selection.range.is_none() && second.reel.moments.len() > runs[0].reel.moments.len();
+    let lead = usize::from(runs.get(1).is_some_and(longer));
+    let chosen = selection.choose(runs[lead].reel)?;
+    let events = runs.iter().enumerate().map(|(number, run)| {
+        if number == lead {
+            return Ok(chosen.events.clone());
+        }
+        let moments = &run.reel.moments;
+        let candidates: Vec<_> = (0..moments.len()).filter(|&event| selection.allows(moments[event].kind)).collect();
+        ensure!(!candidates.is_empty(), "--event selects no event of {}; name more kinds, or leave it out", run.label);
+        Ok(align(&runs[lead].reel.moments, &chosen.events, moments, &candidates))
+    });
+    let events = events.collect::<Result<_>>()?;
+    Ok((chosen, events))
+}
+
+fn titles(run: &Run, beside_another: bool) -> (String, String) {
+    let header = &run.reel.header;
+    let program = header.command.rsplit('/').next().unwrap_or_default();
+    let ruby = if header.ruby.is_empty() { String::new() } else { format!("Ruby {}", header.ruby) };
+    let (title, mut notes) = if beside_another || program.is_empty() {
+        (run.label.as_str(), vec![program, &ruby])
+    } else {
+        (program, vec![ruby.as_str()])
+    };
+    notes.push("a dot is a slot of the heap");
+    notes.retain(|note| !note.is_empty());
+    (title.into(), notes.join(" \u{b7} "))
+}
+
+fn panel(scheme: &Scheme) -> Panel {
+    Panel { name: scheme.picker.name.into(), about: scheme.picker.about.into(), legend: scheme.legend.clone() }
+}

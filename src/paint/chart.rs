@@ -1,0 +1,69 @@
+//! A strip under a film that shows the whole reel: how many slots the heap had, and how many were live.
+
+use super::Survey;
+use super::colours::{ACCENT, FAINT_TEXT, RULE, Rgb, TEXT, rgb};
+use super::text::{Pen, SMALL};
+use crate::reel::text::grouped;
+use crate::reel::wire::event::EventKind;
+use crate::replay::Reel;
+
+const LIVE: Rgb = rgb(0x8793ad);
+const PLOT: usize = 34;
+const KEY: usize = 14;
+
+#[derive(Debug, Clone)]
+pub struct Chart {
+    /// At each event: all slots, and the objects that the latest marking left.
+    points: Vec<(u64, u64)>,
+    /// The events that follow a marker.
+    markers: Vec<usize>,
+    /// The slots that the full height stands for.
+    pub ceiling: u64,
+}
+
+impl Chart {
+    pub(super) const HEIGHT: usize = KEY + PLOT;
+
+    pub fn new(reel: &Reel, survey: &Survey) -> Chart {
+        let mut live = 0;
+        let points = reel.moments.iter().zip(&survey.tallies).map(|(moment, tally)| {
+            if matches!(moment.kind, EventKind::EndMark | EventKind::Dump) {
+                live = tally.used - tally.dead;
+            }
+            (tally.slots, live)
+        });
+        Chart {
+            points: points.collect(),
+            markers: reel.markers.iter().map(|marker| marker.next_moment).collect(),
+            ceiling: survey.tallies.iter().map(|tally| tally.slots).max().unwrap_or(0),
+        }
+    }
+
+    pub(super) fn draw(&self, pen: &mut Pen, (x, y): (usize, usize), width: usize) {
+        let [all, live, faint, accent] =
+            [RULE, LIVE, FAINT_TEXT, ACCENT].map(|colour| pen.picture.ink(colour).expect("these come first"));
+        let mut left = x;
+        for (name, ink) in [(format!("all slots, up to {}", grouped(self.ceiling)), all), ("live".into(), live)] {
+            pen.fill((left, y + 1), (7, 7), ink);
+            left = pen.write((left + 11, y), x + width, &name, SMALL, faint) + 14;
+        }
+        for column in 0..width {
+            let from = column * self.points.len() / width;
+            let to = ((column + 1) * self.points.len() / width).max(from + 1);
+            let peak = self.points[from..to].iter().fold((0, 0), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+            for (slots, ink) in [(peak.0, all), (peak.1, live)] {
+                let height = (slots * PLOT as u64).div_ceil(self.ceiling.max(1)).min(PLOT as u64) as usize;
+                pen.fill((x + column, y + Self::HEIGHT - height), (1, height), ink);
+            }
+        }
+        for &event in &self.markers {
+            pen.fill((x + (event * width / self.points.len()).min(width - 2), y + Self::HEIGHT), (2, 4), accent);
+        }
+    }
+
+    pub(super) fn draw_cursor(&self, pen: &mut Pen, (x, y): (usize, usize), width: usize, event: usize) {
+        let ink = pen.picture.ink(TEXT).expect("a poster has this colour");
+        let column = (2 * event + 1) * width / (2 * self.points.len());
+        pen.fill((x + column.min(width - 2), y + KEY - 2), (2, PLOT + 2), ink);
+    }
+}

@@ -1,0 +1,139 @@
+//! The rules that give each slot a legend entry. A picker is a file here and a line in [`PICKERS`].
+
+mod age;
+mod birth;
+mod change;
+mod class;
+mod fate;
+mod site;
+mod types;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+pub use self::class::MAX_CLASSES;
+use super::colours::{Palette, Tint};
+use super::{Legend, Survey};
+use crate::reel::wire::pages::MAX_SLOTS;
+use crate::replay::{Heap, Page, Reel, Set};
+
+pub static PICKERS: [Picker; 7] =
+    [age::PICKER, types::PICKER, class::PICKER, change::PICKER, birth::PICKER, fate::PICKER, site::PICKER];
+
+#[derive(Debug)]
+pub struct Picker {
+    pub name: &'static str,
+    /// What its colours tell, in a few words.
+    pub about: &'static str,
+    pub needs: &'static [Need],
+    /// Adds the picker's entries after `empty slot`, and gives its rule.
+    prepare: for<'a> fn(&Brief<'_, 'a>, &mut Legend) -> Result<Rule<'a>>,
+}
+
+/// What a [`Survey`] gathers only for the pickers that ask.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Classes,
+    Sites,
+    Hindsight,
+}
+
+/// A reel that is about to be painted.
+#[derive(Clone, Copy)]
+pub struct Subject<'b, 'a> {
+    pub reel: &'a Reel,
+    pub survey: &'b Survey,
+    /// The indices of the events that will be painted.
+    pub events: &'b [usize],
+}
+
+/// All that a picker may go by.
+pub struct Brief<'b, 'a> {
+    /// The reel that the rule is for.
+    pub reel: &'a Reel,
+    /// That reel and any that are shown beside it. The legend depends on these alone, so they share it.
+    pub subjects: &'b [Subject<'b, 'a>],
+    pub palette: Palette,
+    /// The classes that the user named.
+    pub classes: &'b [String],
+    /// Whether dead objects have an entry of their own.
+    pub garbage: bool,
+}
+
+impl Brief<'_, '_> {
+    fn add(&self, legend: &mut Legend, name: &str, tint: Tint) -> u8 {
+        legend.add(name, self.palette.of(tint))
+    }
+}
+
+/// A palette index for each slot of a page. What lies beyond the page's slots means nothing.
+type Inks = [u8; MAX_SLOTS];
+
+/// Paints a page's objects over inks that are all [`EMPTY`]. It is asked again only when the page changes.
+type Rule<'a> = Box<dyn Fn(&Heap, &Page, &mut Inks) + Send + Sync + 'a>;
+
+/// The index of `empty slot` in every legend.
+const EMPTY: u8 = 1;
+
+/// A picker made ready for one reel.
+pub struct Scheme<'a> {
+    pub picker: &'static Picker,
+    pub legend: Legend,
+    rule: Rule<'a>,
+    garbage: Option<u8>,
+}
+
+impl Picker {
+    pub fn named(name: &str) -> Option<&'static Picker> {
+        PICKERS.iter().find(|picker| picker.name == name)
+    }
+
+    pub fn scheme<'a>(&'static self, brief: &Brief<'_, 'a>) -> Result<Scheme<'a>> {
+        let mut legend = Legend::default();
+        brief.add(&mut legend, "empty slot", Tint::EMPTY);
+        let rule = (self.prepare)(brief, &mut legend)?;
+        let garbage = brief.garbage.then(|| brief.add(&mut legend, "garbage", Tint::GARBAGE));
+        Ok(Scheme { picker: self, legend, rule, garbage })
+    }
+}
+
+impl Scheme<'_> {
+    pub(super) fn paint(&self, heap: &Heap, page: &Page, inks: &mut Inks) {
+        inks[..page.shape.slots as usize].fill(EMPTY);
+        // Before the rule, which may know better what to call a zombie.
+        stamp(inks, page, Set::Zombie, self.garbage.unwrap_or(EMPTY));
+        (self.rule)(heap, page, inks);
+        if let Some(garbage) = self.garbage {
+            stamp(inks, page, Set::Garbage, garbage);
+        }
+    }
+}
+
+/// Paints the slots of a set, eight at a time.
+fn stamp(inks: &mut Inks, page: &Page, set: Set, ink: u8) {
+    const BYTES: u64 = u64::from_le_bytes([1; 8]);
+    for (inks, &word) in inks.as_chunks_mut::<64>().0.iter_mut().zip(page.set(set)).filter(|(_, word)| **word != 0) {
+        for (eight, bits) in inks.as_chunks_mut::<8>().0.iter_mut().zip(word.to_le_bytes()) {
+            // Byte n keeps bit n of a copy of `bits`, and adding 0x7f carries that to the byte's top.
+            let spread = ((u64::from(bits) * BYTES) & 0x8040_2010_0804_0201) + 0x7f * BYTES;
+            let mask = (spread >> 7 & BYTES) * 0xff;
+            *eight = (u64::from_le_bytes(*eight) & !mask | (u64::from(ink) * BYTES) & mask).to_le_bytes();
+        }
+    }
+}
+
+/// How many classes or sites get a colour of their own.
+const TOP: usize = 12;
+
+/// The [`TOP`] keys with the largest sums, largest first.
+fn most_frequent<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> Vec<K> {
+    let mut sums = BTreeMap::new();
+    for (key, count) in counts.filter(|&(_, count)| count > 0) {
+        *sums.entry(key).or_insert(0) += count;
+    }
+    let mut ranked: Vec<(K, u64)> = sums.into_iter().collect();
+    ranked.sort_by_key(|&(_, sum)| Reverse(sum));
+    ranked.into_iter().take(TOP).map(|(key, _)| key).collect()
+}

@@ -1,0 +1,42 @@
+//! The lines that allocated the most objects.
+
+use anyhow::{Result, ensure};
+
+use super::{Brief, Legend, Need, Picker, Rule, Tint, most_frequent};
+use crate::replay::{Reel, Set, SiteId};
+
+pub const PICKER: Picker =
+    Picker { name: "site", about: "the line that allocated each object", needs: &[Need::Sites], prepare };
+
+fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
+    let reel = brief.reel;
+    let remedy = if reel.is_import() {
+        "dump the heap under ObjectSpace.trace_object_allocations, or use `heapreel record --sites`"
+    } else {
+        "record the program with `heapreel record --sites`"
+    };
+    let has_sites = reel.header.site_rate > 0 || !reel.sites.stacks.is_empty();
+    ensure!(has_sites, "reel {} has no allocation sites for the site picker; {remedy}", reel.id);
+
+    let counts =
+        brief.subjects.iter().flat_map(|subject| lines(subject.reel).zip(subject.survey.sites.iter().copied()));
+    let mut named = Vec::new();
+    for (rank, (file, line)) in most_frequent(counts).into_iter().enumerate() {
+        named.push(((file, line), legend.add(format!("{file}:{line}"), brief.palette.series(rank))));
+    }
+    let (other, unknown) = (brief.add(legend, "other", Tint::MUTED), brief.add(legend, "unknown", Tint::DIM));
+
+    let ink_of = |line| named.iter().find(|(named, _)| *named == line).map_or(other, |&(_, ink)| ink);
+    let by_site: Vec<u8> = lines(reel).map(ink_of).collect();
+    Ok(Box::new(move |_, page, inks| {
+        for slot in page.slots_in(Set::Objects) {
+            inks[slot.index] = slot.site().map_or(unknown, |site| by_site[site.0 as usize]);
+        }
+    }))
+}
+
+/// The file and line of each stack, by [`SiteId`].
+fn lines(reel: &Reel) -> impl Iterator<Item = (&str, u32)> {
+    let frames = (0..reel.sites.stacks.len() as u32).map(|site| reel.sites.frame(reel.sites.top(SiteId(site))));
+    frames.map(|frame| (frame.file.as_str(), frame.line))
+}

@@ -1,0 +1,172 @@
+//! Frames set out for people: a title, a caption, a legend under each frame, and a chart.
+
+use super::colours::{ACCENT, FAINT_TEXT, RULE, TEXT};
+use super::legend::Table;
+use super::text::{self, BOLD, LARGE, LETTER, PLAIN, Pen, SMALL};
+use super::{Chart, Legend, Picture};
+
+// Lengths are in the pen's units.
+const MARGIN: usize = 16;
+const HEADER: usize = 62;
+const HEADING: usize = 20;
+const GUTTER: usize = 36;
+const SPACE: usize = 12;
+const BETWEEN: usize = 20;
+const MIN_PANEL: usize = 300;
+const MIN_WIDTH: usize = 600;
+
+/// The place of one picker's frames.
+#[derive(Debug, Clone)]
+pub struct Panel {
+    pub name: String,
+    pub about: String,
+    pub legend: Legend,
+}
+
+/// All that stays the same through a film.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub title: String,
+    pub subtitle: String,
+    pub panels: Vec<Panel>,
+    /// How many panels stand side by side.
+    pub columns: usize,
+    /// The width and height of the largest frame.
+    pub frame: (usize, usize),
+    /// The first row of each pool in a frame, and its slot size.
+    pub pools: Vec<(usize, u32)>,
+    /// Pixels a side for a slot.
+    pub scale: usize,
+    /// Pixels a side for a dot of text.
+    pub zoom: usize,
+    pub chart: Option<Chart>,
+}
+
+/// What is said of one event.
+#[derive(Debug, Clone, Default)]
+pub struct Caption {
+    /// Its index in the reel, for the chart.
+    pub event: usize,
+    pub headline: String,
+    /// What such an event means.
+    pub meaning: String,
+    /// Stands at the right of the headline.
+    pub figures: String,
+    /// The label of the latest marker.
+    pub marker: String,
+}
+
+/// Where the parts of one panel go.
+#[derive(Debug, Clone, Copy)]
+struct Places {
+    heading: (usize, usize),
+    frame: (usize, usize),
+    legend: (usize, usize),
+    table: Table,
+}
+
+/// Where the parts of a poster go.
+struct Geometry {
+    width: usize,
+    height: usize,
+    panel_width: usize,
+    panels: Vec<Places>,
+    chart: (usize, usize),
+}
+
+impl Plan {
+    /// The poster's width and height in pixels.
+    pub fn size(&self) -> (usize, usize) {
+        let geometry = self.geometry();
+        (geometry.width * self.zoom, geometry.height * self.zoom)
+    }
+
+    fn geometry(&self) -> Geometry {
+        let units = |slots: usize| (slots * self.scale).div_ceil(self.zoom);
+        let gutter = if self.pools.is_empty() { 0 } else { GUTTER };
+        let least = ((MIN_WIDTH + BETWEEN).div_ceil(self.columns) - BETWEEN).max(MIN_PANEL);
+        let panel_width = (units(self.frame.0) + gutter).max(least);
+
+        let (mut panels, mut y) = (Vec::new(), MARGIN + HEADER);
+        for row in self.panels.chunks(self.columns) {
+            let frame_top = y + if row.iter().all(|panel| panel.name.is_empty()) { 0 } else { HEADING };
+            let legend_top = frame_top + units(self.frame.1) + SPACE;
+            let mut bottom = legend_top;
+            for (column, panel) in row.iter().enumerate() {
+                let x = MARGIN + column * (panel_width + BETWEEN);
+                let table = Table::new(&panel.legend, panel_width, (self.frame.0 * self.frame.1) as u64);
+                panels.push(Places { heading: (x, y), frame: (x, frame_top), legend: (x, legend_top), table });
+                bottom = bottom.max(legend_top + table.height());
+            }
+            y = bottom + SPACE;
+        }
+        let height = if self.chart.is_some() { y + Chart::HEIGHT + MARGIN } else { y };
+        let width = 2 * MARGIN + self.columns * (panel_width + BETWEEN) - BETWEEN;
+        Geometry { width, height, panel_width, panels, chart: (MARGIN, y) }
+    }
+}
+
+pub struct Poster {
+    plan: Plan,
+    geometry: Geometry,
+    backdrop: Picture,
+    /// [`TEXT`], [`FAINT_TEXT`], [`ACCENT`] and [`RULE`] in the backdrop's palette.
+    inks: [u8; 4],
+}
+
+impl Poster {
+    pub fn new(plan: Plan) -> Poster {
+        let (geometry, (width, height)) = (plan.geometry(), plan.size());
+        let mut backdrop = Picture::blank(width, height);
+        let inks = [TEXT, FAINT_TEXT, ACCENT, RULE].map(|colour| backdrop.ink(colour).expect("these come first"));
+        let [bright, faint, _, rule] = inks;
+        let (pen, right) = (&mut Pen { picture: &mut backdrop, zoom: plan.zoom }, geometry.width - MARGIN);
+
+        let after = pen.write((MARGIN, MARGIN - 4), right / 3, &plan.title, LARGE, bright);
+        pen.write((after + SPACE, MARGIN - 1), right, &plan.subtitle, PLAIN, faint);
+        pen.fill((MARGIN, MARGIN + HEADER - 9), (right - MARGIN, 1), rule);
+        if let Some(chart) = &plan.chart {
+            chart.draw(pen, geometry.chart, right - MARGIN);
+        }
+        for (panel, places) in plan.panels.iter().zip(&geometry.panels) {
+            let ((x, y), right) = (places.heading, places.heading.0 + geometry.panel_width);
+            let after = pen.write((x, y), right, &panel.name, BOLD, bright);
+            pen.write((after + LETTER, y), right, &panel.about, PLAIN, faint);
+            places.table.draw(pen, places.legend, &panel.legend);
+
+            let (label_x, mut free_from) = (x + (plan.frame.0 * plan.scale).div_ceil(plan.zoom) + 6, 0);
+            for &(row, slot_size) in &plan.pools {
+                let y = places.frame.1 + row * plan.scale / plan.zoom - 1;
+                if y >= free_from {
+                    pen.write((label_x, y), right, &format!("{slot_size} B"), SMALL, faint);
+                    free_from = y + 9;
+                }
+            }
+        }
+        Poster { plan, geometry, backdrop, inks }
+    }
+
+    /// Takes a frame for each panel; `None` if they bring more colours than a palette holds.
+    pub fn draw(&self, caption: &Caption, frames: &[Picture]) -> Option<Picture> {
+        let (mut picture, &Plan { zoom, scale, .. }) = (self.backdrop.clone(), &self.plan);
+        let [bright, faint, accent, _] = self.inks;
+        let (pen, right) = (&mut Pen { picture: &mut picture, zoom }, self.geometry.width - MARGIN);
+
+        let (first, second) = (MARGIN + 19, MARGIN + 35);
+        let figures = pen.write_before((right, first), &caption.figures, PLAIN, bright);
+        pen.write((MARGIN, first), figures - LETTER, &caption.headline, BOLD, bright);
+        let marker = text::fit(&caption.marker, (right - MARGIN) / LETTER);
+        let marker = pen.write_before((right, second), &marker, BOLD, accent);
+        if MARGIN + text::width(&caption.meaning, PLAIN) + SPACE <= marker {
+            pen.write((MARGIN, second), marker, &caption.meaning, PLAIN, faint);
+        }
+        if let Some(chart) = &self.plan.chart {
+            chart.draw_cursor(pen, self.geometry.chart, right - MARGIN, caption.event);
+        }
+        for ((panel, places), frame) in self.plan.panels.iter().zip(&self.geometry.panels).zip(frames) {
+            places.table.draw_counts(pen, places.legend, &panel.legend, frame);
+            pen.picture.paste(frame, (places.frame.0 * zoom, places.frame.1 * zoom), scale)?;
+        }
+        Some(picture)
+    }
+}
