@@ -1,8 +1,51 @@
 //! `heapreel import`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use super::{Usage, say};
+use crate::import::import;
+use crate::reel::text::{counted, grouped, shell_path};
+
+/// Make a recording of the files that `ObjectSpace.dump_all` wrote
+///
+/// Each dump becomes one event, so `frames`, `gif`, `compare`, `report`, `diff`, `holders` and `export`
+/// work on the result. With three dumps of one process, the report's leaks are the objects that were
+/// born between the first two and are still there in the third.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  heapreel import heap-1.json heap-2.json heap-3.json.gz -o out
+  heapreel report out
+  heapreel holders out")]
+pub struct Args {
+    /// The dumps, plain or gzipped, oldest first; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// The folder for the recording
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+
+    /// Replace an earlier recording in DIR
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.files.iter().filter(|file| file.as_os_str() == "-").count() > 1 {
+        return Err(
+            Usage("standard input can be read only once; name `-` once, and files for the other dumps".into()).into()
+        );
+    }
+    let summary = import(&args.files, &args.output, args.force)?;
+    summary.doubts.iter().for_each(say);
+    let objects = match summary.objects[..] {
+        [only] => counted(only, "object"),
+        _ => summary.objects.iter().map(|&objects| grouped(objects)).collect::<Vec<_>>().join(", ") + " objects",
+    };
+    let (dumps, folder) = (counted(summary.objects.len() as u64, "dump"), shell_path(&args.output));
+    say(format!("imported {dumps} ({objects}); next: `heapreel report {folder}` or `heapreel holders {folder}`"));
+    Ok(ExitCode::SUCCESS)
 }

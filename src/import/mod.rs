@@ -1,1 +1,161 @@
-//! Other tools' files in, reels out.
+//! Makes a reel of the files that `ObjectSpace.dump_all` writes. `docs/import.md` has the rules.
+
+mod batch;
+mod changes;
+mod classes;
+mod doubts;
+mod dump;
+mod graph;
+mod identity;
+mod input;
+mod layout;
+mod line;
+mod reader;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use self::classes::{Classes, Kind};
+use self::dump::{Dump, Slot};
+use self::input::Input;
+use self::layout::{Geometry, Page};
+use self::table::Table;
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::{Event, EventKind};
+use crate::reel::wire::header::Header;
+use crate::reel::wire::notes::{Notice, Topic};
+use crate::reel::wire::pages::Shape;
+use crate::reel::wire::sites::Frame;
+use crate::reel::{Recording, ReelWriter};
+
+/// What an import found.
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// How many objects each dump has.
+    pub objects: Vec<u64>,
+    /// A sentence for each thing that the files left unreadable or uncertain. The reel has them too.
+    pub doubts: Vec<String>,
+}
+
+/// Makes a recording at `folder` of the dumps in `files`, where `-` is standard input. What `force`
+/// replaces is left as it was unless all files can be imported.
+pub fn import(files: &[PathBuf], folder: &Path, force: bool) -> Result<Summary> {
+    let inputs = files.iter().map(|file| Input::open(file)).collect::<Result<Vec<_>>>()?;
+    let replacing = force && folder.is_dir();
+    let created = if replacing { None } else { Some(Recording::create(folder, false)?) };
+    let failure = || format!("cannot write in {}", folder.display());
+    let attempt = || {
+        let draft = tempfile::Builder::new().prefix(".heapreel-").tempfile_in(folder).with_context(failure)?;
+        let mut out = BufWriter::new(draft.as_file());
+        let summary = write_reel(inputs, &mut out, &failure)?;
+        out.into_inner().map_err(io::IntoInnerError::into_error).with_context(failure)?;
+        let segment = Recording::create(folder, true)?.add_reel(0, 1)?;
+        draft.persist(segment).map_err(|failed| failed.error).with_context(failure)?;
+        Ok(summary)
+    };
+    attempt().inspect_err(|_| created.into_iter().for_each(Recording::discard))
+}
+
+fn write_reel(inputs: Vec<Input>, out: impl Write, failure: &dyn Fn() -> String) -> Result<Summary> {
+    let (mut sites, mut out, mut reel) = (Table::default(), Some(out), None);
+    for mut input in inputs {
+        let read = reader::read(&mut input, &mut sites)?;
+        let mut doubts = doubts::of_input(&input, read.bad);
+        for dump in read.dumps {
+            if let Some(out) = out.take() {
+                reel = Some(Reel::new(out, &dump).with_context(failure)?);
+            }
+            let reel = reel.as_mut().expect("the first dump began the reel");
+            reel.summary.doubts.append(&mut doubts);
+            reel.add(dump, &sites).with_context(failure)?;
+        }
+    }
+    reel.context("name at least one dump")?.finish().with_context(failure)
+}
+
+/// A dump with its place in the reel.
+#[derive(Debug, Default)]
+struct Census {
+    dump: Dump,
+    /// For each of the dump's forms, the id of its kind.
+    kinds: Vec<u32>,
+    pages: Vec<Page>,
+    scale: u64,
+}
+
+impl Census {
+    #[inline]
+    fn kind(&self, slot: &Slot) -> u32 {
+        self.kinds[slot.form as usize]
+    }
+
+    /// The address that the reel has for one of the dump's slots.
+    #[inline]
+    fn address(&self, index: usize) -> u64 {
+        self.dump.slots()[index].address * self.scale
+    }
+
+    fn page(&self, shape: Shape) -> Option<&Page> {
+        self.pages.binary_search_by_key(&shape, |page| page.shape).ok().map(|index| &self.pages[index])
+    }
+}
+
+/// The reel while dumps are added to it.
+struct Reel<W> {
+    writer: ReelWriter<W>,
+    /// Of the first dump, so that a page has one shape in all.
+    geometry: Geometry,
+    kinds: Table<Kind>,
+    sites_written: usize,
+    last: Census,
+    summary: Summary,
+}
+
+impl<W: Write> Reel<W> {
+    fn new(out: W, first: &Dump) -> io::Result<Self> {
+        let geometry = Geometry::of(first);
+        let page_size = (geometry.page_size * geometry.scale) as u32;
+        let header = Header { command: "heap dump".into(), page_size, site_rate: 1, ..Header::default() };
+        let mut writer = ReelWriter::new(out, &header)?;
+        writer.chunk(Tag::RESET, &[])?;
+        let (kinds, last, summary) = Default::default();
+        Ok(Reel { writer, geometry, kinds, sites_written: 0, last, summary })
+    }
+
+    fn add(&mut self, dump: Dump, sites: &Table<Frame>) -> io::Result<()> {
+        let number = self.summary.objects.len() as u64 + 1;
+        self.summary.objects.push(dump.objects().count() as u64);
+        if number > 1 {
+            self.geometry = self.geometry.fitted_to(&dump);
+        }
+        self.summary.doubts.extend(doubts::of_dump(&dump, number, &self.geometry));
+
+        let kinds_written = self.kinds.values.len() as u32;
+        let (kinds, pages) = rayon::join(|| Classes::of(&dump).kinds(&mut self.kinds), || self.geometry.pages(&dump));
+        let now = Census { kinds, pages, scale: self.geometry.scale, dump };
+        let pairing = (number > 1).then(|| identity::pair(&self.last, &now, &self.kinds.values)).unwrap_or_default();
+        self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
+
+        let new_kinds = (kinds_written..self.kinds.values.len() as u32).map(|id| (id, id));
+        let kinds = &self.kinds.values;
+        let encode = |out: &mut Vec<u8>, (id, like): (u32, u32)| kinds[like as usize].record(id).encode(out);
+        changes::write_records(&mut self.writer, Tag::KINDS, new_kinds.chain(pairing.renamed), encode)?;
+        changes::write_sites(&mut self.writer, sites, std::mem::replace(&mut self.sites_written, sites.values.len()))?;
+        changes::write(&mut self.writer, &self.last, &now, &pairing.origins)?;
+        let partial = now.dump.is_partial();
+        let event = Event { sequence: number - 1, kind: EventKind::Dump, cycle: number, partial, ..Event::default() };
+        self.last = now;
+        self.writer.encode(Tag::EVENT, |out| event.encode(out))
+    }
+
+    fn finish(mut self) -> io::Result<Summary> {
+        graph::write(&mut self.writer, &self.last, &self.kinds.values, self.summary.objects.len() as u64)?;
+        for text in &self.summary.doubts {
+            self.writer.encode(Tag::NOTICE, |out| Notice { topic: Topic::IMPORT, text: text.clone() }.encode(out))?;
+        }
+        Ok(self.summary)
+    }
+}

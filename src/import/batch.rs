@@ -1,0 +1,199 @@
+//! Turns a block of text into slots. Blocks are parsed side by side, so a batch has ids of its own.
+
+use std::hash::BuildHasher;
+
+use memchr::memchr;
+use rustc_hash::FxBuildHasher;
+
+use super::dump::{Bad, Contents, Form, Module, NO_SITE, Slot, Transition, UNNAMED_TYPE, flag};
+use super::line::{self, Line, Outcome, unescaped};
+use super::table::Table;
+use crate::reel::wire::bytes::Put;
+use crate::reel::wire::kinds::Type;
+use crate::reel::wire::sites::Frame;
+
+/// The most lines that newlines in its names may spread one record over.
+const MAX_PARTS: u64 = 100;
+
+/// Consecutive records, of which the roots come first.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub contents: Contents,
+    pub forms: Vec<Form>,
+    pub imemo_types: Vec<Vec<u8>>,
+    pub sites: Vec<Frame>,
+    pub lines: u64,
+    /// With lines counted from the batch's first.
+    pub bad: Bad,
+    /// Its last record, if it has any, is not whole.
+    pub ends_broken: Option<bool>,
+}
+
+/// The batches of a block: one, unless another dump starts in it.
+pub fn parse(block: &[u8]) -> Vec<Batch> {
+    let (mut batches, mut builder) = (Vec::new(), Builder::default());
+    let (mut references, mut start) = (Vec::new(), 0);
+    let line_end = |from: usize| memchr(b'\n', &block[from..]).map_or(block.len(), |at| from + at);
+    while start < block.len() {
+        let (mut end, mut parts) = (line_end(start), 1);
+        let mut line;
+        let outcome = loop {
+            line = Line::default();
+            references.clear();
+            let text = trimmed(&block[start..end]);
+            if text.is_empty() {
+                break None;
+            }
+            let outcome = line::parse(text, &mut line, &mut references);
+            let next = block.get(end + 1..).unwrap_or_default();
+            if outcome != Outcome::Open || parts == MAX_PARTS || next.is_empty() || next.starts_with(b"{\"") {
+                break Some(outcome);
+            }
+            (end, parts) = (line_end(end + 1), parts + 1);
+        };
+        if let Some(outcome) = outcome {
+            if line.ty == b"ROOT" && !builder.batch.contents.slots.is_empty() {
+                batches.push(std::mem::take(&mut builder).finish());
+            }
+            builder.add(&line, &mut references, outcome == Outcome::Whole);
+        }
+        builder.batch.lines += parts;
+        start = end + 1;
+    }
+    batches.push(builder.finish());
+    batches
+}
+
+#[inline]
+fn trimmed(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii()
+}
+
+#[derive(Default)]
+struct Builder<'a> {
+    batch: Batch,
+    forms: Table<Form>,
+    imemo_types: Table<&'a [u8]>,
+    /// File, line, method, and whether the file's name is escaped.
+    sites: Table<(&'a [u8], u32, &'a [u8], bool)>,
+    targets: Vec<u8>,
+}
+
+impl<'a> Builder<'a> {
+    #[inline]
+    fn add(&mut self, line: &Line<'a>, references: &mut Vec<u64>, whole: bool) {
+        let contents = &mut self.batch.contents;
+        let mut is_slot = false;
+        let understood = match line.ty {
+            b"ROOT" => {
+                contents.roots.push((line.name.to_vec(), std::mem::take(references)));
+                true
+            }
+            b"SHAPE" => {
+                let variable = line.name.starts_with(b"@").then(|| unescaped(line.name));
+                contents.shapes.extend(line.shape.map(|id| (id, Transition { parent: line.parent_shape, variable })));
+                true
+            }
+            _ => {
+                is_slot = line.address != 0 && line.address.is_multiple_of(4) && line.address < 1 << 62;
+                is_slot &= !line.ty.is_empty();
+                is_slot
+            }
+        };
+        if is_slot {
+            self.slot(line, references, whole);
+        }
+        self.batch.ends_broken = Some(!whole && understood);
+        if !(whole && understood) {
+            let (lost, kept) = (u64::from(!is_slot), u64::from(is_slot));
+            self.batch.bad.add(Bad { lost, kept, first: self.batch.lines + 1 }, 0);
+        }
+    }
+
+    #[inline]
+    fn slot(&mut self, line: &Line<'a>, references: &mut Vec<u64>, whole: bool) {
+        let ty = match line.ty {
+            b"STRING" => Type::STRING,
+            b"OBJECT" => Type::OBJECT,
+            b"ARRAY" => Type::ARRAY,
+            b"HASH" => Type::HASH,
+            b"IMEMO" => Type::IMEMO,
+            b"NONE" => Type::NONE,
+            other => str::from_utf8(other).ok().and_then(Type::named).unwrap_or(UNNAMED_TYPE),
+        };
+        let form = self.forms.id(Form {
+            ty,
+            class: if ty == Type::IMEMO { 0 } else { line.class },
+            imemo_type: (ty == Type::IMEMO).then(|| self.imemo_types.id(line.name)),
+            slot_size: line.slot_size,
+            shape: line.shape.filter(|_| ty == Type::OBJECT),
+            whole,
+        });
+        let contents = &mut self.batch.contents;
+        contents.has_flags |= line.has_flags;
+        contents.has_superclasses |= line.has_superclass;
+        let mut slot = Slot { address: line.address, details: 0, form, site: NO_SITE, flags: 0 };
+
+        if ty == Type::NONE || ty == Type::ZOMBIE {
+            slot.flags = if ty == Type::NONE { flag::FREE } else { flag::ZOMBIE };
+            // The ends of a run of free slots say all that the run does.
+            if let [.., before, last] = &mut contents.slots[..]
+                && [&before, &last].iter().all(|other| other.form == form && other.address >> 12 == slot.address >> 12)
+                && ty == Type::NONE
+            {
+                *last = slot;
+            } else {
+                contents.slots.push(slot);
+            }
+            return;
+        }
+
+        let shady = !line.protected && (whole || line.has_flags);
+        for (is, flag) in [
+            (line.old, flag::OLD),
+            (shady, flag::UNPROTECTED),
+            (line.frozen, flag::FROZEN),
+            (line.fstring, flag::INTERNED),
+            (line.pinned, flag::PINNED),
+        ] {
+            slot.flags |= u8::from(is) * flag;
+        }
+        if !line.file.is_empty() {
+            slot.site = self.sites.id((line.file, line.line, line.method, line.rewritten));
+        }
+        if ty == Type::CLASS || ty == Type::MODULE {
+            let (name, real_name) = (unescaped(line.name), unescaped(line.real_class_name));
+            contents.modules.push((line.address, Module { name, real_name, singleton: line.singleton }));
+        }
+        // A dump leaves out the reference to the second word of a slot. A call cache does not keep it alive.
+        let holds_class = line.class != 0 && !(ty == Type::IMEMO && line.name == b"callcache");
+        references.extend(holds_class.then_some(line.class));
+
+        let has_text = line.bytesize.is_some() || !line.value.is_empty();
+        let text = if has_text { FxBuildHasher.hash_one((line.value, line.bytesize)) as u32 | 1 } else { 0 };
+        self.targets.clear();
+        line::encode(&mut self.targets, line.address, references);
+        slot.details = contents.details.len() as u32;
+        contents.details.uint(line.memsize);
+        contents.details.uint(line.generation.map_or(0, |generation| u64::from(generation) + 1));
+        contents.details.uint(text.into());
+        contents.details.bytes(&self.targets);
+        contents.slots.push(slot);
+    }
+
+    fn finish(self) -> Batch {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let frame = |(file, line, method, escaped): (&[u8], u32, &[u8], bool)| Frame {
+            file: if escaped { text(&unescaped(file)) } else { text(file) },
+            line,
+            // Ruby 3.1 writes each byte beyond ASCII as this, so the byte is lost.
+            method: text(&unescaped(text(method).replace("\\u00ff\0", "\u{fffd}").replace('\0', "").as_bytes())),
+        };
+        Batch {
+            forms: self.forms.values,
+            imemo_types: self.imemo_types.values.into_iter().map(<[u8]>::to_vec).collect(),
+            sites: self.sites.values.into_iter().map(frame).collect(),
+            ..self.batch
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Writes a dump's references as the reel's graph.
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::Census;
+use super::classes::{Classes, Kind};
+use super::dump::Transition;
+use crate::reel::ReelWriter;
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::graph::{GraphWriter, Via};
+
+/// Objects with more shapes above theirs get no names for their references.
+const MAX_SHAPE_DEPTH: usize = 1000;
+
+/// `kinds` are those that `census` uses the ids of.
+pub fn write<W: Write>(writer: &mut ReelWriter<W>, census: &Census, kinds: &[Kind], number: u64) -> io::Result<()> {
+    let dump = &census.dump;
+    let mut chunk = |payload: &[u8]| writer.chunk(Tag::GRAPH, payload);
+    let mut graph = GraphWriter::begin(number, census.scale, &mut chunk);
+    for kind in kinds {
+        graph.kind(&kind.record(0))?;
+    }
+    for (group, targets) in &dump.contents.roots {
+        let name = graph.name(Via::Root, group)?;
+        targets.iter().try_for_each(|&target| graph.root(name, target))?;
+    }
+
+    let shapes: FxHashMap<u32, &Transition> = dump.contents.shapes.iter().map(|(id, shape)| (*id, shape)).collect();
+    let mut ids = FxHashMap::default();
+    let mut variables = Vec::new();
+    for form in &dump.forms {
+        let mut names = Vec::new();
+        let lineage =
+            std::iter::successors(form.shape.and_then(|id| shapes.get(&id)), |shape| shapes.get(&shape.parent?));
+        for variable in lineage.take(MAX_SHAPE_DEPTH).filter_map(|shape| shape.variable.as_ref()) {
+            if !ids.contains_key(variable) {
+                ids.insert(variable, graph.name(Via::Variable, variable)?);
+            }
+            names.push(ids[variable]);
+        }
+        names.reverse();
+        variables.push(names);
+    }
+
+    for (_, slot) in dump.objects() {
+        let (details, names) = (dump.details(slot), &variables[slot.form as usize]);
+        // A dump leaves out values such as nil and small integers, so the names line up with the
+        // references only if every variable has one. The last reference is the class.
+        let lines_up = !names.is_empty() && names.len() + 1 == details.targets.count();
+        graph.object(census.kind(slot), details.size, if lines_up { names } else { &[] }, details.targets)?;
+    }
+    for (address, name) in Classes::of(dump).named() {
+        let name = graph.name(Via::Module, name)?;
+        graph.title(address, name)?;
+    }
+    graph.end()
+}
