@@ -1,8 +1,36 @@
 //! `heapreel info`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use super::source::Source;
+use super::{emit, say};
+use crate::launch::remote;
+use crate::present::info;
+use crate::replay::Shelf;
+
+/// List a recording's reels, and what each holds or lacks
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  heapreel info out --json")]
+#[command(mut_arg("reel", |reel| reel.help("List only this reel, by its id or its process id")))]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut shelf = Shelf::open(&args.source.dir)?;
+    if let Some(wanted) = &args.source.reel {
+        shelf.choose(Some(wanted))?;
+        shelf.reels.retain(|reel| reel.is_called(wanted));
+    }
+    shelf.unreadable.iter().for_each(say);
+    let recording = remote::recording_now(&shelf.recording)?;
+    emit(&if args.json { format!("{:#}\n", info::json(&shelf, &recording)) } else { info::text(&shelf, &recording) })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -14,6 +14,7 @@ mod holders;
 mod import;
 mod info;
 mod look;
+mod probes;
 mod record;
 mod report;
 mod source;

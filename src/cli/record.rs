@@ -1,8 +1,190 @@
 //! `heapreel record`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use super::look::Look;
+use super::{Usage, frames, say};
+use crate::film::{self, Format, Style};
+use crate::launch::{self, Settings, remote};
+use crate::present::info;
+use crate::reel::Recording;
+use crate::reel::text::{counted, shell_path};
+use crate::reel::wire::control::Request;
+use crate::replay::Shelf;
+
+/// Run a command, and record the heap of every Ruby that it starts
+///
+/// The command's streams and exit status pass through. When it has ended, the frames are painted.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  heapreel record -o out -- ruby app.rb
+  heapreel record -o out --sites --final-gc -- bundle exec rake import
+  heapreel record -o out --paused --no-frames -- bundle exec puma")]
+pub struct Args {
+    /// The folder to record into
+    #[arg(short, long, value_name = "DIR", default_value = "heapreel-out")]
+    output: PathBuf,
+
+    /// Replace what heapreel wrote in that folder before, and leave the rest
+    #[arg(long)]
+    force: bool,
+
+    /// Paint no frames; `heapreel frames` can do that later
+    #[arg(long)]
+    no_frames: bool,
+
+    /// The frames' file format
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Print a line as each cycle ends: objects before and after, capacity, time
+    #[arg(long)]
+    verbose: bool,
+
+    /// Record nothing until `heapreel start`
+    #[arg(long)]
+    paused: bool,
+
+    /// Keep each process's reels within this size by deleting the oldest part; 0 keeps all
+    #[arg(long, value_name = "BYTES", default_value = "1G", value_parser = parse_size)]
+    max_size: u64,
+
+    /// Run one full collection at the end, so that what is left is what lives
+    #[arg(long)]
+    final_gc: bool,
+
+    /// Record where objects are allocated; with =N, for a random one in N
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    sites: Option<u32>,
+
+    /// At the end, run a full collection and store which object refers to which
+    #[arg(long)]
+    holders: bool,
+
+    #[command(flatten)]
+    probes: super::probes::Probes,
+
+    /// The command and its arguments
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    look: Look,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let style = args.look.style(frames::DEFAULT_PICKERS)?;
+    if args.sites.is_none() && style.pickers.iter().any(|picker| picker.name == "site") {
+        return Err(Usage("the site picker needs allocation sites; add --sites".into()).into());
+    }
+    let (probes, methods) = args.probes.settings()?;
+    let Args { max_size, verbose, final_gc, sites, holders, .. } = args;
+    let settings = Settings { max_size, verbose, final_gc, sites, holders, probes, methods };
+
+    let recording = Recording::create(&args.output, args.force)?;
+    film::remove_frames(&recording.frames_folder())?;
+    if args.paused {
+        remote::post(&recording, Request { record: false, pid: None })?;
+    }
+    let program = args.command[0].to_string_lossy();
+    let exit = match launch::run(launch::command(&args.command, &recording, &settings)?) {
+        Ok(exit) => exit,
+        Err(error) => {
+            recording.discard();
+            let missing = error.kind() == io::ErrorKind::NotFound;
+            say(match missing {
+                true => format!("{program}: command not found; check its spelling and your PATH"),
+                false => format!("cannot run {program}: {error}; if it is a script, put `ruby` before it"),
+            });
+            return Ok(ExitCode::from(if missing { 127 } else { 126 }));
+        }
+    };
+    // From here on the exit status is the command's, whatever else fails.
+    if let Err(error) = conclude(&args, &recording, &style) {
+        say(format!("{error:#}"));
+    }
+    Ok(exit.status().into())
+}
+
+/// Paints the frames, and says what was recorded, where it is and what to run next.
+fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
+    // The recorder has already said that its folder was removed.
+    if !Recording::is_at(&recording.path) {
+        return Ok(());
+    }
+    let dir = shell_path(&recording.path);
+
+    if recording.reels()?.is_empty() {
+        let program = args.command[0].to_string_lossy();
+        say(match (args.paused, remote::processes(recording)?.is_empty()) {
+            (true, true) => format!(
+                "nothing was recorded, as the recording stayed paused; run `heapreel start {dir}` while the program runs"
+            ),
+            (true, false) => {
+                format!("the program runs on in the background, paused; `heapreel start {dir}` begins recording")
+            }
+            (false, _) => format!(
+                "nothing was recorded, as {program} started no Ruby that heapreel can record; `heapreel doctor` checks yours"
+            ),
+        });
+        return Ok(());
+    }
+    let shelf = Shelf::open(&recording.path)?;
+    let reel = &shelf.reels[shelf.choose(None)?];
+    say(format!("recorded {} into {}", info::summary(reel), recording.path.display()));
+    info::remarks(&shelf, reel, &remote::recording_now(recording)?).iter().for_each(say);
+    if let others @ 1.. = shelf.reels.len() as u64 - 1 {
+        say(format!("that is reel {}; `heapreel info {dir}` lists it and {}", reel.id, counted(others, "other")));
+        let missed: u64 = shelf.reels.iter().map(|reel| reel.missed_cycles()).sum();
+        if missed > reel.missed_cycles() {
+            say(format!(
+                "the other reels missed {}; `heapreel info {dir}` says why",
+                counted(missed - reel.missed_cycles(), "cycle")
+            ));
+        }
+    }
+    if !args.no_frames {
+        let frames = frames::paint_recording(recording, reel, style, args.format)?;
+        let folders: Vec<_> = style
+            .pickers
+            .iter()
+            .map(|picker| recording.frames_folder().join(picker.name).display().to_string())
+            .collect();
+        say(format!("painted {} into {}", counted(frames as u64, "frame"), folders.join(" and into ")));
+    }
+    say(format!("next: `heapreel report {dir}`, `heapreel gif {dir} -o heap.gif` or `heapreel view {dir} --open`"));
+    Ok(())
+}
+
+/// Reads `4096`, `64K`, `1.5M` or `1GiB`; the units are powers of 1,024.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_lowercase();
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
+    match (number.trim().parse::<f64>(), power) {
+        // Ruby gets it as a small Integer.
+        (Ok(number @ 0.0..), Some(power)) => Ok(((number * 1024f64.powi(power as i32)).ceil() as u64).min(1 << 60)),
+        _ => Err("give a size such as 500M or 2G".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_sizes_as_people_write_them() {
+        for (text, bytes) in [("0", 0), ("4096", 4096), ("64K", 65_536), ("1.5 MB", 1_572_864), ("1GiB", 1 << 30)] {
+            assert_eq!(super::parse_size(text), Ok(bytes));
+        }
+        for text in ["", "-1", "big", "1X", "inf"] {
+            assert!(super::parse_size(text).is_err(), "{text}");
+        }
+    }
 }

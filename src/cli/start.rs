@@ -1,8 +1,94 @@
-//! `heapreel start`.
+//! `heapreel start`, and the arguments that it shares with `heapreel stop`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use super::say;
+use crate::launch::remote::{self, Process};
+use crate::reel::Recording;
+use crate::reel::text::shell_path;
+use crate::reel::wire::control::{Request, State};
+
+/// Begin a new reel in the processes of a running `heapreel record`
+///
+/// It takes effect at each process's next collection. No signal is sent.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  heapreel record -o out --paused -- bundle exec puma\n  heapreel start out    # in another terminal"
+)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+}
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Target {
+    /// The recording
+    #[arg(value_name = "DIR")]
+    dir: PathBuf,
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+    /// Only this process, by its id or that of one of its reels [default: all, and those that they start]
+    #[arg(long, visible_alias = "reel", value_name = "ID", value_parser = parse_pid)]
+    pub pid: Option<u32>,
+}
+
+fn parse_pid(text: &str) -> Result<u32, &'static str> {
+    text.split('-')
+        .next()
+        .and_then(|pid| pid.parse().ok())
+        .filter(|&pid| pid > 0)
+        .ok_or("give a process id, such as 4242")
+}
+
+impl Target {
+    /// The recording, and those of its living processes that are meant.
+    pub fn open(&self) -> Result<(Recording, Vec<Process>)> {
+        let recording = Recording::open(&self.dir)?;
+        let mut processes = remote::processes(&recording)?;
+        if let Some(pid) = self.pid {
+            let living = list(processes.iter().map(|process| process.pid));
+            processes.retain(|process| process.pid == pid);
+            if processes.is_empty() {
+                bail!("process {pid} is not running under {}; that has {living}", self.dir.display());
+            }
+        }
+        Ok((recording, processes))
+    }
+}
+
+/// Such as `process 12` or `processes 12, 13`.
+pub fn list(pids: impl Iterator<Item = u32>) -> String {
+    match &pids.map(|pid| pid.to_string()).collect::<Vec<_>>()[..] {
+        [] => "no process".into(),
+        [pid] => format!("process {pid}"),
+        pids => format!("processes {}", pids.join(", ")),
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (recording, processes) = args.target.open()?;
+    let dir = shell_path(&recording.path);
+    if processes.is_empty() {
+        bail!("no Ruby is running under {dir}; start one with `heapreel record -o {dir} --paused -- COMMAND`");
+    }
+    let posted = remote::posted(&recording);
+    remote::post(&recording, Request { record: true, pid: args.target.pid })?;
+    // A process that has not yet read an earlier stop will finish its reel and begin another.
+    let state = |process: &Process| match process.status.state {
+        State::Recording if process.status.seen < posted => State::Paused,
+        state => state,
+    };
+    for (wanted, outcome) in [
+        (State::Paused, format!("will record from the next collection on; `heapreel stop {dir}` ends that")),
+        (State::Recording, "was recording already".into()),
+        (State::Off, "can record no more, and said why on standard error".into()),
+    ] {
+        if processes.iter().any(|process| state(process) == wanted) {
+            let pids = processes.iter().filter(|process| state(process) == wanted).map(|process| process.pid);
+            say(format!("{}: {outcome}", list(pids)));
+        }
+    }
+    Ok(if processes.iter().all(|process| state(process) == State::Off) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

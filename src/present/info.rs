@@ -1,1 +1,138 @@
 //! What a recording holds, as text and JSON.
+
+use serde_json::{Value, json};
+
+use crate::reel::text::{counted, grouped, printable, size};
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::EventKind;
+use crate::replay::{Reel, Shelf};
+
+fn majors(reel: &Reel) -> u64 {
+    reel.moments.iter().filter(|moment| moment.kind == EventKind::EndMark && moment.major).count() as u64
+}
+
+fn seconds(reel: &Reel) -> f64 {
+    reel.last().time.saturating_sub(reel.moments[0].time) as f64 / 1e9
+}
+
+/// Whether a reel is still being written, given the ids of the processes that are recording now.
+fn is_growing(shelf: &Shelf, reel: &Reel, recording: &[u32]) -> bool {
+    let latest = shelf.reels.iter().rfind(|other| other.header.pid == reel.header.pid);
+    recording.contains(&reel.header.pid)
+        && latest.is_some_and(|latest| latest.id == reel.id)
+        && reel.last().kind != EventKind::Finish
+}
+
+/// Such as `12 cycles (3 major) in 1.25 s of app.rb on Ruby 3.4.8`.
+pub fn summary(reel: &Reel) -> String {
+    let (command, ruby) = (printable(&reel.header.command), printable(&reel.header.ruby));
+    if reel.is_import() {
+        return format!("{} imported from {command}", counted(reel.moments.len() as u64, "heap dump"));
+    }
+    let cycles = counted(reel.cycles(), "cycle");
+    format!("{cycles} ({} major) in {:.2} s of {command} on Ruby {ruby}", grouped(majors(reel)), seconds(reel))
+}
+
+/// A phrase for each way in which a reel is not the whole story.
+pub fn remarks(shelf: &Shelf, reel: &Reel, recording: &[u32]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    let cycle = reel.last().cycle;
+    if is_growing(shelf, reel, recording) {
+        remarks
+            .push(format!("incomplete: process {} is still recording, and has reached cycle {cycle}", reel.header.pid));
+    } else if !matches!(reel.last().kind, EventKind::Finish | EventKind::Dump) {
+        remarks.push(format!(
+            "incomplete: it breaks off at cycle {cycle}, as after a kill, a crash, exit!, exec or a failed write; every event up to there can be read"
+        ));
+    }
+    remarks
+        .extend(reel.damage.iter().map(|damage| format!("incomplete: {damage}, and the rest of that segment is lost")));
+    if reel.deleted_segments > 0 {
+        let (deleted, first) = (counted(reel.deleted_segments, "segment"), reel.moments[0].cycle);
+        remarks.push(format!("--max-size deleted the oldest {deleted}; what is kept starts at cycle {first}"));
+    }
+    let mut missed: Vec<(&str, u64)> = Vec::new();
+    for gap in &reel.gaps {
+        let cycles = gap.cycles.end - gap.cycles.start;
+        match missed.iter_mut().find(|(reason, _)| *reason == gap.reason) {
+            Some((_, total)) => *total += cycles,
+            None => missed.push((&gap.reason, cycles)),
+        }
+    }
+    remarks.extend(missed.into_iter().map(|(reason, cycles)| format!("missed {}: {reason}", counted(cycles, "cycle"))));
+    remarks.extend(reel.notices.iter().map(|notice| format!("note: {}", notice.text)));
+    remarks
+}
+
+/// What a reel holds beside the heap's states.
+fn extras(reel: &Reel) -> Vec<String> {
+    let sites = match reel.header.site_rate {
+        0 => None,
+        1 => Some("allocation sites".into()),
+        rate => Some(format!("sites of 1 allocation in {}", grouped(rate.into()))),
+    };
+    let markers = (!reel.markers.is_empty()).then(|| counted(reel.markers.len() as u64, "marker"));
+    let tagged = [(Tag::GRAPH, "the reference graph"), (Tag::PROBES, "probes")]
+        .map(|(tag, name)| reel.has(tag).then(|| name.into()));
+    [sites, markers].into_iter().chain(tagged).flatten().collect()
+}
+
+pub fn text(shelf: &Shelf, recording: &[u32]) -> String {
+    let mut text = String::new();
+    for reel in &shelf.reels {
+        text += &format!("reel {}: {}\n", reel.id, summary(reel));
+        let state = if reel.is_complete() { ", complete" } else { "" };
+        let cycles = match (reel.moments.iter().find(|moment| moment.kind.in_cycle()), reel.last().cycle) {
+            (Some(first), last) => format!(" in cycles {}..{last}", first.cycle),
+            (None, _) => String::new(),
+        };
+        text += &format!("  {}{cycles}, {}{state}\n", counted(reel.moments.len() as u64, "event"), size(reel.bytes));
+        if let extras @ [_, ..] = &extras(reel)[..] {
+            text += &format!("  with {}\n", extras.join(", "));
+        }
+        for remark in remarks(shelf, reel, recording) {
+            text += &format!("  {}\n", printable(&remark));
+        }
+    }
+    text
+}
+
+pub fn json(shelf: &Shelf, recording: &[u32]) -> Value {
+    let reel = |reel: &Reel| {
+        let gaps = reel
+            .gaps
+            .iter()
+            .map(|gap| json!({ "first": gap.cycles.start, "last": gap.cycles.end - 1, "reason": gap.reason }));
+        let markers = reel
+            .markers
+            .iter()
+            .map(|marker| json!({ "label": marker.label, "cycle": marker.cycle, "time_ms": marker.time as f64 / 1e6 }));
+        json!({
+            "id": reel.id,
+            "pid": reel.header.pid,
+            "parent_pid": reel.header.parent_pid,
+            "ruby": reel.header.ruby,
+            "command": reel.header.command,
+            "cycles": reel.cycles(),
+            "major_cycles": majors(reel),
+            "missed_cycles": reel.missed_cycles(),
+            "gc_count_at_begin": reel.moments[0].cycle,
+            "gc_count_at_end": reel.last().cycle,
+            "events": reel.moments.len(),
+            "seconds": seconds(reel),
+            "complete": reel.is_complete(),
+            "recording": is_growing(shelf, reel, recording),
+            "imported": reel.is_import(),
+            "bytes": reel.bytes,
+            "deleted_segments": reel.deleted_segments,
+            "damage": reel.damage,
+            "gaps": gaps.collect::<Vec<_>>(),
+            "notices": reel.notices.iter().map(|notice| &notice.text).collect::<Vec<_>>(),
+            "markers": markers.collect::<Vec<_>>(),
+            "site_rate": Some(reel.header.site_rate).filter(|&rate| rate > 0),
+            "graph": reel.has(Tag::GRAPH),
+            "probes": reel.has(Tag::PROBES),
+        })
+    };
+    json!({ "reels": shelf.reels.iter().map(reel).collect::<Vec<_>>(), "unreadable": shelf.unreadable })
+}

@@ -56,18 +56,27 @@ impl Recording {
         if path.exists() && !path.is_dir() {
             bail!("{} is a file; name a folder with -o", path.display());
         }
-        if !entries(path)?.is_empty() {
+        if !recording.is_blank()? {
             if !force {
                 bail!(
                     "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
                     path.display()
                 );
             }
-            recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
         }
+        recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
         create_private_folder(&path.join(wire::REELS))?;
         create_private_folder(&recording.control_folder())?;
         Ok(recording)
+    }
+
+    /// Whether the folder holds nothing, or only what a run that recorded nothing left.
+    fn is_blank(&self) -> Result<bool> {
+        let own =
+            |(name, path): &(String, PathBuf)| path.is_dir() && [wire::REELS, control::FOLDER].contains(&name.as_str());
+        Ok(entries(&self.path)?.iter().all(own)
+            && entries(&self.path.join(wire::REELS))?.is_empty()
+            && self.status_files()?.is_empty())
     }
 
     fn clear(&self) -> Result<()> {
@@ -78,12 +87,21 @@ impl Recording {
             // A folder that holds anything else stays.
             let _ = fs::remove_dir(&reel.path);
         }
-        for (name, path) in entries(&self.control_folder())? {
-            if name == control::REQUESTS || path.extension().is_some_and(|end| end == control::STATUS_EXTENSION) {
-                fs::remove_file(path)?;
-            }
+        let requests = Some(self.control_folder().join(control::REQUESTS)).filter(|path| path.exists());
+        for path in self.status_files()?.into_iter().map(|(_, path)| path).chain(requests) {
+            fs::remove_file(path)?;
         }
         Ok(())
+    }
+
+    /// The status file of each process that has loaded the recorder, in order of process id.
+    pub fn status_files(&self) -> Result<Vec<(u32, PathBuf)>> {
+        let status = |(name, path): (String, PathBuf)| {
+            Some((name.strip_suffix(control::STATUS_EXTENSION)?.strip_suffix('.')?.parse().ok()?, path))
+        };
+        let mut files: Vec<_> = entries(&self.control_folder())?.into_iter().filter_map(status).collect();
+        files.sort();
+        Ok(files)
     }
 
     /// Removes a recording that never got a reel, leaving any folder that holds something else.
@@ -134,7 +152,7 @@ impl ReelFolder {
 }
 
 /// The names and paths in a folder; none if it does not exist.
-pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let named = |entry: fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
     match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),

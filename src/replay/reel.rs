@@ -80,6 +80,11 @@ pub struct Reel {
 }
 
 impl Reel {
+    /// Whether `name` is its id or that of its process.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.id == name || self.header.pid.to_string() == name
+    }
+
     /// How many cycles had their marking recorded.
     pub fn cycles(&self) -> u64 {
         self.moments.iter().filter(|moment| moment.kind == EventKind::EndMark).count() as u64

@@ -40,7 +40,7 @@ impl Shelf {
 
     /// The index of the reel with the most cycles, among those whose id or process id is `wanted`.
     pub fn choose(&self, wanted: Option<&str>) -> Result<usize> {
-        let fits = |reel: &Reel| wanted.is_none_or(|wanted| reel.id == wanted || reel.header.pid.to_string() == wanted);
+        let fits = |reel: &Reel| wanted.is_none_or(|wanted| reel.is_called(wanted));
         let fitting = self.reels.iter().enumerate().filter(|(_, reel)| fits(reel));
         match fitting.max_by_key(|(_, reel)| (reel.cycles(), reel.header.started_at)) {
             Some((index, _)) => Ok(index),

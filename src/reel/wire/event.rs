@@ -56,7 +56,8 @@ pub struct Event {
     pub major: bool,
     /// The cycle compacts; in the file from `end_mark` on.
     pub compacting: bool,
-    /// The newest pages are missing, since the VM could not be asked for them. Only at `start`.
+    /// At `start`: the newest pages are missing, since the VM could not be asked for them.
+    /// For a dump: slots that hold no object are unknown, not free.
     pub partial: bool,
     /// In the order of the header's `stat_keys`.
     pub stats: Vec<u64>,

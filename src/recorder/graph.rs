@@ -1,0 +1,3 @@
+//! Captures the reference graph for `record --holders`.
+
+pub fn define(_: crate::native::Module) {}

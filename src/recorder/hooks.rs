@@ -1,0 +1,113 @@
+//! Adds and removes the VM's internal hooks, and keeps them from harming or missing Ractors.
+//!
+//! They are added with `rb_add_event_hook2`, not as TracePoints, which the program could switch off.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::vm::api::{self, Hook, Value};
+use crate::vm::{Vm, values};
+use crate::{state, tend};
+
+/// Each hook that is on, with its events.
+static HOOKS: Mutex<Vec<(Hook, u32)>> = Mutex::new(Vec::new());
+static FORBIDDEN: AtomicBool = AtomicBool::new(false);
+
+pub const RACTOR_BUG: &str = "a Ractor starts, and on this Ruby that can crash a process that has GC hooks \
+    (Ruby bug 18464; use 3.1.4, 3.2.3 or later)";
+
+fn listed<T>(work: impl FnOnce(&mut Vec<(Hook, u32)>) -> T) -> T {
+    work(&mut HOOKS.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+}
+
+/// Makes the VM call `hook` for these internal events; for none if `events` is 0. Every internal hook
+/// must go through here, so that it is removed in time and put back when the VM drops it.
+///
+/// # Safety
+/// It may allocate through Ruby: not in a hook, and not while the recorder is locked.
+pub unsafe fn set(hook: Hook, events: u32) {
+    let events = if are_forbidden() { 0 } else { events };
+    let before = listed(|hooks| {
+        let before = hooks
+            .iter()
+            .position(|&(known, _)| known as usize == hook as usize)
+            .map(|index| hooks.swap_remove(index).1);
+        hooks.extend((events != 0).then_some((hook, events)));
+        before.unwrap_or(0)
+    });
+    if events != before {
+        // SAFETY: the caller's promise.
+        unsafe { replace(hook, events) };
+    }
+}
+
+unsafe fn replace(hook: Hook, events: u32) {
+    // SAFETY: the caller's promise, and the hook has the type that the flags announce.
+    unsafe {
+        api::rb_remove_event_hook(hook);
+        if events != 0 {
+            api::rb_add_event_hook2(hook, events, api::FALSE, api::RAW_HOOK);
+        }
+    }
+}
+
+/// Adds the hooks again, for the Ractor that is running.
+///
+/// # Safety
+/// As for [`set`].
+pub unsafe fn rearm() {
+    for (hook, events) in listed(|hooks| hooks.clone()) {
+        // SAFETY: the caller's promise.
+        unsafe { replace(hook, events) };
+    }
+}
+
+/// Removes all hooks, and lets none be added again.
+///
+/// # Safety
+/// As for [`set`].
+pub unsafe fn forbid() {
+    FORBIDDEN.store(true, Relaxed);
+    for (hook, _) in listed(std::mem::take) {
+        // SAFETY: the caller's promise.
+        unsafe { replace(hook, 0) };
+    }
+}
+
+pub fn are_forbidden() -> bool {
+    FORBIDDEN.load(Relaxed)
+}
+
+pub fn any_are_on() -> bool {
+    HOOKS.try_lock().is_ok_and(|hooks| !hooks.is_empty())
+}
+
+/// Whether a second Ractor has ever been started in this process.
+pub fn ractors_started() -> bool {
+    // SAFETY: where it is exported, this is a pointer that the VM clears when it starts a second Ractor.
+    unsafe { api::function::<*const usize>(c"ruby_single_main_ractor").is_some_and(|main| main.read_volatile() == 0) }
+}
+
+/// On the Rubies where a starting Ractor can crash on a hook: a TracePoint that ends all recording, for
+/// Ruby to aim at `Ractor.new`. Else nil. Unlike a wrapper, it leaves no trace in backtraces or warnings.
+///
+/// # Safety
+/// As for [`set`].
+pub unsafe fn ractor_tripwire(vm: &Vm) -> Value {
+    extern "C" fn tripped(_: Value, _: usize) {
+        if !are_forbidden() {
+            // SAFETY: a method-call event is no internal hook, and Ruby code can run in it.
+            state::guard(|| unsafe { tend::end_all(RACTOR_BUG) });
+        }
+    }
+    if !vm.version.hooks_crash_ractors() {
+        return values::nil();
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if ractors_started() {
+            forbid();
+        }
+        api::rb_tracepoint_new(api::FALSE, api::event::CALL, tripped, 0)
+    }
+}

@@ -1,0 +1,3 @@
+//! The native half of the Ruby library.
+
+pub fn define(_: crate::native::Module) {}

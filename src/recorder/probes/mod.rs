@@ -1,0 +1,3 @@
+//! Probes and profilers.
+
+pub fn define(_: crate::native::Module) {}

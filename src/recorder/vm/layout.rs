@@ -1,0 +1,82 @@
+//! The table of what differs between Rubies. A new version needs a row here, and passes or fails the proof.
+
+use std::fmt;
+
+/// A slot has one bit in its page's bitmaps for each multiple of this many bytes.
+pub const BASE_SLOT: usize = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Version> {
+        let mut parts = text.split('.').map(|part| part.parse().ok());
+        Some(Version(parts.next()??, parts.next()??, parts.next()??))
+    }
+
+    /// Ruby bug 18464: any GC or allocation hook can crash the VM when a Ractor starts.
+    pub fn hooks_crash_ractors(self) -> bool {
+        matches!(self, Version(3, 1, ..4) | Version(3, 2, ..3))
+    }
+
+    /// Before 4.0 a hook serves only the Ractor that added it, and all go off when a Ractor is collected.
+    pub fn hooks_belong_to_ractors(self) -> bool {
+        self.0 < 4
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// The bitmaps of a `struct heap_page`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bitmap {
+    Unprotected,
+    Marked,
+    Uncollectible,
+    Pinned,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Layout {
+    /// Pages are aligned to it.
+    pub page_size: usize,
+    /// How many bitmaps come before that of pinned objects.
+    pinned: usize,
+    /// The offset of the first bitmap. The proof finds it.
+    pub first_bitmap: usize,
+}
+
+/// Major and minor version, page size, and the place of the pinned bitmap.
+const RUBIES: [(u32, u32, usize, usize); 5] =
+    [(3, 1, 16 << 10, 4), (3, 2, 64 << 10, 4), (3, 3, 64 << 10, 5), (3, 4, 64 << 10, 5), (4, 0, 64 << 10, 5)];
+
+impl Layout {
+    pub fn of(version: Version) -> Result<Layout, String> {
+        let row = RUBIES.into_iter().find(|row| (row.0, row.1) == (version.0, version.1));
+        row.map(|(_, _, page_size, pinned)| Layout { page_size, pinned, first_bitmap: 0 }).ok_or_else(|| {
+            let known = RUBIES.map(|row| format!("{}.{}", row.0, row.1)).join(", ");
+            format!("Ruby {version} is not one of those that this heapreel knows ({known})")
+        })
+    }
+
+    #[inline]
+    pub fn bitmap_words(&self) -> usize {
+        (self.page_size / BASE_SLOT).div_ceil(64)
+    }
+
+    #[inline]
+    pub fn offset(&self, bitmap: Bitmap) -> usize {
+        let place = if bitmap == Bitmap::Pinned { self.pinned } else { bitmap as usize };
+        self.first_bitmap + place * self.bitmap_words() * 8
+    }
+
+    /// The bit of the slot at `address` in its page's bitmaps.
+    #[inline]
+    pub fn bit(&self, address: usize) -> usize {
+        (address & (self.page_size - 1)) / BASE_SLOT
+    }
+}

@@ -1,0 +1,179 @@
+//! Reads one heap page: its slots and its bitmaps.
+
+use super::api::{self, Value};
+use super::layout::{BASE_SLOT, Bitmap, Layout};
+use super::values;
+use crate::scan::PageSource;
+use crate::wire::bits;
+use crate::wire::pages::{Flag, Shape};
+
+/// A page as the VM lists it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Extent {
+    pub start: usize,
+    pub end: usize,
+    pub stride: usize,
+}
+
+impl Extent {
+    /// Whether a page of this layout can look like this.
+    pub fn fits(&self, layout: &Layout) -> bool {
+        let (offset, widths) = (self.start % layout.page_size, self.stride / BASE_SLOT);
+        let aligned = self.stride.is_multiple_of(BASE_SLOT) && matches!(widths, 1 | 2 | 4 | 8 | 16);
+        let end = offset + self.end.saturating_sub(self.start);
+        aligned
+            && (8..=2 * self.stride).contains(&offset)
+            && (layout.page_size - self.stride..=layout.page_size).contains(&end)
+    }
+}
+
+/// A page that is mapped for as long as this value can be reached: see [`super::listing::Listing`].
+#[derive(Debug, Clone, Copy)]
+pub struct HeapPage {
+    shape: Shape,
+    /// The address of its `struct heap_page`.
+    meta: usize,
+    layout: &'static Layout,
+}
+
+/// The address of the `struct heap_page` of the page around `address`.
+///
+/// # Safety
+/// That page must be mapped.
+pub unsafe fn meta_of(layout: &Layout, address: usize) -> usize {
+    // SAFETY: a page is aligned to its size, and its first word points to that struct.
+    unsafe { *((address & !(layout.page_size - 1)) as *const usize) }
+}
+
+/// One bit of one object.
+///
+/// # Safety
+/// `object` must be the address of a slot in a mapped page.
+pub unsafe fn has_bit(layout: &Layout, bitmap: Bitmap, object: Value) -> bool {
+    let bit = layout.bit(object);
+    // SAFETY: the proof has found the bitmaps, and each has a bit for every slot.
+    unsafe { *((meta_of(layout, object) + layout.offset(bitmap)) as *const u64).add(bit / 64) >> (bit % 64) & 1 == 1 }
+}
+
+impl HeapPage {
+    /// # Safety
+    /// The extent must fit the layout, and its page must be mapped whenever the result is used.
+    pub unsafe fn new(layout: &'static Layout, extent: Extent) -> HeapPage {
+        let slots = ((extent.end - extent.start) / extent.stride) as u32;
+        let shape = Shape { address: extent.start as u64, slot_size: extent.stride as u32, slots };
+        // SAFETY: the caller's promise.
+        HeapPage { shape, meta: unsafe { meta_of(layout, extent.start) }, layout }
+    }
+
+    /// Fills `out` with a bit per slot, whatever the slots' size.
+    #[inline]
+    pub fn bitmap(&self, bitmap: Bitmap, out: &mut [u64]) {
+        let start = (self.meta + self.layout.offset(bitmap)) as *const u64;
+        // SAFETY: the page is mapped, the proof has found the bitmaps, and nothing here outlives the call.
+        let words = unsafe { std::slice::from_raw_parts(start, self.layout.bitmap_words()) };
+        let first = self.layout.bit(self.shape.address as usize) as u32;
+        match self.shape.slot_size as usize / BASE_SLOT {
+            1 => gather::<0>(words, first, out),
+            2 => gather::<1>(words, first, out),
+            4 => gather::<2>(words, first, out),
+            8 => gather::<3>(words, first, out),
+            _ => gather::<4>(words, first, out),
+        }
+    }
+
+    /// Where a compaction has put the object of a slot that the marking before it marked. Only
+    /// while the VM updates its references.
+    pub fn location(&self, slot: usize) -> u64 {
+        // SAFETY: such a slot holds its object or a forwarding address.
+        unsafe { api::rb_gc_location(self.shape.address_of(slot) as Value) as u64 }
+    }
+}
+
+impl PageSource for HeapPage {
+    #[inline]
+    fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    #[inline]
+    fn head(&self, slot: usize) -> (usize, Value) {
+        debug_assert!(slot < self.shape.slots as usize);
+        // SAFETY: the page is mapped, and the scan asks only for slots of its shape.
+        unsafe { values::head(self.shape.address_of(slot) as Value) }
+    }
+
+    #[inline]
+    fn flag(&self, flag: Flag, out: &mut [u64]) {
+        match flag {
+            Flag::Old => self.bitmap(Bitmap::Uncollectible, out),
+            Flag::Shady => self.bitmap(Bitmap::Unprotected, out),
+            Flag::Marked => self.bitmap(Bitmap::Marked, out),
+            Flag::Pinned => self.bitmap(Bitmap::Pinned, out),
+            Flag::Zombie => out.fill(0),
+        }
+    }
+}
+
+/// Packs every 2^`HALVINGS`th bit of `words`, from bit `first` on, into `out`.
+#[inline]
+fn gather<const HALVINGS: u32>(words: &[u64], first: u32, out: &mut [u64]) {
+    let shifted = |index: usize| {
+        let pair = u128::from(words[index]) | u128::from(words.get(index + 1).copied().unwrap_or(0)) << 64;
+        (pair >> (first % 64)) as u64
+    };
+    if HALVINGS == 0 {
+        (0..words.len()).zip(out).for_each(|(index, out)| *out = shifted(index));
+        return;
+    }
+    out.fill(0);
+    for index in 0..words.len().min(out.len() << HALVINGS) {
+        let word = shifted(index);
+        if word != 0 {
+            let packed = (0..HALVINGS).fold(word, |word, _| even_bits(word));
+            out[index >> HALVINGS] |= packed << (index % (1 << HALVINGS) * (64 >> HALVINGS));
+        }
+    }
+}
+
+#[inline]
+fn even_bits(word: u64) -> u64 {
+    let word = word & 0x5555_5555_5555_5555;
+    let word = (word | word >> 1) & 0x3333_3333_3333_3333;
+    let word = (word | word >> 2) & 0x0f0f_0f0f_0f0f_0f0f;
+    let word = (word | word >> 4) & 0x00ff_00ff_00ff_00ff;
+    let word = (word | word >> 8) & 0x0000_ffff_0000_ffff;
+    (word | word >> 16) & 0xffff_ffff
+}
+
+/// How many of a page's slots have a bit.
+pub fn count(page: &HeapPage, bitmap: Bitmap) -> usize {
+    let mut set = [0; bits::MAX_WORDS];
+    page.bitmap(bitmap, &mut set[..page.shape.words()]);
+    bits::count(&set[..page.shape.words()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gathers_each_slots_bit_for_every_slot_size() {
+        let words: Vec<u64> =
+            (1..=26u64).map(|seed| seed.wrapping_mul(crate::hash::ODD).rotate_left(seed as u32)).collect();
+        let gathers = [gather::<0>, gather::<1>, gather::<2>, gather::<3>, gather::<4>];
+        for (halvings, gather) in gathers.into_iter().enumerate() {
+            for first in [0, 1, 2, 16, 31] {
+                let slots = (1638 - first) >> halvings;
+                let mut out = vec![u64::MAX; usize::div_ceil(slots, 64)];
+                gather(&words, first as u32, &mut out);
+                for slot in 0..slots {
+                    assert_eq!(
+                        bits::get(&out, slot),
+                        bits::get(&words, first + (slot << halvings)),
+                        "{halvings} {first} {slot}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Proves the page layout, which is private to the VM, before any of it is relied on.
+
+use std::ffi::CStr;
+
+use super::api::{self, Optional, Value};
+use super::layout::{Bitmap, Layout};
+use super::listing::{self, Pages};
+use super::stats::Counter;
+use super::{Vm, page};
+use crate::scan::PageSource;
+use crate::wire::bits::{self, MAX_WORDS};
+
+/// How far into a `struct heap_page` its first bitmap may start, in words.
+const SEARCHED_WORDS: usize = 16;
+
+fn failed(reason: &str) -> String {
+    format!("this Ruby's heap is not laid out as heapreel expects ({reason}), as in a debug build")
+}
+
+/// Finds the bitmaps without a collection: exactly one bit must flip when a new Array stops being
+/// write-barrier protected. Gives the completed layout and that Array.
+///
+/// # Safety
+/// It allocates through Ruby: not in a hook, and not while the recorder is locked.
+pub unsafe fn find_bitmaps(mut layout: Layout, optional: &Optional) -> Result<(Layout, Value), String> {
+    // SAFETY: the function gives a static C string.
+    let collector = optional.active_gc_name.map(|name| unsafe { CStr::from_ptr(name()) });
+    if let Some(name) = collector.filter(|&name| name != c"default") {
+        return Err(format!("this Ruby runs the {} collector, which has no heap pages", name.to_string_lossy()));
+    }
+    // SAFETY: the caller's promise. Registering the Array also pins it.
+    let (canary, extents) = unsafe {
+        let canary = api::rb_obj_hide(api::rb_ary_new());
+        api::rb_gc_register_mark_object(canary);
+        (canary, listing::list(api::rb_objspace_each_objects, 0))
+    };
+    let listed = extents.iter().any(|extent| (extent.start..extent.end).contains(&canary));
+    if !listed || !extents.iter().all(|extent| extent.fits(&layout)) {
+        return Err(failed("its pages or slots have other sizes"));
+    }
+
+    let bit = layout.bit(canary);
+    // SAFETY: the pages have the expected size and alignment, so this one starts with a pointer to its
+    // `struct heap_page`. That holds at least five bitmaps, which is more than is read here.
+    let (before, after) = unsafe {
+        let meta = page::meta_of(&layout, canary) as *const u64;
+        let read = || {
+            (0..SEARCHED_WORDS + layout.bitmap_words()).map(|word| meta.add(word).read_volatile()).collect::<Vec<_>>()
+        };
+        let before = read();
+        api::rb_gc_writebarrier_unprotect(canary);
+        (before, read())
+    };
+    let flipped: Vec<u64> = before.iter().zip(&after).map(|(before, after)| before ^ after).collect();
+    match bits::ones(&flipped).collect::<Vec<_>>()[..] {
+        [found] if found > bit && (found - bit).is_multiple_of(64) && bits::get(&after, found) => {
+            layout.first_bitmap = (found - bit) / 8;
+            Ok((layout, canary))
+        }
+        _ => Err(failed("its bitmaps were not found")),
+    }
+}
+
+/// At an `end_mark`: the mark and old bits must agree with the slots and with the VM's own counters.
+pub fn check_marking(vm: &Vm, pages: Pages) -> Result<(), String> {
+    let (mut marked_slots, mut old_objects) = (0, 0);
+    for page in pages.all {
+        let mut sets = [[0; MAX_WORDS]; 3];
+        let words = page.shape().words();
+        for (set, bitmap) in sets.iter_mut().zip([Bitmap::Marked, Bitmap::Uncollectible, Bitmap::Unprotected]) {
+            page.bitmap(bitmap, &mut set[..words]);
+        }
+        let [marked, uncollectible, unprotected] = &sets;
+        if bits::ones(marked).any(|slot| slot >= page.shape().slots as usize || page.head(slot).0 == 0) {
+            return Err(failed("a free slot is marked"));
+        }
+        for word in 0..words {
+            if uncollectible[word] & !marked[word] != 0 {
+                return Err(failed("an old object is not marked"));
+            }
+            marked_slots += u64::from(marked[word].count_ones());
+            old_objects += u64::from((uncollectible[word] & !unprotected[word]).count_ones());
+        }
+    }
+    let agrees =
+        old_objects == vm.keys.counter(Counter::OldObjects) && marked_slots >= vm.keys.counter(Counter::MarkedSlots);
+    if agrees && vm.canary_is(Bitmap::Marked) { Ok(()) } else { Err(failed("its bitmaps disagree with GC.stat")) }
+}
+
+/// At the `end_mark` of a major cycle: whether it will compact. Only then does the VM pin objects,
+/// and the canary is among them. This also proves the pinned bitmap, which must lie within the marks.
+pub fn is_compacting(vm: &Vm, pages: Pages) -> bool {
+    let pins_are_marked = |page: &page::HeapPage| {
+        let (mut pinned, mut marked, words) = ([0; MAX_WORDS], [0; MAX_WORDS], page.shape().words());
+        page.bitmap(Bitmap::Pinned, &mut pinned[..words]);
+        page.bitmap(Bitmap::Marked, &mut marked[..words]);
+        pinned.iter().zip(&marked).all(|(pinned, marked)| pinned & !marked == 0)
+    };
+    vm.canary_is(Bitmap::Pinned) && pages.all.iter().all(pins_are_marked)
+}
+
+impl Vm {
+    fn canary_is(&self, bitmap: Bitmap) -> bool {
+        // SAFETY: the canary is rooted and pinned.
+        unsafe { page::has_bit(&self.layout, bitmap, self.canary) }
+    }
+}
