@@ -1,4 +1,36 @@
 //! Heap states in, plain findings out. Nothing here prints.
+//!
+//! [`Report::of`] replays a reel once, and shows each event to a survey for each topic. The findings
+//! serialize as the JSON that `docs/report.md` describes.
 
+pub mod budgets;
+mod census;
+pub mod classes;
+pub mod diff;
+pub mod fragmentation;
+pub mod gc;
+mod histogram;
 pub mod holders;
+pub mod leaks;
+pub mod memory;
 pub mod probes;
+pub mod processes;
+mod report;
+pub mod sites;
+
+pub use report::Report;
+
+/// Nanoseconds as milliseconds, to the microsecond.
+pub fn milliseconds(nanoseconds: u64) -> f64 {
+    (nanoseconds as f64 / 1e3).round() / 1e3
+}
+
+/// Nanoseconds as seconds, to the microsecond.
+pub fn seconds(nanoseconds: u64) -> f64 {
+    (nanoseconds as f64 / 1e3).round() / 1e6
+}
+
+/// `part` of `whole`, from 0 to 1; 0 if there is no whole.
+pub fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}

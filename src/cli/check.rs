@@ -1,8 +1,83 @@
 //! `heapreel check`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Result, bail};
+
+use super::source::Source;
+use super::{Usage, emit};
+use crate::analysis::budgets::{self, Budget, Outcome};
+use crate::present::check;
+use crate::replay::{Reel, Shelf};
+
+/// Fail if a run breaks a budget for leaks, allocations or GC time
+///
+/// Prints a line for each budget, and exits with 1 if one is broken or the recording cannot judge
+/// it. Without --reel, every process of the recording is held to the budgets.
+#[derive(Debug, clap::Args)]
+#[command(
+    mut_arg("reel", |reel| reel.help("The reel to check, by its id or its process id [default: all]")),
+    after_help = "Example:
+  heapreel record -o out --no-frames --final-gc -- ruby soak.rb
+  heapreel check out --no-leaks --max-allocated String=500000 --max-gc-percent 20"
+)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+
+    /// No class may keep growing
+    #[arg(long)]
+    no_leaks: bool,
+
+    /// The most objects that may be allocated, in all or of one class; may be given more than once
+    #[arg(long, value_name = "[CLASS=]N", value_parser = allocations)]
+    max_allocated: Vec<Budget>,
+
+    /// The largest share of the CPU time that GC may take
+    #[arg(long, value_name = "P", value_parser = gc_percent)]
+    max_gc_percent: Option<Budget>,
+}
+
+fn allocations(text: &str) -> Result<Budget, String> {
+    let (class, most) = text.rsplit_once('=').map_or((None, text), |(class, most)| (Some(class), most));
+    let class = class.map(|class| class.trim().trim_start_matches("::").to_owned());
+    match most.trim().replace(['_', ','], "").parse() {
+        Ok(most) if class.as_deref() != Some("") => Ok(Budget::Allocated { class, most }),
+        _ => Err("give a whole number, such as 500000, or a class and one, such as String=500000".into()),
+    }
+}
+
+fn gc_percent(text: &str) -> Result<Budget, String> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(Budget::GcPercent).ok_or_else(|| "give a number from 0 to 100".into())
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let no_leaks = args.no_leaks.then_some(Budget::NoLeaks);
+    let budgets: Vec<Budget> = no_leaks.into_iter().chain(args.max_allocated).chain(args.max_gc_percent).collect();
+    if budgets.is_empty() {
+        bail!(Usage("there is no budget to check; add --no-leaks, --max-allocated or --max-gc-percent".into()));
+    }
+    let shelf = Shelf::open(&args.source.dir)?;
+    let reels: Vec<&Reel> = match (args.source.reel.as_deref(), shelf.unreadable.first()) {
+        (None, Some(unreadable)) => bail!("the budgets cannot be judged: {unreadable}"),
+        (None, None) => shelf.reels.iter().collect(),
+        (wanted, _) => vec![&shelf.reels[shelf.choose(wanted)?]],
+    };
+    let trials = budgets::try_all(&reels, &budgets)?;
+    let printed = emit(&check::text(&trials, shelf.reels.len() > 1));
+
+    let failed = |budget: &&Budget| {
+        trials
+            .iter()
+            .flat_map(|trial| &trial.outcomes)
+            .any(|(tried, outcome)| tried == budget && *outcome != Outcome::Kept)
+    };
+    let failed: Vec<String> = budgets.iter().filter(failed).map(check::flag).collect();
+    // Before `printed`, so that a closed pipe cannot turn a failure into a pass.
+    if !failed.is_empty() {
+        bail!("the check failed: {}", failed.join(", "));
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,47 @@
 //! `heapreel diff`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use super::emit;
+use super::source::{Opened, Source};
+use crate::analysis::Report;
+use crate::analysis::diff::Diff;
+use crate::present::diff;
+
+/// Show what changed between two runs, by class and by site, the largest change first
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  heapreel diff before after")]
+pub struct Args {
+    #[command(flatten)]
+    before: Source,
+
+    /// The recording to compare it with
+    #[arg(value_name = "DIR2")]
+    after: PathBuf,
+
+    /// Like --reel, for DIR2
+    #[arg(long, value_name = "ID")]
+    reel2: Option<String>,
+
+    /// Show every row of every table
+    #[arg(long)]
+    all: bool,
+
+    /// Print everything as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (before, after) = (args.before.open()?, Opened::new(&args.after, args.reel2.as_deref())?);
+    let (before, after) = rayon::join(|| Report::of(before.reel()), || Report::of(after.reel()));
+    let found = Diff::between(&before?, &after?);
+    emit(&match args.json {
+        true => serde_json::to_string_pretty(&found)? + "\n",
+        false => diff::text(&found, &args.before.dir.to_string_lossy(), &args.after.to_string_lossy(), args.all),
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,13 @@
 //! Findings and frames in; text, JSON, exports or the viewer out.
 
+pub mod check;
+pub mod diff;
+pub mod export;
 pub mod holders;
 pub mod info;
 pub mod probes;
+pub mod report;
+mod table;
+pub mod verdict;
 pub mod viewer;
+mod words;

@@ -1,0 +1,235 @@
+//! Classes whose objects keep being born and never die. `docs/leaks.md` describes the method.
+
+mod clock;
+mod grouping;
+pub(super) mod growth;
+mod judge;
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use self::clock::Clock;
+use self::judge::{Growth, Judge};
+use super::census::{Census, Censuses};
+use super::sites::Place;
+use super::{seconds, share};
+use crate::reel::wire::kinds::Role;
+use crate::replay::{ClassId, Reel};
+
+/// Growth is believed if the last major marking came after this share of the allocations.
+const ENOUGH_TO_ACCUSE: f64 = 0.4;
+/// And its absence after this share.
+const ENOUGH_TO_ACQUIT: f64 = 0.75;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Leaks {
+    /// The largest first.
+    #[serde(rename = "leaks")]
+    pub found: Vec<Leak>,
+    /// Why an empty list does not mean that nothing leaks.
+    #[serde(rename = "leaks_unjudged")]
+    pub unjudged: Option<Unjudged>,
+    /// What grew like a leak for most of the run, and was gone at the last major marking.
+    pub released: Vec<Leak>,
+    /// The first cycle after start-up.
+    pub start_up_until: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unjudged {
+    NoMajor,
+    /// The last major marking came too early in the run.
+    EarlyMajor,
+    TooFewCycles,
+    OnlyStartUp,
+    /// Gaps erased the births, and the major markings are too few to do without.
+    Gaps,
+    TooFewDumps,
+}
+
+/// What shows a leak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// Objects from all through the run were alive at a major marking.
+    Births,
+    /// The count rose from one major marking to the next.
+    Counts,
+    /// Objects born between the first two dumps are in the last.
+    Dumps,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Leak {
+    /// The class that names the leak.
+    #[serde(flatten)]
+    pub head: Leaked,
+    /// The classes that grew in step with it.
+    pub with: Vec<Leaked>,
+    /// Slot bytes of all these together.
+    pub total_bytes: u64,
+    pub basis: Basis,
+    /// The leaked objects were born from this cycle on; for an import, in this dump alone.
+    pub first_cycle: u64,
+    /// The marking or dump at which they were counted.
+    pub last_cycle: u64,
+    /// Objects of `head`; `None` for an import.
+    pub per_second: Option<f64>,
+    pub per_cycle: Option<f64>,
+    /// The lines that allocated most of `head`, the busiest first.
+    pub sites: Vec<LeakSite>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Leaked {
+    #[serde(skip)]
+    pub id: ClassId,
+    pub class: String,
+    pub objects: u64,
+    /// If false, the class has other survivors too, and `objects` is worked out from the pace.
+    pub exact: bool,
+    /// Slot bytes, at the mean size of the class's live objects.
+    pub bytes: u64,
+    /// All live objects of the class.
+    pub live: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LeakSite {
+    #[serde(flatten)]
+    pub place: Place,
+    /// Of the leaked objects, from 0 to 1.
+    pub share: f64,
+}
+
+pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
+    let unjudged = |why| Leaks { unjudged: Some(why), ..Leaks::default() };
+    let now = censuses.exact.last();
+    if reel.is_import() {
+        let now = now.filter(|_| reel.moments.len() >= 3);
+        return now.map_or(unjudged(Unjudged::TooFewDumps), |now| between_dumps(reel, censuses, now));
+    }
+    let Some(latest) = censuses.latest.as_ref().or(now) else { return unjudged(Unjudged::NoMajor) };
+    let start_up = clock::start_up(&reel.kinds, &censuses.periods, latest);
+    let begin = start_up.iter().position(|&starting| !starting).map(|period| censuses.periods[period]);
+    let began = begin.map_or(0, |period| period.allocated_before);
+    let progress =
+        |census: &Census| share(census.at.allocated.saturating_sub(began), reel.last().allocated.saturating_sub(began));
+    let judged = |now: &Census| {
+        let judge = Judge::new(reel, censuses, &start_up, now);
+        if progress(now) < ENOUGH_TO_ACCUSE && begin.is_some() {
+            return Err(Unjudged::EarlyMajor);
+        }
+        let judge = judge?;
+        let mut growing = judge.growing();
+        growing.retain(|growth| goes_on(growth, now, latest));
+        let found = findings(reel, censuses, now, judge.clock.as_ref(), growing);
+        if found.is_empty() && progress(now) < ENOUGH_TO_ACQUIT {
+            return Err(Unjudged::EarlyMajor);
+        }
+        let earlier =
+            censuses.exact.iter().rfind(|census| (ENOUGH_TO_ACQUIT..0.999 * progress(now)).contains(&progress(census)));
+        let released = earlier.and_then(|then| {
+            let mut growing = Judge::new(reel, censuses, &start_up, then).ok()?.growing();
+            let gone = |class| then.of(class).objects.saturating_sub(now.of(class).objects);
+            growing.retain(|growth| gone(growth.class) * 10 >= growth.objects * 9);
+            growing.retain(|growth| found.iter().all(|leak| leak.classes().all(|class| class != growth.class)));
+            Some(findings(reel, &Censuses::default(), then, None, growing))
+        });
+        Ok(Leaks { found, released: released.unwrap_or_default(), ..Leaks::default() })
+    };
+    let leaks = now.ok_or(Unjudged::NoMajor).and_then(judged).unwrap_or_else(unjudged);
+    Leaks { start_up_until: Some(begin.map_or(reel.last().cycle, |period| period.first_cycle)), ..leaks }
+}
+
+impl Leak {
+    /// The classes of all the leaked objects.
+    pub fn classes(&self) -> impl Iterator<Item = ClassId> {
+        std::iter::once(&self.head).chain(&self.with).map(|leaked| leaked.id)
+    }
+}
+
+/// A minor marking can only overcount, so it can prove that growth stopped after the last major one.
+fn goes_on(growth: &Growth, now: &Census, latest: &Census) -> bool {
+    let since = latest.at.allocated.saturating_sub(now.at.allocated);
+    let stretch = share(since, now.at.allocated.saturating_sub(growth.from.allocated_before));
+    let grown = latest.of(growth.class).objects.saturating_sub(now.of(growth.class).objects);
+    stretch < 0.15 || grown as f64 >= 0.4 * stretch * growth.objects as f64
+}
+
+/// The period of an import that lies between its first two dumps.
+const SECOND_DUMP: usize = 1;
+
+fn between_dumps(reel: &Reel, censuses: &Censuses, now: &Census) -> Leaks {
+    let kept = now.classes.iter().filter_map(|(&class, alive)| {
+        // Writing a dump itself leaves a few of Ruby's own objects behind.
+        let least = match reel.kinds.class(class) {
+            class if class.role != Role::Instance => 100,
+            class if grouping::is_core(class) => 20,
+            _ => 1,
+        };
+        let objects = u64::from(*alive.born.get(SECOND_DUMP)?);
+        let from = censuses.periods[SECOND_DUMP];
+        (objects >= least).then_some(Growth { class, objects, exact: true, basis: Basis::Dumps, from, start: 0 })
+    });
+    let mut kept: Vec<Growth> = kept.collect();
+    kept.sort_by_key(|growth| growth.class);
+    Leaks { found: findings(reel, censuses, now, None, kept), ..Leaks::default() }
+}
+
+fn findings(reel: &Reel, censuses: &Censuses, now: &Census, clock: Option<&Clock>, growing: Vec<Growth>) -> Vec<Leak> {
+    let leaked = |growth: &Growth| {
+        let alive = now.of(growth.class);
+        Leaked {
+            id: growth.class,
+            class: reel.kinds.class(growth.class).name.clone(),
+            objects: growth.objects,
+            exact: growth.exact,
+            bytes: (alive.bytes as f64 * share(growth.objects, alive.objects)).round() as u64,
+            live: alive.objects,
+        }
+    };
+    let finding = |group: Vec<Growth>| {
+        let (first, head) = (&group[0], leaked(&group[0]));
+        let mut with: Vec<Leaked> = group[1..].iter().map(leaked).collect();
+        with.sort_by_key(|leaked| Reverse(leaked.objects));
+        let per = |span: f64| (first.basis != Basis::Dumps && span > 0.0).then(|| first.objects as f64 / span);
+        Leak {
+            total_bytes: head.bytes + with.iter().map(|leaked| leaked.bytes).sum::<u64>(),
+            basis: first.basis,
+            first_cycle: first.from.first_cycle,
+            last_cycle: now.at.cycle,
+            per_second: per(seconds(now.at.time.saturating_sub(first.from.time))),
+            per_cycle: per(now.at.cycle.saturating_sub(first.from.first_cycle) as f64),
+            sites: sites(reel, censuses, clock, first),
+            head,
+            with,
+        }
+    };
+    let mut leaks: Vec<Leak> = grouping::group(&reel.kinds, growing).into_iter().map(finding).collect();
+    leaks.sort_by_key(|leak| Reverse(leak.total_bytes));
+    leaks
+}
+
+/// Ranks a class's lines by what they kept in mid-run, where neither start-up nor a cache counts.
+fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&Clock>, growth: &Growth) -> Vec<LeakSite> {
+    let weight = |born: &[u32]| match (growth.basis, clock) {
+        (Basis::Dumps, _) => born[SECOND_DUMP].into(),
+        (Basis::Births, Some(clock)) if !growth.exact => {
+            let windows = clock.windows(born);
+            windows[growth.start + 1..][..3].iter().sum::<f64>().min(windows[growth::WINDOWS / 2..].iter().sum())
+        }
+        _ => {
+            let since = censuses.periods.iter().zip(born).filter(|(at, _)| at.first_cycle >= growth.from.first_cycle);
+            since.map(|(_, &born)| f64::from(born)).sum()
+        }
+    };
+    let of_class = censuses.lines.iter().filter(|((class, _), _)| *class == growth.class);
+    let mut lines: Vec<_> = of_class.map(|(&(_, frame), born)| (weight(born), frame)).collect();
+    lines.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    let total: f64 = lines.iter().map(|(weight, _)| weight).sum();
+    let site = |&(weight, frame): &(f64, _)| LeakSite { place: Place::of(reel, frame), share: weight / total };
+    lines.iter().map(site).take(5).take_while(|site| site.share >= 0.05).collect()
+}

@@ -1,0 +1,115 @@
+//! Where the resident memory is, over time.
+
+use serde::Serialize;
+
+use super::leaks::growth;
+use super::report::slot_bytes;
+use super::seconds;
+use crate::reel::wire::event::EventKind;
+use crate::replay::{Heap, Moment, Reel};
+
+/// A longer run has samples at every so many markings.
+const MOST_SAMPLES: usize = 500;
+/// Less growth than this is within what `malloc` and the collector's limits let come and go.
+pub const NOTABLE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Serialize)]
+pub struct Memory {
+    /// At the first event, after markings, and at the last event.
+    pub samples: Vec<Sample>,
+    /// The highest RSS at any event.
+    pub peak_rss: u64,
+    /// From the end of start-up to the last event.
+    pub growth: Growth,
+}
+
+/// In bytes. The three parts add up to `rss`, unless some pages are not resident.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Sample {
+    pub cycle: u64,
+    pub event: &'static str,
+    pub time_s: f64,
+    pub rss: u64,
+    /// Slots whose objects are not known to be dead.
+    pub live_slots: u64,
+    pub free_slots: u64,
+    pub rest: u64,
+}
+
+impl Sample {
+    pub fn of(heap: &Heap) -> Sample {
+        let (event, (total, live_slots)) = (&heap.event, slot_bytes(heap));
+        Sample {
+            cycle: event.cycle,
+            event: event.kind.name(),
+            time_s: seconds(event.time),
+            rss: event.rss,
+            live_slots,
+            free_slots: total - live_slots,
+            rest: event.rss.saturating_sub(total),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Growth {
+    pub from_cycle: u64,
+    pub rss: i64,
+    /// Live or free.
+    pub slots: i64,
+    pub rest: i64,
+    /// Whether `rest` grew in every part of the run; `None` with too few samples to tell.
+    pub rest_keeps_growing: Option<bool>,
+}
+
+pub(super) struct Survey<'a> {
+    moments: &'a [Moment],
+    stride: usize,
+    markings: usize,
+    peak: u64,
+    /// Each with `total_allocated_objects`.
+    samples: Vec<(Sample, u64)>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(reel: &'a Reel) -> Self {
+        Survey {
+            moments: &reel.moments,
+            stride: reel.cycles() as usize / MOST_SAMPLES + 1,
+            markings: 0,
+            peak: 0,
+            samples: Vec::new(),
+        }
+    }
+
+    pub fn see(&mut self, heap: &Heap) {
+        let event = &heap.event;
+        self.peak = self.peak.max(event.rss);
+        self.markings += usize::from(event.kind == EventKind::EndMark);
+        let due = event.kind == EventKind::EndMark && self.markings.is_multiple_of(self.stride);
+        if event.rss > 0 && (due || heap.index == 0 || heap.index + 1 == self.moments.len()) {
+            self.samples.push((Sample::of(heap), self.moments[heap.index].allocated));
+        }
+    }
+
+    pub fn finish(self, start_up_until: Option<u64>) -> Option<Memory> {
+        let begin = self.samples.iter().position(|(sample, _)| Some(sample.cycle) >= start_up_until);
+        let run = &self.samples[begin.unwrap_or(self.samples.len().checked_sub(1)?)..];
+        let (first, last) = (run[0].0, run[run.len() - 1].0);
+        let change = |part: fn(Sample) -> u64| (part(last) as i64).wrapping_sub(part(first) as i64);
+        let rest: Vec<_> = run.iter().map(|&(sample, allocated)| (allocated as f64, sample.rest as f64)).collect();
+        let growth = Growth {
+            from_cycle: first.cycle,
+            rss: change(|sample| sample.rss),
+            slots: change(|sample| sample.live_slots + sample.free_slots),
+            rest: change(|sample| sample.rest),
+            rest_keeps_growing: (run.len() >= 6)
+                .then(|| growth::by_counts(&rest, NOTABLE_BYTES as f64 / 2.0).is_some()),
+        };
+        Some(Memory {
+            samples: self.samples.into_iter().map(|(sample, _)| sample).collect(),
+            peak_rss: self.peak,
+            growth,
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! All that one replay of a reel finds.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::classes::{self, ClassRow, Slots};
+use super::fragmentation::{self, Fragmentation};
+use super::gc::{self, GcProfile};
+use super::leaks::{self, Leaks};
+use super::memory::{self, Memory};
+use super::sites::{self, SiteTables};
+use super::{census, seconds};
+use crate::reel::wire::notes::Topic;
+use crate::replay::{Heap, Reel, Set};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub reel: String,
+    /// Objects born during the reel.
+    pub allocated: u64,
+    /// The growth of `total_allocated_objects`, which also counts those born in a gap.
+    pub allocated_by_vm: Option<u64>,
+    /// As of the last major marking, or the last dump.
+    pub live: Option<u64>,
+    pub live_as_of: Option<u64>,
+    pub coverage: Coverage,
+    #[serde(flatten)]
+    pub leaks: Leaks,
+    /// `None` for an import.
+    pub gc: Option<GcProfile>,
+    /// At the last event.
+    pub slots: Slots,
+    pub classes: Vec<ClassRow>,
+    #[serde(flatten)]
+    pub sites: SiteTables,
+    /// `None` for a dump of only some objects.
+    pub fragmentation: Option<Fragmentation>,
+    /// `None` if the reel has no RSS.
+    pub memory: Option<Memory>,
+    pub markers: Vec<MarkerRow>,
+}
+
+/// How much of the process's life the reel shows.
+#[derive(Debug, Serialize)]
+pub struct Coverage {
+    /// No birth between the first event and the last went unseen. If false, counts of allocated
+    /// and promoted objects and the GC time are lower bounds.
+    pub exact: bool,
+    /// The reel was written to its end.
+    pub complete: bool,
+    pub missed_cycles: u64,
+    pub deleted_segments: u64,
+    /// Why the recorder stopped before the process did.
+    pub ended_early: Option<String>,
+    pub duration_s: f64,
+    /// What the recorder or the import had to say.
+    pub notices: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MarkerRow {
+    pub label: String,
+    pub time_s: f64,
+    pub cycle: u64,
+}
+
+impl Report {
+    pub fn of(reel: &Reel) -> Result<Report> {
+        let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
+        let mut gc = gc::Survey::new(reel);
+        let mut classes = classes::Survey::new(reel);
+        let mut sites = sites::Survey::new(reel);
+        let mut censuses = census::Survey::new(reel, live_at);
+        let mut fragmentation = fragmentation::Survey::new(reel, live_at);
+        let mut memory = memory::Survey::new(reel);
+        let mut slots = Slots::default();
+
+        let mut player = reel.play();
+        while let Some(heap) = player.advance()? {
+            gc.see(heap);
+            classes.see(heap);
+            sites.see(heap, Some(heap.index) == live_at);
+            censuses.see(heap);
+            fragmentation.see(heap);
+            memory.see(heap);
+            if heap.index + 1 == reel.moments.len() {
+                slots = Slots::of(heap);
+            }
+        }
+
+        let censuses = censuses.finish();
+        let leaks = leaks::find(reel, &censuses);
+        let last = censuses.exact.last();
+        let classes = classes.finish(last);
+        let allocated = classes.iter().map(|class| class.allocated).sum();
+        let live = last.map(|census| census.classes.values().map(|alive| alive.objects).sum());
+        let (first_event, last_event) = (&reel.moments[0], reel.last());
+        let end = reel.notices.iter().find(|notice| notice.topic == Topic::END);
+        Ok(Report {
+            reel: reel.id.clone(),
+            allocated,
+            allocated_by_vm: (!reel.is_import()).then(|| last_event.allocated.saturating_sub(first_event.allocated)),
+            live,
+            live_as_of: last.map(|census| census.at.cycle),
+            coverage: Coverage {
+                exact: reel.moments[1..].iter().all(|moment| !moment.fresh),
+                complete: reel.is_complete(),
+                missed_cycles: reel.missed_cycles(),
+                deleted_segments: reel.deleted_segments,
+                ended_early: end.map(|notice| notice.text.clone()),
+                duration_s: seconds(last_event.time.saturating_sub(first_event.time)),
+                notices: reel.notices.iter().map(|notice| notice.text.clone()).collect(),
+            },
+            gc: gc.finish(),
+            slots,
+            sites: sites.finish(&classes),
+            classes,
+            fragmentation: fragmentation.finish(),
+            memory: memory.finish(leaks.start_up_until),
+            leaks,
+            markers: reel
+                .markers
+                .iter()
+                .map(|marker| MarkerRow {
+                    label: marker.label.clone(),
+                    time_s: seconds(marker.time),
+                    cycle: marker.cycle,
+                })
+                .collect(),
+        })
+    }
+}
+
+/// The bytes of all slots, and of those whose objects are not known to be dead.
+pub(super) fn slot_bytes(heap: &Heap) -> (u64, u64) {
+    heap.pages().fold((0, 0), |(total, used), page| {
+        let (size, alive) = (u64::from(page.shape.slot_size), page.count(Set::Objects) - page.count(Set::Garbage));
+        (total + size * u64::from(page.shape.slots), used + size * alive as u64)
+    })
+}

@@ -1,0 +1,220 @@
+//! What each line of Ruby allocated and kept.
+
+use std::cmp::Reverse;
+use std::ops::AddAssign;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::classes::ClassRow;
+use super::share;
+use crate::replay::{ClassId, FrameId, Heap, Reel, Set, SiteId, Slot};
+
+/// A line of Ruby.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub method: String,
+}
+
+impl Place {
+    pub fn of(reel: &Reel, id: FrameId) -> Place {
+        let frame = reel.sites.frame(id);
+        Place { file: frame.file.clone(), line: frame.line, method: frame.method.clone() }
+    }
+}
+
+/// Objects and the bytes of their slots, scaled up if sites were sampled.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Cost {
+    pub allocated: u64,
+    pub allocated_bytes: u64,
+    /// `None` if the reel has no major marking.
+    pub live: Option<u64>,
+    pub live_bytes: Option<u64>,
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Cost) {
+        let sum = |a: Option<u64>, b: Option<u64>| a.or(b).map(|_| a.unwrap_or(0) + b.unwrap_or(0));
+        self.allocated += other.allocated;
+        self.allocated_bytes += other.allocated_bytes;
+        self.live = sum(self.live, other.live);
+        self.live_bytes = sum(self.live_bytes, other.live_bytes);
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct SiteTables {
+    /// One allocation in this many has a site: above 1 the figures are estimates, at 0 there are none.
+    pub site_rate: u32,
+    pub sites_estimated: bool,
+    /// For each line and class, those that allocated most first.
+    pub sites: Vec<SiteRow>,
+    /// For each line on any stack, all classes together, those that allocated most first.
+    pub lines: Vec<LineRow>,
+    /// For each stack and class. With the objects that have no site, they add up to the classes' rows.
+    #[serde(skip)]
+    pub stacks: Vec<StackRow>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SiteRow {
+    #[serde(flatten)]
+    pub place: Place,
+    pub class: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub share: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LineRow {
+    #[serde(flatten)]
+    pub place: Place,
+    /// What the line itself allocated most of.
+    pub class: Option<String>,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub share: f64,
+    /// With the allocations of what it called, as far as the recorded stacks reach.
+    pub cumulative: u64,
+    pub cumulative_share: f64,
+}
+
+#[derive(Debug)]
+pub struct StackRow {
+    pub site: Option<SiteId>,
+    pub class: ClassId,
+    pub cost: Cost,
+}
+
+#[derive(Default)]
+struct Tally {
+    allocated: (u64, u64),
+    live: (u64, u64),
+}
+
+pub(super) struct Survey<'a> {
+    reel: &'a Reel,
+    tallies: FxHashMap<(SiteId, ClassId), Tally>,
+    counted_live: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(reel: &'a Reel) -> Self {
+        Survey { reel, tallies: FxHashMap::default(), counted_live: false }
+    }
+
+    #[inline]
+    fn count(&mut self, slot: Slot, column: impl Fn(&mut Tally) -> &mut (u64, u64)) {
+        if let Some(site) = slot.site() {
+            let class = self.reel.kinds.kind(slot.kind()).class;
+            let (objects, bytes) = column(self.tallies.entry((site, class)).or_default());
+            *objects += 1;
+            *bytes += u64::from(slot.page.shape.slot_size);
+        }
+    }
+
+    pub fn see(&mut self, heap: &Heap, count_live: bool) {
+        if self.reel.sites.stacks.is_empty() {
+            return;
+        }
+        self.counted_live |= count_live;
+        for page in heap.pages() {
+            if page.changed {
+                page.slots_in(Set::Born).for_each(|slot| self.count(slot, |tally| &mut tally.allocated));
+            }
+            if count_live {
+                for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
+                    self.count(slot, |tally| &mut tally.live);
+                }
+            }
+        }
+    }
+
+    pub fn finish(self, classes: &[ClassRow]) -> SiteTables {
+        let reel = self.reel;
+        let site_rate = if self.tallies.is_empty() { 0 } else { reel.header.site_rate.max(1) };
+        let scaled = |count: u64| count.saturating_mul(site_rate.into());
+        let stack_row = |(&(site, class), tally): (&(SiteId, ClassId), &Tally)| StackRow {
+            site: Some(site),
+            class,
+            cost: Cost {
+                allocated: scaled(tally.allocated.0),
+                allocated_bytes: scaled(tally.allocated.1),
+                live: self.counted_live.then_some(scaled(tally.live.0)),
+                live_bytes: self.counted_live.then_some(scaled(tally.live.1)),
+            },
+        };
+        let mut stacks: Vec<StackRow> = self.tallies.iter().map(stack_row).collect();
+        stacks.sort_by_key(|row| (row.site, row.class));
+        let (sites, lines) = tables(reel, &stacks, classes.iter().map(|class| class.allocated).sum());
+        if site_rate <= 1 {
+            stacks.extend(without_site(&stacks, classes));
+        }
+        SiteTables { site_rate, sites_estimated: site_rate > 1, sites, lines, stacks }
+    }
+}
+
+fn tables(reel: &Reel, stacks: &[StackRow], total: u64) -> (Vec<SiteRow>, Vec<LineRow>) {
+    let mut by_class: FxHashMap<(FrameId, ClassId), Cost> = FxHashMap::default();
+    let mut cumulative: FxHashMap<FrameId, u64> = FxHashMap::default();
+    for (row, site) in stacks.iter().filter_map(|row| Some((row, row.site?))) {
+        let frames = &reel.sites.stacks[site.0 as usize];
+        *by_class.entry((frames[0], row.class)).or_default() += row.cost;
+        // A recursive line counts once.
+        for (_, &frame) in frames.iter().enumerate().filter(|&(depth, frame)| !frames[..depth].contains(frame)) {
+            *cumulative.entry(frame).or_default() += row.cost.allocated;
+        }
+    }
+    let mut by_class: Vec<_> = by_class.into_iter().collect();
+    by_class.sort_by_key(|&(key, cost)| (Reverse((cost.allocated, cost.live)), key));
+
+    let name = |class: ClassId| reel.kinds.class(class).name.clone();
+    let mut own: FxHashMap<FrameId, (ClassId, Cost)> = FxHashMap::default();
+    for &((frame, class), cost) in &by_class {
+        own.entry(frame).or_insert((class, Cost::default())).1 += cost;
+    }
+    let live = stacks.first().and_then(|row| row.cost.live).map(|_| 0);
+    let line_row = |(frame, cumulative): (FrameId, u64)| {
+        let cost = own.get(&frame).map_or(Cost { live, live_bytes: live, ..Cost::default() }, |&(_, cost)| cost);
+        LineRow {
+            place: Place::of(reel, frame),
+            class: own.get(&frame).map(|&(class, _)| name(class)),
+            cost,
+            share: share(cost.allocated, total),
+            cumulative,
+            cumulative_share: share(cumulative, total),
+        }
+    };
+    let mut lines: Vec<LineRow> = cumulative.into_iter().map(line_row).collect();
+    let weight = |row: &LineRow| (row.cost.allocated, row.cost.live, row.cumulative);
+    lines.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.place.cmp(&b.place)));
+
+    let site_row = |((frame, class), cost): ((FrameId, ClassId), Cost)| SiteRow {
+        place: Place::of(reel, frame),
+        class: name(class),
+        cost,
+        share: share(cost.allocated, total),
+    };
+    (by_class.into_iter().map(site_row).collect(), lines)
+}
+
+/// What is left of each class once the objects with a site are taken away.
+fn without_site(stacks: &[StackRow], classes: &[ClassRow]) -> Vec<StackRow> {
+    let mut sited: FxHashMap<ClassId, Cost> = FxHashMap::default();
+    stacks.iter().for_each(|row| *sited.entry(row.class).or_default() += row.cost);
+    let rest = |class: &ClassRow| {
+        let sited = sited.get(&class.id).copied().unwrap_or_default();
+        let cost = Cost {
+            allocated: class.allocated - sited.allocated,
+            allocated_bytes: class.allocated_bytes - sited.allocated_bytes,
+            live: class.live.map(|live| live - sited.live.unwrap_or(0)),
+            live_bytes: class.live_bytes.map(|bytes| bytes - sited.live_bytes.unwrap_or(0)),
+        };
+        (cost.allocated + cost.live.unwrap_or(0) > 0).then_some(StackRow { site: None, class: class.id, cost })
+    };
+    classes.iter().filter_map(rest).collect()
+}

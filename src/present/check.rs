@@ -1,0 +1,72 @@
+//! A line for each budget.
+
+use super::table::Text;
+use super::verdict::{quantity, why_unjudged};
+use super::words::{listed, place};
+use crate::analysis::Report;
+use crate::analysis::budgets::{self, Budget, Obstacle, Outcome, Trial};
+use crate::analysis::leaks::Leak;
+use crate::reel::text::counted;
+
+/// A budget as the flag that set it.
+pub fn flag(budget: &Budget) -> String {
+    match budget {
+        Budget::NoLeaks => "--no-leaks".into(),
+        Budget::Allocated { class: None, most } => format!("--max-allocated {most}"),
+        Budget::Allocated { class: Some(class), most } => format!("--max-allocated {class}={most}"),
+        Budget::GcPercent(most) => format!("--max-gc-percent {most}"),
+    }
+}
+
+pub fn text(trials: &[Trial], name_reels: bool) -> String {
+    let mut text = Text::default();
+    for Trial { reel, report, outcomes } in trials {
+        let reel = if name_reels { format!(" in reel {}", reel.id) } else { String::new() };
+        for &(budget, outcome) in outcomes {
+            let (label, detail) = match outcome {
+                Outcome::Kept => ("ok", measured(budget, report)),
+                Outcome::Broken => ("FAIL", measured(budget, report)),
+                Outcome::Unjudged(why) => ("FAIL", format!("cannot be judged: {}", obstacle(why, report))),
+            };
+            text.line(0, &format!("{label:<4}  {}{reel}: {detail}", flag(budget)));
+        }
+    }
+    text.finish()
+}
+
+fn measured(budget: &Budget, report: &Report) -> String {
+    let at_least = if report.coverage.exact { "" } else { "at least " };
+    match budget {
+        Budget::NoLeaks if report.leaks.found.is_empty() => "no class kept growing".into(),
+        Budget::NoLeaks => {
+            let leak = |leak: &Leak| {
+                let site = leak.sites.first().map(|site| format!(" from {}", place(&site.place)));
+                quantity(&leak.head) + &site.unwrap_or_default()
+            };
+            format!("{} piled up", listed(report.leaks.found.iter().map(leak)))
+        }
+        Budget::Allocated { class: Some(name), .. } if report.classes.iter().all(|class| class.name != *name) => {
+            "no object of a class of that name was seen".into()
+        }
+        Budget::Allocated { class, .. } => {
+            let at_least = if class.is_some() { at_least } else { "" };
+            format!("{at_least}{} allocated", counted(budgets::allocated(report, class.as_deref()), "object"))
+        }
+        Budget::GcPercent(_) => {
+            format!("GC took {at_least}{:.2}% of the CPU time", report.gc.as_ref().map_or(0.0, |gc| gc.percent))
+        }
+    }
+}
+
+fn obstacle(why: Obstacle, report: &Report) -> String {
+    match why {
+        Obstacle::Leaks => why_unjudged(report).unwrap_or_default(),
+        Obstacle::Import => "heap dumps do not show what happened between them; use `heapreel record`".into(),
+        Obstacle::Gaps => "the reel has gaps; `heapreel info` says why".into(),
+        Obstacle::DeletedSegments => "the start of the reel was deleted; record with a larger --max-size".into(),
+        Obstacle::Unfinished => match &report.coverage.ended_early {
+            Some(reason) => format!("the recording stopped early ({reason})"),
+            None => "the reel has no end; let the program finish first".into(),
+        },
+    }
+}

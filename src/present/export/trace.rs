@@ -1,0 +1,111 @@
+//! Chrome's trace event format: pauses and cycles as spans, the heap as counters, markers as instants.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Format, Options};
+use crate::analysis::memory::Sample;
+use crate::analysis::milliseconds;
+use crate::reel::wire::event::{Event, EventKind};
+use crate::replay::{Heap, Reel, Set};
+
+pub const FORMAT: Format =
+    Format { name: "trace", about: "pauses and counters as Chrome JSON, for Perfetto", shows_sites: false, write };
+
+/// The rows of the timeline, each as its thread id and name.
+const PAUSES: (u32, &str) = (1, "GC pauses");
+const CYCLES: (u32, &str) = (2, "GC cycles");
+const MARKERS: (u32, &str) = (3, "markers");
+
+/// Writes events one by one, so that a long reel needs no memory for them.
+struct Trace<'a> {
+    out: &'a mut dyn Write,
+    pid: u32,
+    separator: &'static str,
+}
+
+impl Trace<'_> {
+    /// `time` is in nanoseconds.
+    fn put(&mut self, (thread, _): (u32, &str), time: u64, mut event: Value) -> io::Result<()> {
+        (event["pid"], event["tid"], event["ts"]) = (self.pid.into(), thread.into(), microseconds(time).into());
+        write!(self.out, "{}\n{event}", std::mem::replace(&mut self.separator, ","))
+    }
+}
+
+fn microseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e3
+}
+
+fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
+    write!(out, r#"{{"displayTimeUnit":"ms","traceEvents":["#)?;
+    let mut trace = Trace { out, pid: reel.header.pid, separator: "" };
+    let process = if reel.is_import() { "heap dumps, a second apart" } else { &reel.header.command };
+    trace.put(PAUSES, 0, json!({"ph": "M", "name": "process_name", "args": {"name": process}}))?;
+    for row in [PAUSES, CYCLES, MARKERS] {
+        trace.put(row, 0, json!({"ph": "M", "name": "thread_name", "args": {"name": row.1}}))?;
+    }
+    for marker in &reel.markers {
+        trace.put(MARKERS, marker.time, json!({"ph": "i", "s": "p", "cat": "marker", "name": marker.label}))?;
+    }
+
+    let mut started: Option<Event> = None;
+    let mut player = reel.play();
+    while let Some(heap) = player.advance()? {
+        let event = &heap.event;
+        for pause in &heap.pauses {
+            let length = microseconds(pause.length.saturating_sub(pause.own));
+            let args = json!({"cycle": pause.cycle, "recorder_ms": milliseconds(pause.own)});
+            trace.put(
+                PAUSES,
+                pause.start,
+                json!({"ph": "X", "cat": "gc", "name": "pause", "dur": length, "args": args}),
+            )?;
+        }
+        if reel.moments[heap.index].fresh && heap.index > 0 {
+            trace.put(CYCLES, event.time, json!({"ph": "i", "s": "t", "cat": "gc", "name": "end of a gap"}))?;
+        }
+        match event.kind {
+            EventKind::Start => started = Some(event.clone()),
+            EventKind::EndSweep => {
+                if let Some(start) = started.take().filter(|start| start.cycle == event.cycle) {
+                    trace.put(CYCLES, start.time, cycle(&start, event))?;
+                }
+            }
+            _ => {}
+        }
+        counters(&mut trace, heap)?;
+    }
+    Ok(writeln!(trace.out, "\n]}}")?)
+}
+
+fn cycle(start: &Event, end: &Event) -> Value {
+    let name = if start.compacting {
+        "compacting cycle"
+    } else if start.major {
+        "major cycle"
+    } else {
+        "minor cycle"
+    };
+    let args = json!({"cycle": start.cycle, "file": start.path, "line": start.line});
+    json!({"ph": "X", "cat": "cycle", "name": name, "dur": microseconds(end.time.saturating_sub(start.time)), "args": args})
+}
+
+fn counters(trace: &mut Trace, heap: &Heap) -> io::Result<()> {
+    let event = &heap.event;
+    let time = if event.kind == EventKind::Dump { event.cycle.saturating_sub(1) * 1_000_000_000 } else { event.time };
+    let mut counter = |name: &str, args: Value| trace.put(PAUSES, time, json!({"ph": "C", "name": name, "args": args}));
+    let used = heap.count(Set::Objects) - heap.count(Set::Garbage);
+    match event.partial {
+        true if event.kind == EventKind::Dump => counter("slots", json!({"used": used}))?,
+        true => return Ok(()),
+        false => counter("slots", json!({"used": used, "free": heap.slots() - used}))?,
+    }
+    if event.rss > 0 {
+        let Sample { rss, live_slots, free_slots, rest, .. } = Sample::of(heap);
+        counter("RSS", json!({"bytes": rss}))?;
+        counter("bytes", json!({"in used slots": live_slots, "in free slots": free_slots, "outside slots": rest}))?;
+    }
+    Ok(())
+}
