@@ -2,7 +2,7 @@
 
 use super::Take;
 use crate::paint::Caption;
-use crate::reel::text::grouped;
+use crate::reel::text::{counted, grouped};
 use crate::reel::wire::event::EventKind;
 
 /// What can be said of an event from its cycle and kind alone.
@@ -39,7 +39,10 @@ pub fn caption(take: &Take, event: usize) -> Caption {
     // Padding keeps the figures from jumping about as they gain digits.
     let slots = grouped(tally.slots);
     caption.figures = format!("{:>width$} of {slots} slots used", grouped(tally.used), width = slots.len());
-    if !reel.is_import() {
+    if take.survey.partial_dumps.contains(&event) {
+        caption.meaning = "this dump lists only some objects".into();
+        caption.figures = format!("{} listed", counted(tally.used, "object"));
+    } else if !reel.is_import() {
         caption.figures.insert_str(0, &format!("{:.3} s   ", moment.time as f64 / 1e9));
     }
     let passed = reel.markers.partition_point(|marker| marker.next_moment <= event);

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::seating::{Seat, Seating};
 use super::{Layout, Picture, Scheme};
+use crate::reel::wire::event::EventKind;
 use crate::reel::wire::pages::MAX_SLOTS;
 use crate::replay::{Heap, PageId};
 
@@ -35,7 +36,9 @@ impl<'a> Painter<'a> {
         for page in &heap.closed {
             self.stale.remove(page);
         }
-        self.stale.extend(heap.pages().filter(|page| page.changed).map(|page| page.id));
+        // A dump may be partial where the one before was not, which changes what a free slot means.
+        let is_dump = heap.event.kind == EventKind::Dump;
+        self.stale.extend(heap.pages().filter(|page| page.changed || is_dump).map(|page| page.id));
     }
 
     /// Brings the frames up to the heap last followed.

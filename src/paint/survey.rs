@@ -32,6 +32,8 @@ pub struct Survey {
     pub pools: BTreeMap<u32, Pool>,
     /// One for each of [`Reel::moments`].
     pub tallies: Vec<Tally>,
+    /// The events that are dumps of only some objects, so that a slot without one may not be free.
+    pub partial_dumps: Vec<usize>,
     /// With [`Need::Classes`]: how often each kind was met, by `KindId`.
     pub kinds: Vec<u64>,
     /// With [`Need::Sites`]: how often each stack was met, by `SiteId`.
@@ -49,11 +51,12 @@ impl Survey {
         let (mut seating, mut ledger, mut tallies) = (Seating::default(), Ledger::default(), Vec::new());
         let is_marking = |kind| matches!(kind, EventKind::EndMark | EventKind::Dump);
         let stride = reel.moments.iter().filter(|moment| is_marking(moment.kind)).count().div_ceil(CENSUSES);
-        let mut markings = 0;
+        let (mut markings, mut partial_dumps) = (0, Vec::new());
 
         let mut visit = |heap: &Heap| {
             seating.follow(heap);
             tallies.push(ledger.follow(heap));
+            partial_dumps.extend(is_partial_dump(heap).then_some(heap.index));
             markings += usize::from(is_marking(heap.event.kind));
             let at_an_end = heap.index == 0 || heap.index + 1 == reel.moments.len();
             if at_an_end || is_marking(heap.event.kind) && markings % stride == 0 {
@@ -71,8 +74,12 @@ impl Survey {
             }
             None
         };
-        Ok(Survey { pools: seating.pools, tallies, kinds, sites, hindsight })
+        Ok(Survey { pools: seating.pools, tallies, partial_dumps, kinds, sites, hindsight })
     }
+}
+
+pub(super) fn is_partial_dump(heap: &Heap) -> bool {
+    heap.event.kind == EventKind::Dump && heap.event.partial
 }
 
 fn census(page: &Page, kinds: &mut [u64], sites: &mut [u64]) {

@@ -15,6 +15,7 @@ use anyhow::Result;
 
 pub use self::class::MAX_CLASSES;
 use super::colours::{Palette, Tint};
+use super::survey::is_partial_dump;
 use super::{Legend, Survey};
 use crate::reel::wire::pages::MAX_SLOTS;
 use crate::replay::{Heap, Page, Reel, Set};
@@ -83,6 +84,8 @@ pub struct Scheme<'a> {
     pub legend: Legend,
     rule: Rule<'a>,
     garbage: Option<u8>,
+    /// For the slots that a partial dump does not list.
+    unlisted: u8,
 }
 
 impl Picker {
@@ -94,8 +97,13 @@ impl Picker {
         let mut legend = Legend::default();
         brief.add(&mut legend, "empty slot", Tint::EMPTY);
         let rule = (self.prepare)(brief, &mut legend)?;
+        let unlisted = match legend.entries.iter().position(|entry| entry.name == "unknown") {
+            Some(entry) => entry as u8 + 1,
+            None if brief.subjects.iter().all(|subject| subject.survey.partial_dumps.is_empty()) => EMPTY,
+            None => brief.add(&mut legend, "unknown", Tint::UNKNOWN),
+        };
         let garbage = brief.garbage.then(|| brief.add(&mut legend, "garbage", Tint::GARBAGE));
-        Ok(Scheme { picker: self, legend, rule, garbage })
+        Ok(Scheme { picker: self, legend, rule, garbage, unlisted })
     }
 }
 
@@ -107,6 +115,10 @@ impl Scheme<'_> {
         (self.rule)(heap, page, inks);
         if let Some(garbage) = self.garbage {
             stamp(inks, page, Set::Garbage, garbage);
+        }
+        if is_partial_dump(heap) {
+            let unlisted = (0..page.shape.slots as usize).filter(|&slot| !page.slot(slot).is(Set::Objects));
+            unlisted.for_each(|slot| inks[slot] = self.unlisted);
         }
     }
 }
