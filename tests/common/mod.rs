@@ -38,7 +38,8 @@ impl Ruby {
     pub fn at(path: &str) -> Ruby {
         let output = Command::new(path).args(["--disable-gems", "-e", "print RUBY_VERSION"]).output();
         let output = output.unwrap_or_else(|error| panic!("cannot run {path} ({error}); `make test` fetches Rubies"));
-        let parts: Vec<u32> = String::from_utf8(output.stdout).unwrap().split('.').map(|part| part.parse().unwrap()).collect();
+        let parts: Vec<u32> =
+            String::from_utf8(output.stdout).unwrap().split('.').map(|part| part.parse().unwrap()).collect();
         Ruby { path: path.into(), version: (parts[0], parts[1], parts[2]) }
     }
 }
