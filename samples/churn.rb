@@ -13,5 +13,5 @@ end
 
 GC.start
 caption "every request's objects die young: the heap stays level"
-10_000.times { |request| serve(request) }
+1200.times { |request| serve(request) }
 GC.start

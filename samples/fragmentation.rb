@@ -10,7 +10,7 @@ Record = Struct.new(:id)
 
 GC.start
 caption "an import fills the heap"
-records = Array.new(200_000) { |id| Record.new(id) }
+records = Array.new(100_000) { |id| Record.new(id) }
 GC.start
 
 caption "4% of the records are kept, and they hold every page"
@@ -20,4 +20,4 @@ records.select! { random.rand < 0.04 }
 
 caption "GC.compact moves them together and empties the pages"
 GC.compact
-3.times { GC.start }
+5.times { GC.start }

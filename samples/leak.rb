@@ -27,6 +27,6 @@ shop = Shop.new
 GC.start
 caption FIXED ? "only the newest orders are kept" : "one order in ten is never let go"
 8.times do |day|
-  40_000.times { |number| shop.take((day * 40_000) + number) }
+  30_000.times { |number| shop.take((day * 30_000) + number) }
   GC.start
 end

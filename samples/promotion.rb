@@ -7,27 +7,28 @@
 
 def caption(text) = defined?(Heapreel.mark) && Heapreel.mark(text)
 
-def minor_collection = GC.start(full_mark: false)
+# Ruby starts no collection by itself here, so that each step shows.
+def collect(major: false)
+  GC.enable
+  GC.start(full_mark: major)
+  GC.disable
+end
 
 Entry = Struct.new(:key)
 
-# Make room first, so that the collections below are the only ones.
-def make_room = Array.new(150_000) { Object.new }.clear
-
-make_room
-3.times { GC.start }
+collect(major: true)
 
 caption "a cache fills: each batch turns young, then old"
 cache = []
 6.times do
-  12_000.times { |key| cache << Entry.new(key) }
-  minor_collection
+  15_000.times { |key| cache << Entry.new(key) }
+  collect
 end
-2.times { minor_collection }
+2.times { collect }
 
 caption "the cache is dropped, but minor collections skip old objects"
 cache.clear
-3.times { minor_collection }
+3.times { collect }
 
 caption "only a major collection frees them"
-GC.start
+collect(major: true)

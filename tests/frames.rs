@@ -186,7 +186,7 @@ fn each_sample_shows_its_point() {
         let old = film("promotion", &["age"], "old");
         assert!(old[old.len() - 2] > old[old.len() - 1] + 70_000, "{old:?}");
         let orders = film("leak", &["class", "--class", "Order"], "Order");
-        assert!(orders[orders.len() / 2] < 28_000 && orders[orders.len() - 1] >= 32_000, "{orders:?}");
+        assert!(orders[orders.len() / 2] < 21_000 && orders[orders.len() - 1] >= 24_000, "{orders:?}");
         assert!(film("fragmentation", &["change"], "pinned").iter().any(|&pinned| pinned > 0));
     });
 }

@@ -62,10 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .collect();
 
     let progress = progress_bar();
-    let mut selection = args.select.selection(DEFAULT_MAX_FRAMES);
-    if ends_in("png") {
-        selection.max_frames = 1;
-    }
+    let selection = args.select.selection(DEFAULT_MAX_FRAMES);
     let show = Show::new(&runs, &style, &selection, args.pace.playback(false), &progress)?;
     if ends_in("png") {
         show.write_png(&args.output)?;

@@ -57,7 +57,7 @@ impl<'a> Show<'a> {
         let (scale, zoom) = playback.scale_and_zoom((frame.0 * columns * runs.len(), frame.1 * rows));
         let mut plans = Vec::new();
         for (run, take) in runs.iter().zip(&takes).filter(|_| !playback.bare) {
-            let (title, subtitle) = titles(run, runs.len() > 1);
+            let (title, subtitle) = titles(run, runs.len() > 1, style.arrangement);
             let panels = take.schemes.iter().map(panel).collect();
             let pools = take.layout.bands.iter().map(|band| (band.top, band.slot_size)).collect();
             let chart = Some(Chart::new(take.reel, &take.survey));
@@ -137,7 +137,7 @@ fn choose(runs: &[Run], selection: &Selection) -> Result<(Chosen, Vec<Vec<usize>
     Ok((chosen, events))
 }
 
-fn titles(run: &Run, beside_another: bool) -> (String, String) {
+fn titles(run: &Run, beside_another: bool, arrangement: Arrangement) -> (String, String) {
     let header = &run.reel.header;
     let program = header.command.rsplit('/').next().unwrap_or_default();
     let ruby = if header.ruby.is_empty() { String::new() } else { format!("Ruby {}", header.ruby) };
@@ -146,7 +146,10 @@ fn titles(run: &Run, beside_another: bool) -> (String, String) {
     } else {
         (program, vec![ruby.as_str()])
     };
-    notes.push("a dot is a slot of the heap");
+    notes.push(match arrangement {
+        Arrangement::Tiles => "a dot is a slot, a tile is a page",
+        Arrangement::Rows => "a dot is a slot, a row is a page",
+    });
     notes.retain(|note| !note.is_empty());
     (title.into(), notes.join(" \u{b7} "))
 }

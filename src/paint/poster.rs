@@ -9,9 +9,10 @@ use super::{Chart, Legend, Picture};
 const MARGIN: usize = 16;
 const HEADER: usize = 62;
 const HEADING: usize = 20;
+/// At the left of a frame, for the slot sizes.
 const GUTTER: usize = 36;
 const SPACE: usize = 12;
-const BETWEEN: usize = 20;
+const BETWEEN: usize = 14;
 const MIN_PANEL: usize = 300;
 const MIN_WIDTH: usize = 600;
 
@@ -69,6 +70,7 @@ struct Places {
 struct Geometry {
     width: usize,
     height: usize,
+    /// Without the gutter.
     panel_width: usize,
     panels: Vec<Places>,
     chart: (usize, usize),
@@ -93,8 +95,8 @@ impl Plan {
             let legend_top = frame_top + units(self.frame.1) + SPACE;
             let mut bottom = legend_top;
             for (column, panel) in row.iter().enumerate() {
-                let x = MARGIN + column * (panel_width + BETWEEN);
-                let table = Table::new(&panel.legend, panel_width, (self.frame.0 * self.frame.1) as u64);
+                let x = MARGIN + column * (panel_width + BETWEEN) + gutter;
+                let table = Table::new(&panel.legend, panel_width - gutter, (self.frame.0 * self.frame.1) as u64);
                 panels.push(Places { heading: (x, y), frame: (x, frame_top), legend: (x, legend_top), table });
                 bottom = bottom.max(legend_top + table.height());
             }
@@ -102,7 +104,7 @@ impl Plan {
         }
         let height = if self.chart.is_some() { y + Chart::HEIGHT + MARGIN } else { y };
         let width = 2 * MARGIN + self.columns * (panel_width + BETWEEN) - BETWEEN;
-        Geometry { width, height, panel_width, panels, chart: (MARGIN, y) }
+        Geometry { width, height, panel_width: panel_width - gutter, panels, chart: (MARGIN, y) }
     }
 }
 
@@ -134,11 +136,11 @@ impl Poster {
             pen.write((after + LETTER, y), right, &panel.about, PLAIN, faint);
             places.table.draw(pen, places.legend, &panel.legend);
 
-            let (label_x, mut free_from) = (x + (plan.frame.0 * plan.scale).div_ceil(plan.zoom) + 6, 0);
+            let mut free_from = 0;
             for &(row, slot_size) in &plan.pools {
                 let y = places.frame.1 + row * plan.scale / plan.zoom - 1;
                 if y >= free_from {
-                    pen.write((label_x, y), right, &format!("{slot_size} B"), SMALL, faint);
+                    pen.write_before((x - 6, y), &format!("{slot_size} B"), SMALL, faint);
                     free_from = y + 9;
                 }
             }

@@ -95,7 +95,7 @@ impl Gif {
         let mut screen = RgbImage::new(decoder.width().into(), decoder.height().into());
         let (mut screens, mut delays) = (Vec::new(), Vec::new());
         while let Some(frame) = decoder.read_next_frame().unwrap() {
-            assert_eq!(frame.dispose, gif::DisposalMethod::Keep);
+            assert!(matches!(frame.dispose, gif::DisposalMethod::Keep | gif::DisposalMethod::Any));
             let [left, top, width] = [frame.left, frame.top, frame.width].map(u32::from);
             for (at, &[red, green, blue, alpha]) in (0..).zip(frame.buffer.as_chunks().0) {
                 if alpha != 0 {

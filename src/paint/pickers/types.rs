@@ -9,7 +9,7 @@ pub const PICKER: Picker = Picker { name: "type", about: "each object's type in 
 
 /// The commonest first, since the first colours are the most distinct.
 const ORDER: [&str; 20] = [
-    "STRING", "ARRAY", "OBJECT", "HASH", "DATA", "IMEMO", "STRUCT", "CLASS", "MATCH", "REGEXP", "SYMBOL", "ICLASS",
+    "STRING", "ARRAY", "OBJECT", "HASH", "DATA", "IMEMO", "CLASS", "STRUCT", "MATCH", "REGEXP", "SYMBOL", "ICLASS",
     "MODULE", "FLOAT", "BIGNUM", "RATIONAL", "COMPLEX", "FILE", "ZOMBIE", "MOVED",
 ];
 
