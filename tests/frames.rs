@@ -111,6 +111,7 @@ fn painting_again_and_force_touch_only_what_heapreel_wrote() {
     let here = recorded(&[], "GC.start");
     here.heapreel(&["frames", "out", "--format", "ppm"]).ok();
     here.write("out/frames/age/notes.txt", "mine");
+    here.write("out/frames/age/.heapreel-k1LLed", "half a frame");
     fs::copy(here.path("out/frames/age/legend.png"), here.path("out/frames/age/copy.png")).unwrap();
     image::RgbImage::new(2, 2).save(here.path("out/frames/age/99999999.0.png")).unwrap();
 
@@ -142,6 +143,38 @@ fn sites_are_lines_and_odd_names_stay_text() {
     assert!((30_000..30_020).contains(&count(&here, "site", cycle, 4)[r"a\tb\n\u{1b}[31m.rb:7"]));
     assert!(picture(&here, "out/frames/class/legend.png").width() < 1400);
     here.heapreel(&["compare", "out", "--picker", "class,site", "-o", "both.png"]).ok();
+}
+
+#[test]
+fn imported_dumps_paint_and_what_a_partial_one_leaves_out_is_unknown() {
+    let program = r#"
+        require "objspace"
+        class Kept; end
+        ObjectSpace.trace_object_allocations_start
+        [nil, nil, :since].each_with_index do |since, number|
+          GC.start
+          cycle = GC.count
+          ($kept ||= []) << Array.new(1000) { Kept.new }
+          File.open("#{number}.json", "w") { |file| ObjectSpace.dump_all(output: file, since: since && cycle) }
+        end
+    "#;
+    let here = Scratch::new();
+    here.run(&newest_ruby().path, &["-e", program]).ok();
+    here.heapreel(&["import", "0.json", "1.json", "-o", "out"]).ok();
+    let look = ["--picker", "age,type,class,change,birth,fate,site", "--class", "Kept"];
+    here.heapreel(&[&["frames", "out"], &look[..]].concat()).ok();
+    assert_eq!(frames(&here, "out/frames/age"), ["00000001.5.png", "00000002.5.png"]);
+    assert_eq!([1, 2].map(|dump| count(&here, "class", dump, 5)["Kept"]), [1000, 2000]);
+    assert!(count(&here, "birth", 2, 5)["dump 2"] >= 1000 && count(&here, "age", 2, 5)["empty slot"] > 0);
+    here.heapreel(&[&["compare", "out", "out", "-o", "a.gif"], &look[..]].concat()).ok();
+
+    fs::remove_dir_all(here.path("out")).unwrap();
+    here.heapreel(&["import", "2.json", "-o", "out"]).ok();
+    here.heapreel(&[&["frames", "out"], &look[..]].concat()).ok();
+    for picker in look[1].split(',') {
+        let pixels = count(&here, picker, 1, 5);
+        assert!(pixels["empty slot"] == 0 && pixels["unknown"] > 0, "{picker}: {pixels:?}");
+    }
 }
 
 #[test]

@@ -61,7 +61,8 @@ fn objects_of_known_address_have_the_right_pixel() {
         GC.disable
         puts GC.count
         size = GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE]
-        slots = ObjectSpace.dump_all(output: :string, full: true).b.scan(/^\{"address":"(\w+)"(?!, "type":"SHAPE")/)
+        File.open("heap.json", "w") { |file| ObjectSpace.dump_all(output: file, full: true) }
+        slots = File.binread("heap.json").scan(/^\{"address":"(\w+)"(?!, "type":"SHAPE")/)
         pages = slots.map { |(address)| address.hex }.sort.group_by { |address| address / size }
         $hay.grep(Needle).each do |needle|
           address = ObjectSpace.dump(needle)[/0x\h+/].hex

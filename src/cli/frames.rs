@@ -1,6 +1,6 @@
 //! `heapreel frames`.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -47,10 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let style = args.look.style(DEFAULT_PICKERS)?;
     let opened = args.source.open()?;
     let chosen = args.select.selection(DEFAULT_MAX_FRAMES).choose(opened.reel())?;
-    let (folder, access) = match args.output {
-        Some(folder) => (folder, Access::Usual),
-        None => (opened.shelf.recording.frames_folder(), Access::Owner),
-    };
+    let recording = &opened.shelf.recording;
+    let folder = args.output.unwrap_or_else(|| recording.frames_folder());
+    let inside = absolute(&folder)?.starts_with(absolute(&recording.path)?);
+    let access = if inside { Access::Owner } else { Access::Usual };
     paint(opened.reel(), &chosen, &style, &folder, args.format, access)?;
     say_if_thinned(&chosen, "");
     let folders: Vec<_> = style.pickers.iter().map(|picker| folder.join(picker.name).display().to_string()).collect();

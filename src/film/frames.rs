@@ -14,6 +14,9 @@ use crate::encode::{Format, is_own_png};
 use crate::paint::{PICKERS, Picture};
 use crate::reel::files::{Access, create_private_folder, write_whole};
 
+/// How the name starts of a file that [`write_whole`] was still writing when heapreel was killed.
+const DRAFT: &str = ".heapreel-";
+
 /// Paints a take into `folder/<picker>/`, in place of the frames that heapreel wrote there before.
 pub fn write_frames(take: &Take, folder: &Path, format: Format, access: Access, progress: &ProgressBar) -> Result<()> {
     let folders: Vec<PathBuf> = take.schemes.iter().map(|scheme| folder.join(scheme.picker.name)).collect();
@@ -26,8 +29,7 @@ pub fn write_frames(take: &Take, folder: &Path, format: Format, access: Access, 
     let mut earlier = Vec::new();
     for folder in &folders {
         let Contents { own, foreign } = Contents::of(folder)?;
-        let needed =
-            |file: &&String| parse_frame_name(file).is_none() || take.events.iter().any(|&e| name(e) == **file);
+        let needed = |file: &&String| is_legend(file) || take.events.iter().any(|&event| name(event) == **file);
         if let Some(file) = foreign.iter().find(needed) {
             bail!("heapreel did not write {}; move it, or name another folder with -o", folder.join(file).display());
         }
@@ -81,7 +83,11 @@ fn remove(files: &[PathBuf]) -> Result<()> {
     files.iter().try_for_each(|file| fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display())))
 }
 
-/// The files in a picker's folder that are named like frames or legends.
+fn is_legend(name: &str) -> bool {
+    name == LEGEND_TEXT || name == LEGEND_PICTURE
+}
+
+/// The files in a picker's folder that are named like frames, legends or drafts.
 #[derive(Default)]
 struct Contents {
     /// With the legends last, so that an interrupted removal leaves the rest recognizable.
@@ -101,7 +107,7 @@ impl Contents {
         };
         let listing = listing.with_context(|| format!("cannot read {}", folder.display()))?;
         let mut names: Vec<String> = listing.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        names.retain(|name| parse_frame_name(name).is_some() || [LEGEND_TEXT, LEGEND_PICTURE].contains(&name.as_str()));
+        names.retain(|name| parse_frame_name(name).is_some() || is_legend(name) || name.starts_with(DRAFT));
         names.sort_by_key(|name| (name == LEGEND_PICTURE, name == LEGEND_TEXT));
 
         let is_file = |name: &str| folder.join(name).symlink_metadata().is_ok_and(|found| found.is_file());
