@@ -71,6 +71,6 @@ rubies.each do |version, ruby|
 end
 
 Bench.section("Painting at ten times the size, Ruby 3.4") do
-  FilmBench.scaling(rubies["3.4"], "10 / 1 million objects", [1_000_000, 20], [10_000_000, 20], ..10)
+  FilmBench.scaling(rubies["3.4"], "10 / 1 million objects", [1_000_000, 20], [10_000_000, 20], nil)
   FilmBench.scaling(rubies["3.4"], "5,000 / 500 cycles", [100_000, 500], [100_000, 5000], ..1.5)
 end

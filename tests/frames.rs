@@ -155,7 +155,7 @@ fn imported_dumps_paint_and_what_a_partial_one_leaves_out_is_unknown() {
           GC.start
           cycle = GC.count
           ($kept ||= []) << Array.new(1000) { Kept.new }
-          File.open("#{number}.json", "w") { |file| ObjectSpace.dump_all(output: file, since: since && cycle) }
+          File.open(number.to_s + ".json", "w") { |file| ObjectSpace.dump_all(output: file, since: since && cycle) }
         end
     "#;
     let here = Scratch::new();

@@ -18,9 +18,16 @@ pub struct Patch {
     colours: Vec<u8>,
 }
 
+/// Memory to use again for each patch: fresh memory of a large picture's size is slow to get.
+#[derive(Default)]
+pub struct Scratch {
+    plain: Vec<u8>,
+    masked: Vec<u8>,
+}
+
 impl Patch {
     /// Both pictures have one size, at most [`MAX_SIDE`] a side; their palettes may differ.
-    pub fn new(before: Option<Indexed>, image: Indexed) -> Patch {
+    pub fn new(before: Option<Indexed>, image: Indexed, Scratch { plain, masked }: &mut Scratch) -> Patch {
         let keep = u8::try_from(image.palette.len()).ok();
         let mut colours = image.palette.as_flattened().to_vec();
         colours.extend(keep.map(|_| [0; 3]).iter().flatten());
@@ -33,8 +40,8 @@ impl Patch {
                 let translated = (before.palette != image.palette).then(|| translate(before, image.palette, keep));
                 let before = translated.as_deref().unwrap_or(before.pixels);
                 (columns, rows) = changed_rectangle(before, image);
-                let area = columns.len() * rows.len();
-                let (mut plain, mut masked) = (Vec::with_capacity(area), Vec::with_capacity(area));
+                plain.clear();
+                masked.clear();
                 for row in rows.clone() {
                     let span = row * image.width + columns.start..row * image.width + columns.end;
                     let (old, new) = (&before[span.clone()], &image.pixels[span]);
@@ -42,7 +49,7 @@ impl Patch {
                     masked.extend(old.iter().zip(new).map(|(&old, &new)| if old == new { keep } else { new }));
                 }
                 frame.transparent = Some(keep);
-                lzw::compress(&masked, &plain, colours.len() / 3)
+                lzw::compress(masked, plain, colours.len() / 3)
             }
         };
         (frame.left, frame.width) = (columns.start as u16, columns.len() as u16);
@@ -160,10 +167,10 @@ mod tests {
             let images: Vec<_> =
                 pictures.iter().map(|(pixels, palette)| Indexed { width, height, pixels, palette }).collect();
 
-            let mut file = Vec::new();
-            let mut writer = Writer::new(&mut file, &Patch::new(None, images[0])).unwrap();
+            let (mut file, scratch) = (Vec::new(), &mut Scratch::default());
+            let mut writer = Writer::new(&mut file, &Patch::new(None, images[0], scratch)).unwrap();
             for (at, &image) in images.iter().enumerate() {
-                writer.push(Patch::new(at.checked_sub(1).map(|before| images[before]), image), 10).unwrap();
+                writer.push(Patch::new(at.checked_sub(1).map(|before| images[before]), image, scratch), 10).unwrap();
             }
             writer.finish().unwrap();
 

@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::{indexed, stage};
-use crate::encode::gif::{MAX_SIDE, Patch, Writer};
+use crate::encode::gif::{MAX_SIDE, Patch, Scratch, Writer};
 use crate::paint::{MAX_PIXELS, Picture};
 use crate::reel::files::{Access, write_whole};
 use crate::reel::text::grouped;
@@ -71,7 +71,7 @@ pub(super) fn write_gif(
     let failure = || format!("cannot write {}", path.display());
     write_whole(path, Access::Usual, |out| {
         let first = Arc::new(pictures.next().context("there is no frame")??);
-        let patch = Patch::new(None, indexed(&first));
+        let patch = Patch::new(None, indexed(&first), &mut Scratch::default());
         let writer = Writer::new(out, &patch).with_context(failure)?;
         let mut queue = Queue { writer, waiting: BTreeMap::new(), next: 0 };
         queue.push(0, patch, playback.delay(0, count)).with_context(failure)?;
@@ -82,9 +82,9 @@ pub(super) fn write_gif(
             let before = last.take()?;
             Some(picture.map(|picture| (before, last.insert(Arc::new(picture)).clone())))
         });
-        (1..).zip(pairs).par_bridge().try_for_each(|(number, pair)| {
+        (1..).zip(pairs).par_bridge().try_for_each_init(Scratch::default, |scratch, (number, pair)| {
             let (before, picture) = pair?;
-            let patch = Patch::new(Some(indexed(&before)), indexed(&picture));
+            let patch = Patch::new(Some(indexed(&before)), indexed(&picture), scratch);
             progress.inc(1);
             let mut queue = queue.lock().expect("no thread panics");
             queue.push(number, patch, playback.delay(number, count)).with_context(failure)
