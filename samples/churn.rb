@@ -4,14 +4,19 @@
 #   heapreel record -o out -- ruby samples/churn.rb
 #   heapreel gif out -o churn.gif
 
-def caption(text) = defined?(Heapreel.mark) && Heapreel.mark(text)
+# Under `heapreel record`, a marker captions the film from here on.
+def caption(text)
+  require "heapreel"
+  Heapreel.mark(text)
+rescue LoadError
+  nil
+end
 
 def serve(request)
   rows = Array.new(20) { |row| [request, "row #{row}"] }
   rows.map(&:last).size
 end
 
-GC.start
 caption "every request's objects die young: the heap stays level"
 1200.times { |request| serve(request) }
 GC.start

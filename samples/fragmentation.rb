@@ -4,11 +4,16 @@
 #   heapreel record -o out -- ruby samples/fragmentation.rb
 #   heapreel gif out -o fragmentation.gif --picker class --class Record --fps 3
 
-def caption(text) = defined?(Heapreel.mark) && Heapreel.mark(text)
+# Under `heapreel record`, a marker captions the film from here on.
+def caption(text)
+  require "heapreel"
+  Heapreel.mark(text)
+rescue LoadError
+  nil
+end
 
 Record = Struct.new(:id)
 
-GC.start
 caption "an import fills the heap"
 records = Array.new(100_000) { |id| Record.new(id) }
 GC.start

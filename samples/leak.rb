@@ -5,7 +5,13 @@
 #   heapreel gif out -o leak.gif --picker fate
 #   heapreel report out
 
-def caption(text) = defined?(Heapreel.mark) && Heapreel.mark(text)
+# Under `heapreel record`, a marker captions the film from here on.
+def caption(text)
+  require "heapreel"
+  Heapreel.mark(text)
+rescue LoadError
+  nil
+end
 
 Order = Struct.new(:number, :customer)
 FIXED = ARGV.include?("fixed")
@@ -24,7 +30,6 @@ class Shop
 end
 
 shop = Shop.new
-GC.start
 caption FIXED ? "only the newest orders are kept" : "one order in ten is never let go"
 8.times do |day|
   30_000.times { |number| shop.take((day * 30_000) + number) }

@@ -5,7 +5,13 @@
 #   heapreel record -o out -- ruby samples/promotion.rb
 #   heapreel gif out -o promotion.gif --event start,end_mark,finish --fps 3
 
-def caption(text) = defined?(Heapreel.mark) && Heapreel.mark(text)
+# Under `heapreel record`, a marker captions the film from here on.
+def caption(text)
+  require "heapreel"
+  Heapreel.mark(text)
+rescue LoadError
+  nil
+end
 
 # Ruby starts no collection by itself here, so that each step shows.
 def collect(major: false)
@@ -16,9 +22,8 @@ end
 
 Entry = Struct.new(:key)
 
-collect(major: true)
-
 caption "a cache fills: each batch turns young, then old"
+collect(major: true)
 cache = []
 6.times do
   15_000.times { |key| cache << Entry.new(key) }

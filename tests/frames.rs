@@ -170,7 +170,7 @@ fn imported_dumps_paint_and_what_a_partial_one_leaves_out_is_unknown() {
 
     fs::remove_dir_all(here.path("out")).unwrap();
     here.heapreel(&["import", "2.json", "-o", "out"]).ok();
-    here.heapreel(&[&["frames", "out"], &look[..]].concat()).ok();
+    here.heapreel(&[&["frames", "out"], &look[..2]].concat()).ok();
     for picker in look[1].split(',') {
         let pixels = count(&here, picker, 1, 5);
         assert!(pixels["empty slot"] == 0 && pixels["unknown"] > 0, "{picker}: {pixels:?}");
