@@ -1,8 +1,93 @@
 //! `heapreel holders`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Result, anyhow, bail};
+
+use super::source::Source;
+use super::{emit, say};
+use crate::analysis::Report;
+use crate::analysis::holders::{Graph, Holders};
+use crate::present::holders::{self, Findings};
+use crate::reel::text::shell_path;
+use crate::reel::wire::notes::Topic;
+use crate::replay::Reel;
+
+/// How many rows are shown without `--all`: for each leak, and in the other lists.
+const LEAK_ROWS: usize = 5;
+const ROWS: usize = 20;
+
+/// Show what holds the leaked objects, and what retains the most memory
+///
+/// Each row is the objects of one class that are held the same way: their count, the bytes that only
+/// they keep alive, and their path from a root. It needs a recording made with `record --holders` or
+/// with `import`.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  heapreel record -o out --holders -- ruby app.rb
+  heapreel holders out
+  heapreel holders out --class Shop::Audit")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+
+    /// Show what holds the instances of this class, whether or not they leak
+    #[arg(long, value_name = "NAME")]
+    class: Option<String>,
+
+    /// Show every path of each leak, or of the class
+    #[arg(long)]
+    all: bool,
+
+    /// Print the rows as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let opened = args.source.open()?;
+    let reel = opened.reel();
+    let graph = Graph::read(reel)?.ok_or_else(|| no_graph(&args, reel))?;
+    let class = args.class.as_deref().map(|name| name.trim_start_matches("::"));
+    if let Some(class) = class.filter(|&class| !graph.bytes_by_class().contains_key(class)) {
+        match graph.namesake(class) {
+            Some(similar) => bail!("no object of the class {class} was left; did you mean --class {similar}?"),
+            None if reel.kinds.classes.iter().any(|known| known.name == class) => {}
+            None => bail!("the recording has no object of a class {class}; `heapreel report --all` lists its classes"),
+        }
+    }
+    // Fewer than three dumps show no leak, and a large one takes long to replay.
+    let may_leak = class.is_none() && (!reel.is_import() || reel.moments.len() >= 3);
+    let (found, report) = rayon::join(|| Holders::of(&graph), || may_leak.then(|| Report::of(reel)).transpose());
+    let leaks = report?.map(|report| report.leaks.found).unwrap_or_default();
+    let limit = |rows| if args.all { usize::MAX } else { rows };
+
+    let held = found.held();
+    let leak_classes = leaks.iter().map(|leak| leak.head.class.as_str());
+    let findings = Findings {
+        moment: format!("{} {}", if reel.is_import() { "dump" } else { "cycle" }, graph.scope.cycle),
+        held,
+        garbage: graph.objects().len() as u64 - held.0,
+        partial: !graph.scope.whole,
+        named: !reel.is_import(),
+        leaks: leak_classes.zip(found.of_leaks(reel, &leaks, limit(LEAK_ROWS))?).collect(),
+        // A program that reads JSON cannot see a line that says how many rows are left out.
+        class: class.map(|class| (class, found.of_class(class, if args.json { usize::MAX } else { limit(ROWS) }))),
+        largest: if class.is_some() { Vec::new() } else { found.largest(ROWS) },
+    };
+    if !leaks.is_empty() {
+        reel.notices.iter().filter(|notice| notice.topic == Topic::IMPORT).for_each(|notice| say(&notice.text));
+    }
+    emit(&if args.json { holders::json(&findings)? } else { holders::text(&findings) })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn no_graph(args: &Args, reel: &Reel) -> anyhow::Error {
+    let (id, folder) = (&reel.id, shell_path(&args.source.dir));
+    match reel.is_complete() {
+        true => anyhow!("reel {id} has no reference graph; record the program again with --holders"),
+        false => anyhow!(
+            "reel {id} has no reference graph, which `record --holders` stores as a reel ends; if the program is still running, `heapreel stop {folder}` ends the reel"
+        ),
+    }
 }

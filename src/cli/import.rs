@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Usage, say};
 use crate::import::import;
-use crate::reel::text::{counted, grouped, shell_path};
+use crate::reel::text::{counted, shell_path};
 
 /// Make a recording of the files that `ObjectSpace.dump_all` wrote
 ///
@@ -41,11 +41,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let summary = import(&args.files, &args.output, args.force)?;
     summary.doubts.iter().for_each(say);
-    let objects = match summary.objects[..] {
-        [only] => counted(only, "object"),
-        _ => summary.objects.iter().map(|&objects| grouped(objects)).collect::<Vec<_>>().join(", ") + " objects",
-    };
-    let (dumps, folder) = (counted(summary.objects.len() as u64, "dump"), shell_path(&args.output));
-    say(format!("imported {dumps} ({objects}); next: `heapreel report {folder}` or `heapreel holders {folder}`"));
+    let (dumps, folder) = (summary.objects.len() as u64, shell_path(&args.output));
+    let objects = counted(summary.objects.last().copied().unwrap_or(0), "object");
+    say(format!(
+        "imported {}{} with {objects} into {folder}",
+        counted(dumps, "dump"),
+        if dumps > 1 { ", the last" } else { "" }
+    ));
+    say(format!("next: `heapreel report {folder}` or `heapreel holders {folder}`"));
     Ok(ExitCode::SUCCESS)
 }

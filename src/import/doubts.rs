@@ -63,11 +63,14 @@ pub fn of_pairing(pairing: &Pairing, number: u64) -> Vec<String> {
             counted(pairing.moved, "object") + if pairing.moved == 1 { " was" } else { " were" }
         ));
     }
-    if pairing.untraced && !pairing.unrelated {
-        doubts.push(format!(
-            "without allocation tracing, births between dumps {before} and {number} are uncertain: objects were matched by address, class, age, contents and holder, and for {} these disagree; call `ObjectSpace.trace_object_allocations_start` before the first dump",
-            grouped(pairing.doubtful)
-        ));
-    }
     doubts
+}
+
+/// For all the dumps that were not traced, with the `doubtful` objects of them all.
+pub fn of_no_tracing(doubtful: u64) -> String {
+    let evidence = "objects were matched by address, class, age, contents and holder";
+    let doubtful = if doubtful == 0 { String::new() } else { format!(", which disagree for {}", grouped(doubtful)) };
+    format!(
+        "without allocation tracing it is uncertain which objects are new: {evidence}{doubtful}; for a sure answer call `ObjectSpace.trace_object_allocations_start` before the first dump"
+    )
 }

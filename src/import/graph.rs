@@ -1,5 +1,6 @@
 //! Writes a dump's references as the reel's graph.
 
+use std::collections::hash_map::Entry;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
@@ -9,16 +10,24 @@ use super::classes::{Classes, Kind};
 use super::dump::Transition;
 use crate::reel::ReelWriter;
 use crate::reel::wire::chunk::Tag;
-use crate::reel::wire::graph::{GraphWriter, Via};
+use crate::reel::wire::graph::{GraphWriter, Scope, Via};
+use crate::reel::wire::sites::Frame;
 
 /// Objects with more shapes above theirs get no names for their references.
 const MAX_SHAPE_DEPTH: usize = 1000;
 
-/// `kinds` are those that `census` uses the ids of.
-pub fn write<W: Write>(writer: &mut ReelWriter<W>, census: &Census, kinds: &[Kind], number: u64) -> io::Result<()> {
+/// `kinds` and `sites` are those that `census` uses the ids of.
+pub fn write<W: Write>(
+    writer: &mut ReelWriter<W>,
+    census: &Census,
+    kinds: &[Kind],
+    sites: &[Frame],
+    number: u64,
+) -> io::Result<()> {
     let dump = &census.dump;
     let mut chunk = |payload: &[u8]| writer.chunk(Tag::GRAPH, payload);
-    let mut graph = GraphWriter::begin(number, census.scale, &mut chunk);
+    let whole = !dump.cut && !dump.contents.roots.is_empty();
+    let mut graph = GraphWriter::begin(Scope { cycle: number, scale: census.scale, whole }, &mut chunk);
     for kind in kinds {
         graph.kind(&kind.record(0))?;
     }
@@ -44,12 +53,23 @@ pub fn write<W: Write>(writer: &mut ReelWriter<W>, census: &Census, kinds: &[Kin
         variables.push(names);
     }
 
+    let (procs, mut blocks) = (kinds.iter().position(|kind| kind.name == b"Proc"), FxHashMap::default());
     for (_, slot) in dump.objects() {
         let (details, names) = (dump.details(slot), &variables[slot.form as usize]);
         // A dump leaves out values such as nil and small integers, so the names line up with the
         // references only if every variable has one. The last reference is the class.
         let lines_up = !names.is_empty() && names.len() + 1 == details.targets.count();
         graph.object(census.kind(slot), details.size, if lines_up { names } else { &[] }, details.targets)?;
+        // A Proc is allocated at the line of its block.
+        if let Some(site) = sites.get(slot.site as usize).filter(|_| procs == Some(census.kind(slot) as usize)) {
+            let name = match blocks.entry(slot.site) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    *new.insert(graph.name(Via::Block, format!("{}:{}", site.file, site.line).as_bytes())?)
+                }
+            };
+            graph.title(slot.address, name)?;
+        }
     }
     for (address, name) in Classes::of(dump).named() {
         let name = graph.name(Via::Module, name)?;

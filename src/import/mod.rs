@@ -73,7 +73,7 @@ fn write_reel(inputs: Vec<Input>, out: impl Write, failure: &dyn Fn() -> String)
             reel.add(dump, &sites).with_context(failure)?;
         }
     }
-    reel.context("name at least one dump")?.finish().with_context(failure)
+    reel.context("name at least one dump")?.finish(&sites.values).with_context(failure)
 }
 
 /// A dump with its place in the reel.
@@ -111,6 +111,8 @@ struct Reel<W> {
     kinds: Table<Kind>,
     sites_written: usize,
     last: Census,
+    /// If any dump was not traced: how many objects that left in doubt.
+    doubtful: Option<u64>,
     summary: Summary,
 }
 
@@ -122,7 +124,7 @@ impl<W: Write> Reel<W> {
         let mut writer = ReelWriter::new(out, &header)?;
         writer.chunk(Tag::RESET, &[])?;
         let (kinds, last, summary) = Default::default();
-        Ok(Reel { writer, geometry, kinds, sites_written: 0, last, summary })
+        Ok(Reel { writer, geometry, kinds, sites_written: 0, last, doubtful: None, summary })
     }
 
     fn add(&mut self, dump: Dump, sites: &Table<Frame>) -> io::Result<()> {
@@ -138,6 +140,9 @@ impl<W: Write> Reel<W> {
         let now = Census { kinds, pages, scale: self.geometry.scale, dump };
         let pairing = (number > 1).then(|| identity::pair(&self.last, &now, &self.kinds.values)).unwrap_or_default();
         self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
+        if pairing.untraced && !pairing.unrelated {
+            *self.doubtful.get_or_insert(0) += pairing.doubtful;
+        }
 
         let new_kinds = (kinds_written..self.kinds.values.len() as u32).map(|id| (id, id));
         let kinds = &self.kinds.values;
@@ -151,8 +156,9 @@ impl<W: Write> Reel<W> {
         self.writer.encode(Tag::EVENT, |out| event.encode(out))
     }
 
-    fn finish(mut self) -> io::Result<Summary> {
-        graph::write(&mut self.writer, &self.last, &self.kinds.values, self.summary.objects.len() as u64)?;
+    fn finish(mut self, sites: &[Frame]) -> io::Result<Summary> {
+        graph::write(&mut self.writer, &self.last, &self.kinds.values, sites, self.summary.objects.len() as u64)?;
+        self.summary.doubts.extend(self.doubtful.map(doubts::of_no_tracing));
         for text in &self.summary.doubts {
             self.writer.encode(Tag::NOTICE, |out| Notice { topic: Topic::IMPORT, text: text.clone() }.encode(out))?;
         }

@@ -1,8 +1,63 @@
 # frozen_string_literal: true
 
 module Heapreel
-  # Captures the reference graph for `record --holders`.
+  # Captures the reference graph for `record --holders`. The native recorder walks the heap; this finds
+  # the names that C cannot ask for, those of local variables and of thread-locals.
   module Holders
-    def self.capture(camera); end
+    # The codes of `Via` in the reel's format.
+    LOCAL = 5
+    THREAD_LOCAL = 6
+    THREAD_VARIABLE = 7
+    THREAD = 10
+
+    # Taken before the program is loaded, so that nothing it overrides is ever called.
+    EACH = Array.instance_method(:each)
+    PUSH = Array.instance_method(:push)
+    BINDING = Proc.instance_method(:binding)
+    LOCAL_NAMES = Binding.instance_method(:local_variables)
+    LOCAL_GET = Binding.instance_method(:local_variable_get)
+    KEYS = Thread.instance_method(:keys)
+    KEY_GET = Thread.instance_method(:[])
+    VARIABLE_NAMES = Thread.instance_method(:thread_variables)
+    VARIABLE_GET = Thread.instance_method(:thread_variable_get)
+    THREADS = Thread.method(:list)
+    MAIN_THREAD = Thread.method(:main)
+    RACTORS = Ractor.method(:count)
+
+    class << self
+      # Writes the graph into a camera's reel.
+      def capture(camera)
+        # Another Ractor would change its objects while they are read.
+        return Native.no_graph("other Ractors are still running") unless RACTORS.call == 1
+
+        # Four items each: the holder or false for a root, what is named, the name, and the object.
+        notes = []
+        EACH.bind_call(THREADS.call) { |thread| note_thread(notes, thread) }
+        PUSH.bind_call(notes, false, THREAD, :main, MAIN_THREAD.call)
+        note_all(notes, false, LOCAL, TOPLEVEL_BINDING, LOCAL_NAMES, LOCAL_GET)
+        EACH.bind_call(Native.closures) { |closure| note_closure(notes, closure) }
+        Native.write_graph(camera, notes)
+      end
+
+      private
+
+      def note_thread(notes, thread)
+        PUSH.bind_call(notes, false, THREAD, :"", thread)
+        note_all(notes, thread, THREAD_LOCAL, thread, KEYS, KEY_GET)
+        note_all(notes, thread, THREAD_VARIABLE, thread, VARIABLE_NAMES, VARIABLE_GET)
+      end
+
+      def note_closure(notes, closure)
+        note_all(notes, closure, LOCAL, BINDING.bind_call(closure), LOCAL_NAMES, LOCAL_GET)
+      rescue ArgumentError
+        # A Proc that was isolated for a Ractor has no binding.
+      end
+
+      def note_all(notes, holder, via, source, names, get)
+        EACH.bind_call(names.bind_call(source)) do |name|
+          PUSH.bind_call(notes, holder, via, name, get.bind_call(source, name))
+        end
+      end
+    end
   end
 end

@@ -90,13 +90,20 @@ impl<'a> References<'a> {
     }
 }
 
+/// Which heap a graph shows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// That at the last event of this cycle.
+    pub cycle: u64,
+    /// The reel's pages have each address this many times as large.
+    pub scale: u64,
+    /// No root and no object is missing, so what no root leads to is garbage.
+    pub whole: bool,
+}
+
 #[derive(Debug, Clone)]
 pub enum Record<'a> {
-    /// Starts a graph of the heap after `cycle`. The reel's pages have each address `scale` times as large.
-    Begin {
-        cycle: u64,
-        scale: u64,
-    },
+    Begin(Scope),
     /// Names count from 1 in the order of these records.
     Name(Via, String),
     /// Kinds count from 0 in the order of these records, apart from those of the reel's pages.
@@ -150,7 +157,7 @@ impl<'a> Record<'a> {
             Ok(References { names: input.bytes()?, targets: Targets { source: *last, bytes: input.bytes()? } })
         };
         Ok(match input.byte()? {
-            BEGIN => Record::Begin { cycle: input.uint()?, scale: input.uint()? },
+            BEGIN => Record::Begin(Scope { cycle: input.uint()?, scale: input.uint()?, whole: input.uint()? != 0 }),
             NAME => {
                 Record::Name(Via::from_code(input.uint()?).ok_or(Malformed("a name has no known use"))?, input.text()?)
             }
@@ -177,10 +184,9 @@ pub struct GraphWriter<'a> {
 
 impl<'a> GraphWriter<'a> {
     /// `chunk` takes the payload of each `GRAPH` chunk.
-    pub fn begin(cycle: u64, scale: u64, chunk: &'a mut dyn FnMut(&[u8]) -> io::Result<()>) -> Self {
+    pub fn begin(scope: Scope, chunk: &'a mut dyn FnMut(&[u8]) -> io::Result<()>) -> Self {
         let mut payload = vec![BEGIN];
-        payload.uint(cycle);
-        payload.uint(scale);
+        [scope.cycle, scope.scale, scope.whole.into()].into_iter().for_each(|value| payload.uint(value));
         GraphWriter { chunk, payload, scratch: Vec::new(), last: 0, names: 0, kinds: 0 }
     }
 
