@@ -2,7 +2,7 @@
 # The same slots fill and empty again and again, and nothing grows.
 #
 #   heapreel record -o out -- ruby samples/churn.rb
-#   heapreel gif out -o churn.gif
+#   heapreel gif out -o churn.gif --fps 3
 
 # Under `heapreel record`, a marker captions the film from here on.
 def caption(text)
@@ -18,5 +18,10 @@ def serve(request)
 end
 
 caption "every request's objects die young: the heap stays level"
-1200.times { |request| serve(request) }
-GC.start
+10.times do
+  # Collecting between batches of requests, and not within them, makes each step show.
+  GC.disable
+  1500.times { |request| serve(request) }
+  GC.enable
+  GC.start(full_mark: false)
+end

@@ -2,7 +2,7 @@
 # With the argument "fixed", the trail keeps only its newest orders.
 #
 #   heapreel record -o out -- ruby samples/leak.rb
-#   heapreel gif out -o leak.gif --picker fate
+#   heapreel gif out -o leak.gif --picker fate --event end_mark
 #   heapreel report out
 
 # Under `heapreel record`, a marker captions the film from here on.

@@ -3,7 +3,7 @@
 # a major one frees it.
 #
 #   heapreel record -o out -- ruby samples/promotion.rb
-#   heapreel gif out -o promotion.gif --event start,end_mark,finish --fps 3
+#   heapreel gif out -o promotion.gif --fps 4
 
 # Under `heapreel record`, a marker captions the film from here on.
 def caption(text)

@@ -75,6 +75,28 @@ fn a_captioned_gif_holds_each_frame_with_its_legend_and_loops() {
 }
 
 #[test]
+fn markers_select_events_and_show_in_captions() {
+    let program = r#"
+        module Heapreel
+          GC.start
+          Native.mark("warm\t注" + "!" * 500)
+          GC.start
+          Native.mark("load")
+          2.times { GC.start }
+          Native.mark("done")
+        end
+    "#;
+    let here = Scratch::new();
+    here.record(&newest_ruby(), &[], program);
+    assert_eq!(stitched(&here, "out", &["--gc", "load..done", "--event", "end_mark"]).len(), 2);
+    let screens = stitched(&here, "out", &["--gc", "..done", "--event", "end_mark"]);
+    let label = |screen: &RgbImage| places(screen, Rgb([0xff, 0xd8, 0x66])).iter().filter(|place| place.1 < 70).count();
+    let labels: Vec<usize> = screens[screens.len() - 4..].iter().map(label).collect();
+    assert!(labels[0] == 0 && labels[1] > labels[2] && labels[2] == labels[3] && labels[3] > 0, "{labels:?}");
+    here.heapreel(&["gif", "out", "-o", "a.gif", "--gc", "lod"]).refused(1, &["\"lod\"", "\"load\""]);
+}
+
+#[test]
 fn gc_tracers_old_frames_stitch() {
     let here = Scratch::new();
     let old = [("00000009.2", 75, [0x1f, 0x77, 0xb4]), ("00000010.0", 80, [10, 32, 10]), ("00000010.1", 78, [32; 3])];

@@ -42,8 +42,8 @@ impl Chart {
     pub(super) fn draw(&self, pen: &mut Pen, (x, y): (usize, usize), width: usize) {
         let [all, live, faint, accent] =
             [RULE, LIVE, FAINT_TEXT, ACCENT].map(|colour| pen.picture.ink(colour).expect("these come first"));
-        let mut left = x;
-        for (name, ink) in [(format!("all slots, up to {}", grouped(self.ceiling)), all), ("live".into(), live)] {
+        let (mut left, most) = (x, self.points.iter().map(|point| point.0).max().unwrap_or(0));
+        for (name, ink) in [(format!("all slots, up to {}", grouped(most)), all), ("live".into(), live)] {
             pen.fill((left, y + 1), (7, 7), ink);
             left = pen.write((left + 11, y), x + width, &name, SMALL, faint) + 14;
         }

@@ -23,7 +23,7 @@ const MAX_ENTRIES: usize = 200;
 const LINE: usize = 17;
 const SWATCH: usize = 11;
 const NAME_AT: usize = SWATCH + 6;
-const GAP: usize = 22;
+const GAP: usize = 28;
 
 impl Legend {
     /// Gives the new entry's index. A colour that is taken gives way to the next one that is not.
