@@ -117,7 +117,6 @@ mod tests {
     fn play(file: &[u8]) -> Vec<Vec<[u8; 3]>> {
         let mut options = gif::DecodeOptions::new();
         options.set_color_output(gif::ColorOutput::RGBA);
-        options.check_lzw_end_code(true);
         let mut decoder = options.read_info(file).unwrap();
         let width = usize::from(decoder.width());
         let (mut screen, mut shown) = (vec![[0; 3]; width * usize::from(decoder.height())], Vec::new());

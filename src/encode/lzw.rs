@@ -129,3 +129,19 @@ impl Bits {
         self.bytes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// Every length passes each point where the codes widen, the one that ends the stream included.
+    #[test]
+    fn without_a_choice_the_bytes_are_those_of_plain_lzw() {
+        let noise = std::iter::successors(Some(1u32), |state| Some(state.wrapping_mul(1_664_525).wrapping_add(1)));
+        let pixels: Vec<u8> = [7].into_iter().chain(noise.map(|state| (state >> 29) as u8)).take(3000).collect();
+        for length in 1..=pixels.len() {
+            let pixels = &pixels[..length];
+            let mut plain = gif::Frame { buffer: pixels.into(), ..Default::default() };
+            plain.make_lzw_pre_encoded();
+            assert!(super::compress(pixels, pixels, 8) == *plain.buffer, "{length} pixels");
+        }
+    }
+}

@@ -10,7 +10,7 @@ pub const PICKER: Picker = Picker { name: "age", about: "each object's generatio
 fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let infant = brief.add(legend, "infant", Tint(0x1f77b4, 0x0072b2));
     let young = brief.add(legend, "young", Tint(0xff7f0e, 0xf0e442));
-    let old = brief.add(legend, "old", Tint(0x2ca02c, 0x56b4e9));
+    let old = brief.add(legend, "old", Tint(0x2ca02c, 0x99ddcc));
     let shady = brief.add(legend, "shady", Tint(0xd62728, 0xd55e00));
     let has_unknown = |subject: &Subject| subject.events.iter().any(|&event| subject.survey.tallies[event].ageless > 0);
     let unknown =
