@@ -233,6 +233,7 @@ pub fn compaction(recorder: &mut Recorder) {
     for take in recorder.cameras.iter_mut().filter_map(|camera| camera.take.as_mut()) {
         take.compaction(&recorder.listing, cycle);
     }
+    recorder.sinks.iter_mut().for_each(|sink| sink.compaction());
     if let (Some(pause), ended) = (&mut recorder.watch.pause, Clocks::now()) {
         pause.own += ended.wall - began.wall;
         pause.own_cpu += ended.cpu.saturating_sub(began.cpu);

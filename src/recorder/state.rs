@@ -36,6 +36,8 @@ pub trait Sink: Any + Send {
     fn event(&mut self, _: &mut Scene) {}
     /// As a pause ends, still inside the collection. `start` is a time of [`os::now`].
     fn pause(&mut self, _: &Pause) {}
+    /// While a compaction updates references: `rb_gc_location` tells where each survivor went.
+    fn compaction(&mut self) {}
     /// Before each event of a camera's reel, `finish` included: the time to write what was buffered for it.
     fn flush(&mut self, _camera: u32, _: &mut Take) {}
     /// In a forked child, before anything else. Tells whether the sink goes on there.

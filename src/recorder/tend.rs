@@ -121,6 +121,7 @@ pub unsafe fn now() {
             while tend_camera(id) == Some(true) {}
         }
         switch_hooks(false);
+        crate::probes::switch_hooks();
         if REARM.swap(false, Relaxed) {
             hooks::rearm();
         }

@@ -98,14 +98,24 @@ pub unsafe fn prepare() {
 pub unsafe fn method_name(vm: &Vm, frame: Value) -> String {
     const METHOD_ENTRY: usize = 6;
     // SAFETY: none of these allocates or raises for such arguments. A method entry's second word is the
-    // class that it was found in, and an ICLASS's is the module that it stands for.
+    // class that it was found in.
     unsafe {
         let label = values::name(api::rb_profile_frame_label(frame)).unwrap_or_default();
-        let (flags, mut owner) = values::head(frame);
+        let (flags, owner) = values::head(frame);
         if flags >> 12 & 0xf != METHOD_ENTRY {
             return label;
         }
-        let singleton = values::is_truthy(api::rb_profile_frame_singleton_method_p(frame));
+        qualified(vm, owner, values::is_truthy(api::rb_profile_frame_singleton_method_p(frame)), label)
+    }
+}
+
+/// `label` after the name of `owner`, or of the module whose singleton class it is; alone if that has no name.
+///
+/// # Safety
+/// `owner` must be a living Ruby value, and a singleton class if `singleton`.
+pub unsafe fn qualified(vm: &Vm, mut owner: Value, singleton: bool, label: String) -> String {
+    // SAFETY: none of these allocates or raises. An ICLASS's second word is the module that it stands for.
+    unsafe {
         if values::type_of(owner) == Type::ICLASS {
             owner = values::head(owner).1;
         } else if singleton {

@@ -1,0 +1,87 @@
+# frozen_string_literal: true
+
+module Heapreel
+  module Profiler
+    # Reads a thread's count of allocated bytes at each call and return, and charges the difference to
+    # the method that ran in between.
+    class MethodBytes
+      # A method as a call event tells it. JRuby's events do not tell its class.
+      Site = Struct.new(:name, :path, :line)
+      # One thread's running methods, its count after the last event, whether it has raised since, and its sums.
+      Tally = Struct.new(:stack, :mark, :raised, :bytes)
+
+      HOME = "#{File.dirname(__dir__)}/"
+      OUTSIDE = "(no method)"
+
+      # JRuby has events for calls only under `--debug`.
+      def self.possible?
+        Java::OrgJruby::RubyInstanceConfig.FULL_TRACE_ENABLED && THREADS.thread_allocated_memory_enabled?
+      end
+
+      def initialize
+        @tallies = Java::JavaUtilConcurrent::ConcurrentHashMap.new
+        @event_cost = Float::INFINITY
+        @trace = TracePoint.new(:call, :return, :raise) { |event| see(event) }
+        @trace.enable
+        20.times { idle }
+      end
+
+      def finish
+        @trace.disable
+        bytes = Hash.new(0)
+        @tallies.values.each { |tally| tally.bytes.dup.each { |site, count| bytes[site] += count } } # rubocop:disable Style/HashEachMethods
+        bytes.reject! { |site, count| count.zero? || site&.path&.start_with?(HOME) }
+        names = names_of(bytes.keys.compact)
+        sums = bytes.group_by { |site, _| site ? names.fetch(site, site.name.to_s) : OUTSIDE }
+        Profiler.ranked(sums.transform_values { |pairs| pairs.sum(&:last) })
+      end
+
+      private
+
+      # Its events show the least that JRuby allocates to report one.
+      def idle; end
+
+      def see(event)
+        count = THREADS.current_thread_allocated_bytes
+        tally = (@tallies[Java::JavaLang::Thread.current_thread.id] ||= Tally.new([], nil, false, Hash.new(0)))
+        charge(tally, count - tally.mark) if tally.mark
+        follow(tally, event)
+        tally.mark = THREADS.current_thread_allocated_bytes
+      end
+
+      def charge(tally, bytes)
+        @event_cost = bytes if bytes < @event_cost
+        tally.bytes[tally.stack.last] += bytes - @event_cost
+      end
+
+      def follow(tally, event)
+        stack = tally.stack
+        # JRuby reports no return from a method that an exception ends.
+        if tally.raised
+          running = caller_locations.map(&:base_label)
+          stack.pop until stack.empty? || running.include?(stack.last.name.to_s)
+        end
+        tally.raised = event.event == :raise
+        if event.event == :call
+          stack << Site.new(event.method_id, event.path, event.lineno)
+        elsif event.event == :return
+          stack.slice!((stack.rindex { |site| site.name == event.method_id } || stack.size)..-1)
+        end
+      end
+
+      # Finds each method's class by where the method is defined.
+      def names_of(sites)
+        wanted = sites.map(&:name).uniq
+        name_of = Module.instance_method(:name)
+        ObjectSpace.each_object(Module).each_with_object({}) do |owner, names|
+          title = name_of.bind(owner).call or next
+          { "." => owner.singleton_class, "#" => owner }.each do |sign, holder|
+            (wanted & (holder.instance_methods(false) + holder.private_instance_methods(false))).each do |name|
+              names[Site.new(name, *holder.instance_method(name).source_location)] ||= "#{title}#{sign}#{name}"
+            end
+          end
+        end
+      end
+    end
+  end
+end
