@@ -37,7 +37,7 @@ pub fn text(trials: &[Trial], name_reels: bool) -> String {
 fn measured(budget: &Budget, report: &Report) -> String {
     let at_least = if report.coverage.exact { "" } else { "at least " };
     match budget {
-        Budget::NoLeaks if report.leaks.found.is_empty() => "no class kept growing".into(),
+        Budget::NoLeaks if report.leaks.found.is_empty() => "no class kept piling up survivors".into(),
         Budget::NoLeaks => {
             let leak = |leak: &Leak| {
                 let site = leak.sites.first().map(|site| format!(" from {}", place(&site.place)));

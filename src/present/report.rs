@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::table::Text;
 use super::verdict::{Sentence, Subject, quantity};
-use super::words::{amount, cell, duration, grew, listed, percent, place, signed};
+use super::words::{amount, cell, duration, grew, listed, percent, place, short_path, signed};
 use crate::analysis::Report;
 use crate::analysis::classes::ClassRow;
 use crate::analysis::fragmentation::{Fragmentation, Keeper};
@@ -208,7 +208,7 @@ fn gc(text: &mut Text, gc: &GcProfile, all: bool) {
             reasons.join("/"),
             grouped(row.marked),
             grouped(row.freed),
-            row.file.iter().zip(row.line).map(|(file, line)| format!("{file}:{line}")).collect(),
+            row.file.iter().zip(row.line).map(|(file, line)| format!("{}:{line}", short_path(file))).collect(),
         ]
     });
 }

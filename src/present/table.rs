@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use crate::reel::text::{grouped, printable};
 
-/// Paragraphs are wrapped to this many characters.
-const WIDTH: usize = 100;
+/// Paragraphs are wrapped to about this many characters.
+const WIDTH: usize = 96;
 /// A longer cell pushes the rest of its own row aside, and leaves the other rows alone.
 const WIDEST_COLUMN: usize = 56;
 
@@ -41,7 +41,9 @@ impl Text {
     pub fn paragraph(&mut self, text: &str) {
         let mut line = String::new();
         for word in text.split(' ') {
-            if !line.is_empty() && 2 + line.chars().count() + word.chars().count() > WIDTH {
+            // A unit stays with its number.
+            let unit = ["B", "KiB", "MiB", "GiB", "ms", "s"].contains(&word.trim_end_matches([',', '.', ':', ')']));
+            if !line.is_empty() && !unit && 2 + line.chars().count() + word.chars().count() > WIDTH {
                 self.line(2, std::mem::take(&mut line).trim_end());
             }
             line.extend([word, " "]);

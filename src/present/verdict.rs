@@ -15,7 +15,7 @@ use crate::replay::Reel;
 /// How many leaks get a sentence.
 const MOST_LEAKS: usize = 3;
 /// Nearly empty pages get a sentence from this share of the heap's pages and this size on.
-const FRAGMENTED: (f64, u64) = (0.25, 1 << 20);
+const FRAGMENTED: (f64, u64) = (0.4, 2 << 20);
 
 #[derive(Debug, Serialize)]
 pub struct Sentence {
@@ -141,11 +141,15 @@ impl Subject<'_> {
             Basis::Dumps => format!("{class} piles up: dump {last} still has {objects} born between dumps 1 and 2."),
         };
         let mut with: Vec<String> = leak.with.iter().take(3).map(quantity).collect();
-        with.extend((leak.with.len() > 3).then(|| "more".into()));
+        with.extend((leak.with.len() > 3).then(|| "other".into()));
         text += &match with.is_empty() {
             true => format!(" That is {} of slots.", size(leak.total_bytes)),
             false => {
-                format!(" With the {} that grew in step, that is {} of slots.", listed(with), size(leak.total_bytes))
+                format!(
+                    " With the {} objects that grew in step, that is {} of slots.",
+                    listed(with),
+                    size(leak.total_bytes)
+                )
             }
         };
         match leak.sites.first() {
@@ -179,7 +183,7 @@ impl Subject<'_> {
             None => (
                 Finding::NoLeak,
                 format!(
-                    "No leak of objects seen: no class kept growing from cycle {} to the last major collection, in cycle {as_of}.",
+                    "No leak of objects seen: from cycle {} to the last major collection (cycle {as_of}), no class kept piling up survivors.",
                     leaks.start_up_until?
                 ),
             ),
@@ -224,11 +228,7 @@ impl Subject<'_> {
 
     fn fragmentation(&self) -> Option<Sentence> {
         let found = self.report.fragmentation.as_ref()?;
-        // Between collections, a page with few survivors fills up with new objects.
-        let refilled = self.report.gc.as_ref().and_then(|gc| gc.cycles.iter().rfind(|row| row.cycle <= found.as_of));
-        let refilled = refilled.is_some_and(|row| row.reason.as_deref() == Some("newobj") && !row.major);
-        let sparse = share(found.nearly_empty_pages, found.pages);
-        if sparse < FRAGMENTED.0 * if refilled { 2.0 } else { 1.0 } || found.nearly_empty_bytes < FRAGMENTED.1 {
+        if share(found.nearly_empty_pages, found.pages) < FRAGMENTED.0 || found.nearly_empty_bytes < FRAGMENTED.1 {
             return None;
         }
         let text = format!(

@@ -48,8 +48,15 @@ pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
+/// A gem's file from the gem's name on, and any other as it is.
+pub fn short_path(path: &str) -> &str {
+    let versioned =
+        |rest: &&str| rest.split('/').next().is_some_and(|gem| gem.contains('-') && gem.contains(char::is_numeric));
+    path.rsplit_once("/gems/").map(|(_, rest)| rest).filter(versioned).unwrap_or(path)
+}
+
 /// `app.rb:12 in Shop#price`.
 pub fn place(place: &Place) -> String {
     let within = if place.method.is_empty() { "" } else { " in " };
-    format!("{}:{}{within}{}", place.file, place.line, place.method)
+    format!("{}:{}{within}{}", short_path(&place.file), place.line, place.method)
 }

@@ -1,11 +1,9 @@
 //! The part of a run in which to look for growth, measured in allocations.
 
+use super::grouping::CODE;
 use super::growth::{self, WINDOWS, Windows};
 use crate::analysis::census::{Census, Period};
 use crate::replay::{ClassId, Kinds};
-
-/// The class of compiled Ruby code.
-const CODE: &str = "(internal iseq)";
 
 fn at(counts: &[u32], period: usize) -> f64 {
     counts.get(period).map_or(0.0, |&count| count.into())

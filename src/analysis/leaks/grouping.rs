@@ -6,11 +6,14 @@ use super::judge::Growth;
 use crate::reel::wire::kinds::Role;
 use crate::replay::{Class, Kinds};
 
+/// The class of compiled Ruby code.
+pub const CODE: &str = "(internal iseq)";
+
 /// The classes that any object may be made of. One that usually holds another comes before it.
 #[rustfmt::skip]
-const CORE: [&str; 37] = [
-    "Thread", "Fiber", "Enumerator", "Module", "Class", "Method", "UnboundMethod", "Binding", "Proc", "File", "IO",
-    "StringIO", "Object", "Set", "MatchData", "Regexp", "Hash", "Array", "Range", "Time", "DateTime", "Date",
+const CORE: [&str; 38] = [
+    "Thread", "Fiber", "Enumerator", "Module", "Class", "Method", "UnboundMethod", "Binding", "Proc", CODE, "File",
+    "IO", "StringIO", "Object", "Set", "MatchData", "Regexp", "Hash", "Array", "Range", "Time", "DateTime", "Date",
     "BigDecimal", "Complex", "Rational", "Symbol", "String", "Integer", "Float", "Monitor", "Thread::Mutex",
     "Thread::Queue", "Thread::ConditionVariable", "Thread::Backtrace", "Thread::Backtrace::Location",
     "ObjectSpace::WeakMap", "RubyVM::InstructionSequence",
@@ -42,8 +45,8 @@ fn rank(kinds: &Kinds, class: &Class) -> Rank {
         members.count() >= LIBRARY_CLASSES
     };
     match CORE.iter().position(|&name| name == class.name) {
-        _ if class.role != Role::Instance => Rank::Internal,
         Some(place) => Rank::Core(place),
+        None if class.role != Role::Instance => Rank::Internal,
         None if namespace(&class.name).is_some_and(crowded) => Rank::Library,
         None => Rank::Program,
     }
@@ -75,6 +78,7 @@ pub fn group(kinds: &Kinds, growing: Vec<Growth>) -> Vec<Vec<Growth>> {
         let fit = |group: &&mut Vec<Growth>| (misfit(&group[0], &growth) * 50.0) as u64;
         match groups.iter_mut().filter(|group| in_step(&group[0])).min_by_key(fit) {
             Some(group) => group.push(growth),
+            None if growth.doubtful => {}
             None => groups.push(vec![growth]),
         }
     }

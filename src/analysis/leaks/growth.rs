@@ -56,16 +56,18 @@ fn exceeds(value: f64, factor: f64, base: f64) -> bool {
 
 /// The longest stretch up to the end in which every window grew, by `least` in all.
 pub fn steady(growth: &Windows, least: f64) -> Option<Trend> {
-    (0..=LATEST_START).find_map(|start| {
-        let (span, ranked) = (&growth[start..], sorted(&growth[start..]));
-        let (floor, last) = (ranked[1], growth[WINDOWS - 1]);
-        // What fills a bounded key space slows down all along, and never settles on a pace.
-        let fading = last < STEADY * median(span) && last < 0.75 * growth[WINDOWS - 3];
-        let usual: Vec<f64> = span.iter().copied().filter(|&window| !exceeds(window, 1.5, floor)).collect();
-        let pace = usual.iter().sum::<f64>() / usual.len() as f64;
-        let grows = ranked[0] >= STEADY * floor && pace * span.len() as f64 >= least && !fading;
-        grows.then_some(Trend { start, pace, uneven: false })
-    })
+    let late = sorted(&growth[LATEST_START..])[0];
+    let (start, floor) = (0..=LATEST_START).find_map(|start| {
+        let ranked = sorted(&growth[start..]);
+        (ranked[0] > 0.1 * late && ranked[0] >= STEADY * ranked[1]).then_some((start, ranked[1]))
+    })?;
+    let span = &growth[start..];
+    let usual: Vec<f64> = span.iter().copied().filter(|&window| !exceeds(window, 1.5, floor)).collect();
+    let pace = usual.iter().sum::<f64>() / usual.len() as f64;
+    // What fills a bounded key space slows down all along, and never settles on a pace.
+    let settled = pace >= least / 2.0 && growth[WINDOWS - 1] >= 0.8 * growth[WINDOWS - 3];
+    let fading = growth[WINDOWS - 1] < STEADY * median(span) && !settled;
+    (pace * span.len() as f64 >= least && !fading).then_some(Trend { start, pace, uneven: false })
 }
 
 /// Growth that misses some windows, since it comes in bursts or is slight, but no quarter of the run.
@@ -93,11 +95,13 @@ pub fn by_births(alive: &Windows, died: &Windows, least: f64) -> Option<Trend> {
         0 => exceeds(pace, 1.1, alive[0]) && died[0] >= 0.5 * (pace - alive[0]),
         _ => died[start - 1] + died[start] >= 0.5 * pace,
     };
-    // Where old objects die at random, the older a window is the fewer it has left. A leak beside
-    // such deaths shows as a level floor, which must reach further the more of the objects it claims.
+    // A full cache that evicts at random has the more left from a window the later that is. Only the
+    // windows in which it filled are level, and the share of them that is left tells how many those
+    // are. A leak beside dying objects is level for longer.
     let (old, old_dead) = (alive[start + 1], died[start + 1]);
-    let (reach, rise) = if old > 0.15 * (old + old_dead) { (WINDOWS - 2, 1.15) } else { (start + 4, 1.3) };
-    let thinning = !lasting(&[old], &[old_dead]) && exceeds(alive[reach.min(WINDOWS - 2)], rise, old);
+    let filling = (WINDOWS - start) as f64 / (1.0 - (old / (old + old_dead)).ln());
+    let reach = (start + (filling.round() as usize + 1).max(4)).min(WINDOWS - 2);
+    let thinning = !lasting(&[old], &[old_dead]) && exceeds(alive[reach], 1.15, old);
     if dropped || thinning {
         return None;
     }
@@ -106,6 +110,16 @@ pub fn by_births(alive: &Windows, died: &Windows, least: f64) -> Option<Trend> {
     let uneven = surges && lasting(alive, died) && !exceeds(alive[start], 4.0, median(&alive[start..]));
     let pace = if uneven { alive[start..].iter().sum::<f64>() / (WINDOWS - start) as f64 } else { pace };
     Some(Trend { pace, uneven, ..trend })
+}
+
+/// Whether survivors might be no more than the keys of a bounded cache. Ruby interns such strings, and
+/// revives a dead one for an equal key until a major collection has freed it, so they have births from
+/// all through the run. But then either new ones get rarer, or they are fewer than the cache's newest.
+pub fn may_be_revived(alive: &Windows, died: &Windows, trend: &Trend) -> bool {
+    let (first, born) = (trend.start + 1, |window: usize| alive[window] + died[window]);
+    let rarer = exceeds(born(first), 1.4, born(WINDOWS - 2));
+    let newest: f64 = alive[WINDOWS / 2..].iter().map(|&window| (window - trend.pace).max(0.0)).sum();
+    !lasting(&alive[first..], &died[first..]) && (rarer || newest > trend.pace * (WINDOWS - trend.start) as f64)
 }
 
 /// Judges a class by its counts, each with its place on the clock.
@@ -148,6 +162,7 @@ mod tests {
         assert!(!leaks([9000, 300, 0, 0, 2, 0, 0, 30], [0; 8]), "start-up");
         assert!(!leaks([500, 500, 500, 500, 500, 500, 200, 0], [0; 8]), "a table that fills late");
         assert!(!leaks([800, 550, 380, 260, 180, 120, 85, 60], [0; 8]), "a memo of random keys");
+        assert!(!leaks([393, 239, 145, 88, 53, 32, 20, 12], [0; 8]), "a memo that is nearly full");
         assert!(!leaks([0, 300, 500, 500, 500, 500, 500, 500], [500, 200, 0, 0, 0, 0, 0, 0]), "a queue");
         assert!(!leaks([300, 500, 500, 500, 500, 500, 500, 500], [200, 0, 0, 0, 0, 0, 0, 0]), "a queue just full");
         assert!(

@@ -22,6 +22,8 @@ pub struct Growth {
     pub from: Period,
     /// The window in which it began.
     pub start: usize,
+    /// The evidence is too weak for a finding of its own.
+    pub doubtful: bool,
 }
 
 pub struct Judge<'a> {
@@ -79,33 +81,38 @@ impl<'a> Judge<'a> {
         }
         let Some(clock) = &self.clock else { return self.by_counts(class, least) };
         let (born, died) = (clock.windows(&alive.born), clock.windows(&alive.died));
-        let trend = growth::by_births(&born, &died, least)
-            .filter(|trend| clock.occupied(&alive.born) >= 4 && !self.shrinks(clock, class, trend));
-        match trend {
-            Some(trend) => Some(self.measure(clock, class, trend)),
-            // A backlog grows although its objects die, and only close counts can show that.
-            None if self.spacing <= 0.15 && !growth::lasting(&born, &died) => self.by_counts(class, least),
-            None => None,
-        }
+        let by_births = growth::by_births(&born, &died, least).filter(|_| clock.occupied(&alive.born) >= 4);
+        let by_births = by_births.and_then(|trend| {
+            let interned = matches!(self.reel.kinds.class(class).name.as_str(), "String" | "Symbol");
+            let doubtful = match self.shrinks(clock, class, &trend) {
+                Some(true) if !interned => return None,
+                Some(shrinks) => shrinks,
+                None => interned && growth::may_be_revived(&born, &died, &trend),
+            };
+            Some(Growth { doubtful, ..self.measure(clock, class, trend) })
+        });
+        // A backlog grows although its objects die, and only close counts can show that.
+        let unproven = by_births.as_ref().is_none_or(|growth| growth.doubtful);
+        let countable = unproven && self.spacing <= 0.15 && !growth::lasting(&born, &died);
+        countable.then(|| self.by_counts(class, least)).flatten().or(by_births)
     }
 
-    /// Whether objects that had long been alive at a major marking in mid-run have died since.
-    fn shrinks(&self, clock: &Clock, class: ClassId, trend: &Trend) -> bool {
+    /// Whether objects that had long been alive at a major marking in mid-run have died since; `None`
+    /// if there was no such marking.
+    fn shrinks(&self, clock: &Clock, class: ClassId, trend: &Trend) -> Option<bool> {
         let position = |census: &Census| {
             clock.position(self.periods.partition_point(|period| period.first_cycle < census.at.cycle)) as usize
         };
         let midway = (trend.start + 3).max(WINDOWS / 2)..WINDOWS - 1;
-        self.censuses.iter().find(|census| midway.contains(&position(census))).is_some_and(|earlier| {
-            let (then, now) = (clock.windows(&earlier.of(class).born), clock.windows(&self.now.of(class).born));
-            let mut settled = trend.start..position(earlier) - 1;
-            settled.all(|window| then[window] > 0.0 && now[window] < 0.85 * then[window])
-        })
+        let earlier = self.censuses.iter().find(|census| midway.contains(&position(census)))?;
+        let (then, now) = (clock.windows(&earlier.of(class).born), clock.windows(&self.now.of(class).born));
+        Some((trend.start + 1..position(earlier) - 1).all(|window| now[window] < 0.85 * then[window]))
     }
 
     /// Counts the survivors that belong to a trend.
     fn measure(&self, clock: &Clock, class: ClassId, trend: Trend) -> Growth {
         let alive = self.now.of(class);
-        let windows = clock.windows(&alive.born);
+        let (windows, core) = (clock.windows(&alive.born), grouping::is_core(self.reel.kinds.class(class)));
         let rate = trend.pace * WINDOWS as f64 / clock.total;
         let (mut objects, mut exact, mut from) = (0.0, true, None);
         for (index, (period, &born)) in self.periods.iter().zip(&alive.born).enumerate() {
@@ -113,7 +120,8 @@ impl<'a> Judge<'a> {
             let (begins, ends) = (clock.position(index), clock.position(index + 1));
             let touched = &windows[(begins as usize).min(WINDOWS - 1)..(ends.ceil() as usize).clamp(1, WINDOWS)];
             let crowded = !trend.uneven && touched.iter().any(|&window| window > 1.5 * trend.pace + 10.0);
-            let part = if ends < trend.start as f64 - 1.0 || self.start_up[index] && born > 2.0 * due + 10.0 {
+            let early = ends < trend.start as f64 - 1.0 && (core || born > due);
+            let part = if early || self.start_up[index] && born > 2.0 * due + 10.0 {
                 0.0
             } else if crowded && born > due {
                 due
@@ -131,7 +139,8 @@ impl<'a> Judge<'a> {
             let due = rate * self.now.at.allocated.saturating_sub(from.allocated_before) as f64;
             (objects, exact) = (due.clamp(objects, objects + undated as f64), false);
         }
-        Growth { class, objects: objects.round() as u64, exact, basis: Basis::Births, from, start: trend.start }
+        let objects = objects.round() as u64;
+        Growth { class, objects, exact, basis: Basis::Births, from, start: trend.start, doubtful: false }
     }
 
     fn by_counts(&self, class: ClassId, least: f64) -> Option<Growth> {
@@ -144,6 +153,6 @@ impl<'a> Judge<'a> {
         let objects = self.now.of(class).objects.checked_sub(first.of(class).objects)?;
         let at = first.at;
         let from = Period { first_cycle: at.cycle, time: at.time, allocated_before: at.allocated, dated: 0 };
-        Some(Growth { class, objects, exact: true, basis: Basis::Counts, from, start })
+        Some(Growth { class, objects, exact: true, basis: Basis::Counts, from, start, doubtful: false })
     }
 }

@@ -172,7 +172,15 @@ fn between_dumps(reel: &Reel, censuses: &Censuses, now: &Census) -> Leaks {
         };
         let objects = u64::from(*alive.born.get(SECOND_DUMP)?);
         let from = censuses.periods[SECOND_DUMP];
-        (objects >= least).then_some(Growth { class, objects, exact: true, basis: Basis::Dumps, from, start: 0 })
+        (objects >= least).then_some(Growth {
+            class,
+            objects,
+            exact: true,
+            basis: Basis::Dumps,
+            from,
+            start: 0,
+            doubtful: false,
+        })
     });
     let mut kept: Vec<Growth> = kept.collect();
     kept.sort_by_key(|growth| growth.class);
