@@ -1,0 +1,47 @@
+//! The guide "Find a leak", on a real Rails application.
+
+mod common;
+
+use std::process::Command;
+
+use common::{Ruby, Scratch};
+
+const SHOP: &str = include_str!("programs/shop.rb");
+
+/// The system's Ruby, for which Debian packages Rails.
+fn ruby_with_rails() -> Option<Ruby> {
+    const PROBE: &str = "%w[railties actionpack activerecord sqlite3].each { |name| gem name }";
+    let has_rails = |ruby: &&str| Command::new(ruby).args(["-e", PROBE]).output().is_ok_and(|ran| ran.status.success());
+    let found = ["/usr/bin/ruby", "ruby"].into_iter().find(has_rails).map(Ruby::at);
+    if found.is_none() {
+        let missing = "no Ruby has Rails; install ruby-railties, ruby-actionpack, ruby-activerecord and ruby-sqlite3";
+        assert!(std::env::var_os("CI").is_none(), "{missing}");
+        // Written directly, since the test harness hides what a passing test prints.
+        std::io::Write::write_all(&mut std::io::stderr(), format!("LEFT OUT: {missing}\n").as_bytes()).unwrap();
+    }
+    found
+}
+
+#[test]
+fn the_verdict_names_the_leak_and_its_line_and_not_the_cache() {
+    let (Some(ruby), scratch) = (ruby_with_rails(), Scratch::new()) else { return };
+    scratch.record(&ruby, &["--final-gc", "--sites"], SHOP);
+    let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
+    let (leaks, verdict) = (report["leaks"].as_array().unwrap(), &report["verdict"]);
+    assert_eq!((leaks.len(), &leaks[0]["class"], &leaks[0]["objects"]), (1, &"Audit".into(), &300.into()), "{verdict:#}");
+
+    let line = SHOP.lines().position(|line| line.contains("Audit.new")).unwrap() + 1;
+    let first = verdict[0]["text"].as_str().unwrap();
+    assert!(first.starts_with("Audit ") && first.contains(&format!("app.rb:{line} in ProductsController#show")), "{first}");
+    assert!(!verdict.to_string().contains("Quote"), "{verdict:#}");
+    scratch.heapreel(&["check", "out", "--no-leaks"]).refused(1, &["--no-leaks"]);
+}
+
+#[test]
+fn with_the_leak_removed_there_is_none() {
+    let (Some(ruby), scratch) = (ruby_with_rails(), Scratch::new()) else { return };
+    scratch.record(&ruby, &["--final-gc"], &format!("ENV['FIXED'] = '1'\n{SHOP}"));
+    let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
+    assert_eq!(report["verdict"][0]["about"], "no_leak", "{:#}", report["verdict"]);
+    scratch.heapreel(&["check", "out", "--no-leaks"]).ok();
+}
