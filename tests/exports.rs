@@ -27,10 +27,15 @@ fn export(scratch: &Scratch, format: &str, flags: &[&str]) -> String {
 
 /// The objects that `callgrind_annotate` gives to the line of its output that has `name`.
 fn annotated(scratch: &Scratch, flags: &[&str]) -> impl Fn(&str) -> u64 + use<> {
-    let ran = scratch.run("callgrind_annotate", &[&["--threshold=100", "--show=Objects"], flags, &["callgrind"]].concat());
+    let ran =
+        scratch.run("callgrind_annotate", &[&["--threshold=100", "--show=Objects"], flags, &["callgrind"]].concat());
     assert!(ran.code == Some(0) && ran.stderr.is_empty(), "callgrind_annotate, which valgrind has, said {ran:?}");
     move |name| {
-        let line = ran.stdout.lines().find(|line| line.contains(name)).unwrap_or_else(|| panic!("no {name} in {}", ran.stdout));
+        let line = ran
+            .stdout
+            .lines()
+            .find(|line| line.contains(name))
+            .unwrap_or_else(|| panic!("no {name} in {}", ran.stdout));
         line.split_whitespace().next().unwrap().replace(',', "").parse().unwrap()
     }
 }
@@ -81,9 +86,15 @@ fn the_trace_and_the_table_have_every_pause_and_event() {
         let gc = &report["gc"];
 
         let trace: Value = serde_json::from_str(&export(scratch, "trace", &[])).unwrap();
-        let events = |key, value| trace["traceEvents"].as_array().unwrap().iter().filter(move |event: &&Value| event[key] == value);
-        let spans: Vec<_> = events("name", "pause").map(|it| [&it["ts"], &it["dur"]].map(|it| it.as_f64().unwrap())).collect();
-        assert_eq!((&spans.len().into(), &events("cat", "cycle").count().into()), (&gc["pauses"]["count"], &gc["count"]));
+        let events = |key, value| {
+            trace["traceEvents"].as_array().unwrap().iter().filter(move |event: &&Value| event[key] == value)
+        };
+        let spans: Vec<_> =
+            events("name", "pause").map(|it| [&it["ts"], &it["dur"]].map(|it| it.as_f64().unwrap())).collect();
+        assert_eq!(
+            (&spans.len().into(), &events("cat", "cycle").count().into()),
+            (&gc["pauses"]["count"], &gc["count"])
+        );
         assert!(spans.windows(2).all(|pair| pair[0][0] + pair[0][1] <= pair[1][0]));
         let total = spans.iter().map(|span| span[1]).sum::<f64>() / 1e3;
         assert!((total - gc["pauses"]["total_ms"].as_f64().unwrap()).abs() < 0.01);

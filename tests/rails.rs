@@ -28,11 +28,18 @@ fn the_verdict_names_the_leak_and_its_line_and_not_the_cache() {
     scratch.record(&ruby, &["--final-gc", "--sites"], SHOP);
     let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
     let (leaks, verdict) = (report["leaks"].as_array().unwrap(), &report["verdict"]);
-    assert_eq!((leaks.len(), &leaks[0]["class"], &leaks[0]["objects"]), (1, &"Audit".into(), &300.into()), "{verdict:#}");
+    assert_eq!(
+        (leaks.len(), &leaks[0]["class"], &leaks[0]["objects"]),
+        (1, &"Audit".into(), &300.into()),
+        "{verdict:#}"
+    );
 
     let line = SHOP.lines().position(|line| line.contains("Audit.new")).unwrap() + 1;
     let first = verdict[0]["text"].as_str().unwrap();
-    assert!(first.starts_with("Audit ") && first.contains(&format!("app.rb:{line} in ProductsController#show")), "{first}");
+    assert!(
+        first.starts_with("Audit ") && first.contains(&format!("app.rb:{line} in ProductsController#show")),
+        "{first}"
+    );
     assert!(!verdict.to_string().contains("Quote"), "{verdict:#}");
     scratch.heapreel(&["check", "out", "--no-leaks"]).refused(1, &["--no-leaks"]);
 }

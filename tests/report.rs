@@ -82,7 +82,10 @@ fn the_profile_agrees_with_the_vm() {
         let cycles = rows(&gc["cycles"]);
         let [.., major, minor] = cycles else { panic!("{gc}") };
         let described = |row: &Value| json!([row["major"], row["reason"], row["file"], row["line"]]);
-        assert_eq!([described(major), described(minor)], [json!([true, "method", "app.rb", 3]), json!([false, "method", "app.rb", 4])]);
+        assert_eq!(
+            [described(major), described(minor)],
+            [json!([true, "method", "app.rb", 3]), json!([false, "method", "app.rb", 4])]
+        );
         assert_eq!((&minor["cycle"], &minor["index"], &cycles[0]["reason"]), (&vm[0], &gc["count"], &"newobj".into()));
         assert!(number(&minor["total_objects"]) >= number(&vm[1]));
         assert!((number(&minor["marked"]) - number(&vm[2])).abs() <= 0.001 * number(&vm[2]), "{minor} {vm}");
@@ -159,7 +162,13 @@ fn every_command_of_a_verdict_runs_as_printed() {
     std::fs::rename(scratch.path("out"), scratch.path("-it's here")).unwrap();
     run_all(&["--", "-it's here"]);
     run_all(&["--reel", leaking.trim(), "--", "-it's here"]);
-    scratch.record(&ruby, &[], &format!("{FRAGMENTS}; 12.times {{ 200.times {{ $kept << RubyVM::InstructionSequence.compile('1') }}; GC.start }}"));
+    scratch.record(
+        &ruby,
+        &[],
+        &format!(
+            "{FRAGMENTS}; 12.times {{ 200.times {{ $kept << RubyVM::InstructionSequence.compile('1') }}; GC.start }}"
+        ),
+    );
     run_all(&["out"]);
     topics.sort();
     topics.dedup();
@@ -184,7 +193,12 @@ fn sites_agree_with_allocation_tracing() {
     on_each_ruby(|ruby, scratch| {
         scratch.write("traced.rb", format!("{SITES}{TRACED}"));
         let mut traced: BTreeMap<String, f64> = BTreeMap::new();
-        scratch.run(&ruby.path, &["traced.rb"]).ok().stdout.lines().for_each(|line| *traced.entry(line.into()).or_default() += 1.0);
+        scratch
+            .run(&ruby.path, &["traced.rb"])
+            .ok()
+            .stdout
+            .lines()
+            .for_each(|line| *traced.entry(line.into()).or_default() += 1.0);
 
         let said = scratch.record(ruby, &["--sites", "--final-gc"], &format!("{SITES}work")).stderr;
         let report = report(scratch);
@@ -194,7 +208,10 @@ fn sites_agree_with_allocation_tracing() {
         }
         let foos: Vec<_> = rows(&report["sites"]).iter().filter(|site| site["class"] == "Foo").collect();
         assert_eq!(traced, foos.iter().map(|site| (site["line"].to_string(), number(&site["allocated"]))).collect());
-        assert_eq!(json!([foos[0]["file"], foos[0]["live"], foos[1]["method"], foos[1]["live"]]), json!(["app.rb", 10_000, "Object#make", 0]));
+        assert_eq!(
+            json!([foos[0]["file"], foos[0]["live"], foos[1]["method"], foos[1]["live"]]),
+            json!(["app.rb", 10_000, "Object#make", 0])
+        );
         let call = rows(&report["lines"]).iter().find(|line| line["file"] == "app.rb" && line["line"] == 5).unwrap();
         assert!(number(&call["allocated"]) < 10.0 && (3000.0..3050.0).contains(&number(&call["cumulative"])), "{call}");
     });
@@ -207,22 +224,37 @@ fn sampled_sites_are_marked_as_estimates() {
     let report = report(&scratch);
     let site = rows(&report["sites"]).iter().find(|site| site["class"] == "Foo").unwrap();
     assert!((90e3..110e3).contains(&number(&site["allocated"])), "{site}");
-    assert_eq!((&report["sites_estimated"], &named(&report["classes"], "Foo")["allocated"]), (&true.into(), &130_000.into()));
-    assert!(scratch.heapreel(&["report", "out"]).ok().stdout.contains("Estimates, from a sample of one allocation in 10"));
+    assert_eq!(
+        (&report["sites_estimated"], &named(&report["classes"], "Foo")["allocated"]),
+        (&true.into(), &130_000.into())
+    );
+    assert!(
+        scratch.heapreel(&["report", "out"]).ok().stdout.contains("Estimates, from a sample of one allocation in 10")
+    );
 }
 
 #[test]
 fn a_diff_puts_the_largest_change_first_and_follows_shifted_lines() {
     let (ruby, scratch) = (newest_ruby(), Scratch::new());
-    let program = |foos, bars| format!("Foo = Class.new; Bar = Class.new; Same = Class.new\n$foos = Array.new({foos}) {{ Foo.new }}\n{bars}.times {{ Bar.new }}\n9_000.times {{ Same.new }}");
+    let program = |foos, bars| {
+        format!(
+            "Foo = Class.new; Bar = Class.new; Same = Class.new\n$foos = Array.new({foos}) {{ Foo.new }}\n{bars}.times {{ Bar.new }}\n9_000.times {{ Same.new }}"
+        )
+    };
     scratch.record(&ruby, &["--sites", "--final-gc"], &program(1000, 8000));
     std::fs::rename(scratch.path("out"), scratch.path("before")).unwrap();
     scratch.record(&ruby, &["--sites", "--final-gc"], &format!("\n{}", program(3000, 500)));
 
     let diff = scratch.heapreel(&["diff", "before", "out", "--json"]).ok().json();
     let change = |row: &Value, name| json!([row[name], row["line"], row["allocated"]["change"], row["live"]["change"]]);
-    assert_eq!(rows(&diff["classes"])[..2].iter().map(|row| change(row, "name")).collect::<Value>(), json!([["Bar", null, -7500, 0], ["Foo", null, 2000, 2000]]));
-    assert_eq!(rows(&diff["sites"])[..2].iter().map(|row| change(row, "class")).collect::<Value>(), json!([["Bar", 4, -7500, 0], ["Foo", 3, 2000, 2000]]));
+    assert_eq!(
+        rows(&diff["classes"])[..2].iter().map(|row| change(row, "name")).collect::<Value>(),
+        json!([["Bar", null, -7500, 0], ["Foo", null, 2000, 2000]])
+    );
+    assert_eq!(
+        rows(&diff["sites"])[..2].iter().map(|row| change(row, "class")).collect::<Value>(),
+        json!([["Bar", 4, -7500, 0], ["Foo", 3, 2000, 2000]])
+    );
     let text = scratch.heapreel(&["diff", "before", "out"]).ok().stdout;
     assert!(text.contains("-7,500") && text.contains("Foo at app.rb:3") && !text.contains("Same"), "{text}");
     assert!(scratch.heapreel(&["diff", "out", "out"]).ok().stdout.contains("No change"));
@@ -235,11 +267,16 @@ fn check_names_each_broken_budget() {
     const PROGRAM: &str = "module A; Foo = Class.new; end; 10.times { 1_000.times { A::Foo.new }; GC.start }";
     scratch.record(&ruby, &[], PROGRAM);
     let total = report(&scratch)["allocated"].as_u64().unwrap();
-    let check = |budgets: &str| scratch.heapreel(&[vec!["check", "out"], budgets.split_whitespace().collect()].concat());
+    let check =
+        |budgets: &str| scratch.heapreel(&[vec!["check", "out"], budgets.split_whitespace().collect()].concat());
 
-    let kept = check(&format!("--no-leaks --max-allocated {total} --max-allocated A::Foo=10_000 --max-allocated Absent=0 --max-gc-percent 100")).ok();
+    let kept = check(&format!(
+        "--no-leaks --max-allocated {total} --max-allocated A::Foo=10_000 --max-allocated Absent=0 --max-gc-percent 100"
+    ))
+    .ok();
     assert_eq!(kept.stdout.lines().filter(|line| line.starts_with("ok")).count(), 5);
-    let broken = check(&format!("--no-leaks --max-allocated {} --max-allocated A::Foo=9999 --max-gc-percent 1", total - 1));
+    let broken =
+        check(&format!("--no-leaks --max-allocated {} --max-allocated A::Foo=9999 --max-gc-percent 1", total - 1));
     broken.refused(1, &[&format!("--max-allocated {}", total - 1), "A::Foo=9999", "--max-gc-percent 1"]);
     assert!(!broken.stderr.contains("leaks") && broken.stdout.contains("A::Foo=9999: 10,000 objects allocated"));
 

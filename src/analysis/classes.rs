@@ -38,6 +38,8 @@ pub struct ClassRow {
     pub allocated_bytes: u64,
     pub live: Option<u64>,
     pub live_bytes: Option<u64>,
+    /// Of the live objects, with what they hold outside their slots; `None` without a reference graph.
+    pub real_bytes: Option<u64>,
     pub promoted: u64,
     /// The median number of cycles that its objects survived. `None` if most outlived the reel.
     pub lifetime: Option<u64>,
@@ -105,6 +107,7 @@ impl<'a> Survey<'a> {
                 allocated_bytes: tally.bytes,
                 live: alive.map(|alive| alive.objects),
                 live_bytes: alive.map(|alive| alive.bytes),
+                real_bytes: None,
                 promoted: tally.promoted,
                 lifetime: tally.lifetimes.nth((tally.allocated - tally.untried).div_ceil(2)),
             }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::classes::{self, ClassRow, Slots};
 use super::fragmentation::{self, Fragmentation};
 use super::gc::{self, GcProfile};
+use super::holders::{Graph, Holders};
 use super::leaks::{self, Leaks};
 use super::memory::{self, Memory};
 use super::sites::{self, SiteTables};
@@ -18,7 +19,7 @@ pub struct Report {
     pub reel: String,
     /// Objects born during the reel.
     pub allocated: u64,
-    /// The growth of `total_allocated_objects`, which also counts those born in a gap.
+    /// The growth of `total_allocated_objects`, less moves. It also counts those born in a gap.
     pub allocated_by_vm: Option<u64>,
     /// As of the last major marking, or the last dump.
     pub live: Option<u64>,
@@ -65,6 +66,24 @@ pub struct MarkerRow {
 }
 
 impl Report {
+    /// [`Report::of`], and if the reel has a reference graph, each leak's holder and each class's real bytes.
+    pub fn with_holders(reel: &Reel) -> Result<Report> {
+        let (report, graph) = rayon::join(|| Report::of(reel), || Graph::read(reel));
+        let mut report = report?;
+        let Some(graph) = graph? else { return Ok(report) };
+        let bytes = graph.bytes_by_class();
+        for row in &mut report.classes {
+            row.real_bytes = Some(bytes.get(row.name.as_str()).copied().unwrap_or(0));
+        }
+        if !report.leaks.found.is_empty() {
+            let listings = Holders::of(&graph).of_leaks(reel, &report.leaks.found, 1)?;
+            for (leak, listing) in report.leaks.found.iter_mut().zip(listings) {
+                leak.holder = listing.rows.into_iter().next();
+            }
+        }
+        Ok(report)
+    }
+
     pub fn of(reel: &Reel) -> Result<Report> {
         let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
         let mut gc = gc::Survey::new(reel);
@@ -73,7 +92,7 @@ impl Report {
         let mut censuses = census::Survey::new(reel, live_at);
         let mut fragmentation = fragmentation::Survey::new(reel, live_at);
         let mut memory = memory::Survey::new(reel);
-        let mut slots = Slots::default();
+        let (mut slots, mut moves) = (Slots::default(), [0; 2]);
 
         let mut player = reel.play();
         while let Some(heap) = player.advance()? {
@@ -83,6 +102,7 @@ impl Report {
             censuses.see(heap);
             fragmentation.see(heap);
             memory.see(heap);
+            moves[heap.index.min(1)] = moves_counted_as_allocations(reel, heap);
             if heap.index + 1 == reel.moments.len() {
                 slots = Slots::of(heap);
             }
@@ -99,7 +119,12 @@ impl Report {
         Ok(Report {
             reel: reel.id.clone(),
             allocated,
-            allocated_by_vm: (!reel.is_import()).then(|| last_event.allocated.saturating_sub(first_event.allocated)),
+            allocated_by_vm: (!reel.is_import()).then(|| {
+                last_event
+                    .allocated
+                    .saturating_sub(first_event.allocated)
+                    .saturating_sub(moves[1].saturating_sub(moves[0]))
+            }),
             live,
             live_as_of: last.map(|census| census.at.cycle),
             coverage: Coverage {
@@ -129,6 +154,12 @@ impl Report {
                 .collect(),
         })
     }
+}
+
+/// From Ruby 3.4 on, `total_allocated_objects` also counts each object that a compaction moves.
+fn moves_counted_as_allocations(reel: &Reel, heap: &Heap) -> u64 {
+    let moves = reel.header.stat_index("total_moved_objects").and_then(|at| heap.event.stats.get(at).copied());
+    moves.filter(|_| reel.header.ruby.split('.').map_while(|part| part.parse::<u32>().ok()).ge([3, 4])).unwrap_or(0)
 }
 
 /// The bytes of all slots, and of those whose objects are not known to be dead.

@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let opened = args.source.open()?;
     let (reel, reels) = (opened.reel(), &opened.shelf.reels);
-    let found = Report::of(reel)?;
+    let found = Report::with_holders(reel)?;
     let processes = if args.source.reel.is_none() { processes::compare(reels, &found)? } else { Vec::new() };
     let subject =
         Subject { dir: &args.source.dir, reel, one_of_several: reels.len() > 1, report: &found, processes: &processes };

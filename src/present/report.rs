@@ -241,6 +241,7 @@ fn classes(text: &mut Text, report: &Report, all: bool) {
         "slot bytes",
         "live",
         "live bytes",
+        "real bytes",
         "promoted",
         "lifetime",
     ];
@@ -258,6 +259,7 @@ fn classes(text: &mut Text, report: &Report, all: bool) {
             born(size(row.allocated_bytes)),
             cell(row.live, grouped),
             cell(row.live_bytes, size),
+            cell(row.real_bytes, size),
             if import { String::new() } else { grouped(row.promoted) },
             lifetime,
         ]

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::holders::arrows;
 use super::words::{amount, duration, grew, listed, percent, place};
+use crate::analysis::holders::{GARBAGE, Row};
 use crate::analysis::leaks::{Basis, Leak, Leaked, Unjudged};
 use crate::analysis::memory::NOTABLE_BYTES;
 use crate::analysis::processes::{Distinction, Process};
@@ -133,7 +135,7 @@ impl Subject<'_> {
         let rate = leak.per_second.map(|rate| format!(" ({} a second)", amount(rate))).unwrap_or_default();
         let mut text = match leak.basis {
             Basis::Births => format!(
-                "{class} keeps growing: {objects} born all through cycles {first} to {last}{rate} had not died by the last major collection."
+                "{class} keeps growing: {objects} born all through cycles {first} to {last}{rate} were still alive at the last major collection."
             ),
             Basis::Counts => format!(
                 "{class} keeps growing: its count rose steadily by {objects}{rate} over the major collections from cycle {first} to {last}."
@@ -157,10 +159,26 @@ impl Subject<'_> {
             Some(site) => {
                 text += &format!(" Of these, {} were allocated at {}.", percent(site.share), place(&site.place))
             }
-            None if index == 0 && self.report.sites.site_rate == 0 && leak.basis != Basis::Dumps => {
-                text += " Record with --sites to get the line that allocates them.";
-            }
             None => {}
+        }
+        if let Some(Row { objects, retained_bytes, path, .. }) = &leak.holder {
+            let some = if objects * 20 >= leak.head.objects * 19 {
+                "They".into()
+            } else {
+                format!("Of them, {}", grouped(*objects))
+            };
+            text += &match path[0] == GARBAGE {
+                true => format!(" {some} are garbage that awaits a collection; call GC.start before each dump."),
+                false => format!(" {some} are held by {}, and retain {}.", arrows(path), size(*retained_bytes)),
+            };
+        }
+        let lacking = [
+            (self.report.sites.site_rate == 0, "--sites to get the line that allocates them"),
+            (leak.holder.is_none(), "--holders to see what holds them"),
+        ];
+        let advice = listed(lacking.iter().filter(|(lacks, _)| *lacks).map(|(_, flag)| format!("with {flag}")));
+        if index == 0 && leak.basis != Basis::Dumps && !advice.is_empty() {
+            text += &format!(" Record {advice}.");
         }
         Sentence { about: Finding::Leak(index), text, command: self.film_of(leak) }
     }

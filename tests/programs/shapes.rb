@@ -57,6 +57,8 @@ SHAPES = {
   fifo: ->(i) { keep_last(:fifo, REQUESTS / 8, Entry.new(i)) },
   late_fifo: ->(i) { keep_last(:late_fifo, REQUESTS * 3 / 4, Entry.new(i)) },
   lru: ->(_) { lru(:lru, REQUESTS / 8, RANDOM.rand(REQUESTS / 2)) },
+  text_keys: ->(_) { lru(:text_keys, REQUESTS / 8, "key #{RANDOM.rand(REQUESTS * 2 / 3)}") },
+  rare_text_keys: ->(_) { lru(:rare_text_keys, REQUESTS / 5, "key #{RANDOM.rand(REQUESTS * 4)}") },
   skewed_lru: ->(_) { 5.times { lru(:skewed_lru, REQUESTS / 2, (1e6**RANDOM.rand).to_i) } },
   random_eviction: ->(i) { KEPT[:random_eviction][i < REQUESTS / 2 ? i : RANDOM.rand(REQUESTS / 2)] = Entry.new(i) },
   memo: ->(_) { TABLES[:memo][RANDOM.rand(REQUESTS / 4)] ||= Entry.new(0) },
@@ -82,7 +84,7 @@ SHAPES = {
 
 def serve(shapes)
   REQUESTS.times do |i|
-    Array.new(60) { |n| ["#{i} #{n}"] }
+    Array.new(40) { |n| ["#{i} #{n}"] }
     shapes.each { |shape| shape.call(i) }
   end
 end

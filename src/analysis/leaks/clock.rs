@@ -28,12 +28,22 @@ pub fn start_up(kinds: &Kinds, periods: &[Period], census: &Census) -> Vec<bool>
     let survivors = |period| census.classes.values().map(|alive| at(&alive.born, period)).sum::<f64>();
     let kept: Vec<f64> = (0..seen).map(|index| survivors(index) / periods[index].dated.max(1) as f64).collect();
     let later = if seen < 8 { 1.0 } else { growth::median(&kept[seen - (seen / 4).max(4)..]) };
-    for (index, &kept) in kept.iter().enumerate() {
-        if kept >= f64::max(0.2, 5.0 * later) {
-            starting[index] = true;
-        } else if !starting[index] {
-            break;
+    let builds = |kept: f64| kept >= f64::max(0.2, 5.0 * later);
+    let (mut all_kept, mut all_born) = (0.0, 0.0);
+    for index in 0..seen {
+        (all_kept, all_born) = (all_kept + survivors(index), all_born + periods[index].dated as f64);
+        if builds(kept[index]) && builds(all_kept / all_born) {
+            starting[..=index].fill(true);
         }
+    }
+
+    // Start-up ends within a cycle, and that one may outweigh many that follow.
+    let work: Vec<usize> = (0..seen).filter(|&index| !starting[index] && periods[index].dated > 0).collect();
+    if let [first, rest @ ..] = &work[..]
+        && rest.len() >= WINDOWS
+        && periods[*first].dated > rest.iter().map(|&index| periods[index].dated).sum()
+    {
+        starting[*first] = true;
     }
     starting
 }

@@ -37,6 +37,7 @@ pub struct Judge<'a> {
     pub clock: Option<Clock>,
     /// The longest stretch without a census, as a share of the run; 1 if there are too few.
     spacing: f64,
+    has_gaps: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -57,15 +58,16 @@ impl<'a> Judge<'a> {
         let steps = censuses.windows(2).map(|pair| since(pair[0].at.allocated) - since(pair[1].at.allocated));
         let spacing = if span >= 0.5 { steps.fold(0.0, f64::max) / span } else { 1.0 };
 
+        let has_gaps = reel.moments[1..].iter().any(|moment| moment.fresh);
         if clock.is_none() && spacing >= 0.5 {
             let starting = start_up.iter().filter(|&&starting| starting).count();
-            return Err(match reel.moments[1..].iter().any(|moment| moment.fresh) {
+            return Err(match has_gaps {
                 true => Unjudged::Gaps,
                 false if starting >= 4 => Unjudged::OnlyStartUp,
                 false => Unjudged::TooFewCycles,
             });
         }
-        Ok(Judge { reel, periods, start_up, censuses, now, clock, spacing })
+        Ok(Judge { reel, periods, start_up, censuses, now, clock, spacing, has_gaps })
     }
 
     pub fn growing(&self) -> Vec<Growth> {
@@ -93,7 +95,9 @@ impl<'a> Judge<'a> {
         });
         // A backlog grows although its objects die, and only close counts can show that.
         let unproven = by_births.as_ref().is_none_or(|growth| growth.doubtful);
-        let countable = unproven && self.spacing <= 0.15 && !growth::lasting(&born, &died);
+        let backlog = unproven && self.spacing <= 0.15 && !growth::lasting(&born, &died);
+        // Counts reach back across a gap.
+        let countable = backlog || by_births.is_some() && self.has_gaps && self.spacing < 0.5;
         countable.then(|| self.by_counts(class, least)).flatten().or(by_births)
     }
 
@@ -103,10 +107,14 @@ impl<'a> Judge<'a> {
         let position = |census: &Census| {
             clock.position(self.periods.partition_point(|period| period.first_cycle < census.at.cycle)) as usize
         };
-        let midway = (trend.start + 3).max(WINDOWS / 2)..WINDOWS - 1;
-        let earlier = self.censuses.iter().find(|census| midway.contains(&position(census)))?;
-        let (then, now) = (clock.windows(&earlier.of(class).born), clock.windows(&self.now.of(class).born));
-        Some((trend.start + 1..position(earlier) - 1).all(|window| now[window] < 0.85 * then[window]))
+        let within = |from: usize| self.censuses.iter().find(|census| (from..WINDOWS - 1).contains(&position(census)));
+        let shrank = |earlier: &&Census| {
+            let (then, now) = (clock.windows(&earlier.of(class).born), clock.windows(&self.now.of(class).born));
+            (trend.start + 1..position(earlier) - 1).all(|window| now[window] < 0.85 * then[window])
+        };
+        // At an earlier marking a cache may still have held the oldest objects, so it can only confirm.
+        let confirmed = || within(trend.start + 4).map(shrank).filter(|shrank| !shrank);
+        within(trend.start + 5).map(shrank).or_else(confirmed)
     }
 
     /// Counts the survivors that belong to a trend.

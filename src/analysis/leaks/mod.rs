@@ -12,6 +12,7 @@ use serde::Serialize;
 use self::clock::Clock;
 use self::judge::{Growth, Judge};
 use super::census::{Census, Censuses};
+use super::holders::Row;
 use super::sites::Place;
 use super::{seconds, share};
 use crate::reel::wire::kinds::Role;
@@ -80,6 +81,8 @@ pub struct Leak {
     pub per_cycle: Option<f64>,
     /// The lines that allocated most of `head`, the busiest first.
     pub sites: Vec<LeakSite>,
+    /// The most common way in which the leaked objects of `head` are held, if the reel has a graph.
+    pub holder: Option<Row>,
 }
 
 #[derive(Debug, Serialize)]
@@ -212,6 +215,7 @@ fn findings(reel: &Reel, censuses: &Censuses, now: &Census, clock: Option<&Clock
             per_second: per(seconds(now.at.time.saturating_sub(first.from.time))),
             per_cycle: per(now.at.cycle.saturating_sub(first.from.first_cycle) as f64),
             sites: sites(reel, censuses, clock, first),
+            holder: None,
             head,
             with,
         }
@@ -226,8 +230,9 @@ fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&Clock>, growth: &Growt
     let weight = |born: &[u32]| match (growth.basis, clock) {
         (Basis::Dumps, _) => born[SECOND_DUMP].into(),
         (Basis::Births, Some(clock)) if !growth.exact => {
-            let windows = clock.windows(born);
-            windows[growth.start + 1..][..3].iter().sum::<f64>().min(windows[growth::WINDOWS / 2..].iter().sum())
+            let windows = &clock.windows(born)[growth.start..];
+            // Where a sample is too thin for a median, the line seen in most windows wins.
+            growth::median(windows) + windows.iter().filter(|&&window| window > 0.0).count() as f64 / 1e3
         }
         _ => {
             let since = censuses.periods.iter().zip(born).filter(|(at, _)| at.first_cycle >= growth.from.first_cycle);
