@@ -56,7 +56,7 @@ fn leaks_of_a_class_of_their_own_are_counted_exactly() {
         for (shapes, expected) in [
             ("slow fifo", &[("Listener", 40)][..]),
             ("leak second", &[("Audit", 400), ("Listener", 1334)]),
-            ("leak start_up", &[("Audit", 400)]),
+            ("leak start_up minors", &[("Audit", 400)]),
             ("leak lru compact", &[("Audit", 400)]),
             ("bursts", &[("Audit", 500)]),
             ("late", &[("Audit", 239)]),

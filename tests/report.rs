@@ -74,7 +74,7 @@ fn the_profile_agrees_with_the_vm() {
     const PROGRAM: &str = "kept = []
         400_000.times { |i| kept[i % 100_000] = [i.to_s] }
         GC.start
-        GC.start(full_mark: false)
+        GC.start(full_mark: false); GC.disable
         p GC.stat.values_at(:count, :heap_available_slots, :heap_marked_slots)";
     on_each_ruby(|ruby, scratch| {
         let vm = scratch.record(ruby, &[], PROGRAM).json();
@@ -93,7 +93,7 @@ fn the_profile_agrees_with_the_vm() {
 
         let (own, by_vm) = (number(&gc["time_ms"]), number(&gc["vm_time_ms"]));
         let together = own + number(&gc["recorder_ms"]);
-        println!("TIME {own} {together} {by_vm}");
+        println!("{own} ms, with the recorder {together} ms, by the VM {by_vm} ms");
         assert!((together - by_vm).abs() <= 0.1 * by_vm, "{together} ms against the VM's {by_vm} ms");
         assert!(cycles.iter().map(|row| number(&row["time_ms"])).sum::<f64>() > 0.95 * own);
         let pause = |key| number(&gc["pauses"][key]);

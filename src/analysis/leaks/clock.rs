@@ -29,11 +29,15 @@ pub fn start_up(kinds: &Kinds, periods: &[Period], census: &Census) -> Vec<bool>
     let kept: Vec<f64> = (0..seen).map(|index| survivors(index) / periods[index].dated.max(1) as f64).collect();
     let later = if seen < 8 { 1.0 } else { growth::median(&kept[seen - (seen / 4).max(4)..]) };
     let builds = |kept: f64| kept >= f64::max(0.2, 5.0 * later);
+    // Since start-up was last seen to go on.
     let (mut all_kept, mut all_born) = (0.0, 0.0);
     for index in 0..seen {
-        (all_kept, all_born) = (all_kept + survivors(index), all_born + periods[index].dated as f64);
+        if !starting[index] {
+            (all_kept, all_born) = (all_kept + survivors(index), all_born + periods[index].dated as f64);
+        }
         if builds(kept[index]) && builds(all_kept / all_born) {
             starting[..=index].fill(true);
+            (all_kept, all_born) = (0.0, 0.0);
         }
     }
 

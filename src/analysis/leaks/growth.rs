@@ -101,7 +101,7 @@ pub fn by_births(alive: &Windows, died: &Windows, least: f64) -> Option<Trend> {
     let (old, old_dead) = (alive[start + 1], died[start + 1]);
     let filling = (WINDOWS - start) as f64 / (1.0 - (old / (old + old_dead)).ln());
     let reach = (start + (filling.round() as usize + 1).max(4)).min(WINDOWS - 2);
-    let thinning = !lasting(&[old], &[old_dead]) && exceeds(alive[reach], 1.15, old);
+    let thinning = !lasting(&[old], &[old_dead]) && alive[reach..].iter().all(|&later| exceeds(later, 1.15, old));
     if dropped || thinning {
         return None;
     }

@@ -122,7 +122,7 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
         |census: &Census| share(census.at.allocated.saturating_sub(began), reel.last().allocated.saturating_sub(began));
     let judged = |now: &Census| {
         let judge = Judge::new(reel, censuses, &start_up, now);
-        if progress(now) < ENOUGH_TO_ACCUSE && begin.is_some() {
+        if progress(now) < ENOUGH_TO_ACCUSE && now.at.cycle < reel.last().cycle {
             return Err(Unjudged::EarlyMajor);
         }
         let judge = judge?;

@@ -48,7 +48,10 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
             // A recursive function is charged once, at its outermost call.
             let (callee, (caller, line)) = (stack[depth - 1].0, stack[depth]);
             if stack[depth..].iter().all(|(outer, _)| *outer != callee) {
-                *bodies.entry(caller).or_default().calls.entry((line, callee)).or_default() += row.cost;
+                let body = bodies.entry(caller).or_default();
+                *body.calls.entry((line, callee)).or_default() += row.cost;
+                // `callgrind_annotate` stumbles over a file whose lines have only calls.
+                body.own.entry(line).or_default();
             }
         }
     }
