@@ -80,17 +80,31 @@ fn planted_leaks_are_traced_to_their_holders() {
         ] {
             assert_eq!(only_path(scratch, class), (path.into(), 4000));
             let is_its_leak = |row: &Value| row["class"] == class && row["reason"] == "leak";
-            assert!(found["paths"].as_array().unwrap().iter().any(is_its_leak) && text.contains(path), "{class}: {text}");
+            assert!(
+                found["paths"].as_array().unwrap().iter().any(is_its_leak) && text.contains(path),
+                "{class}: {text}"
+            );
         }
         assert_eq!(rows(scratch, &["--class", "Audit"])[0].2, sizes[0] + sizes[1]);
-        assert!(text.split_once("What retains the most").unwrap().1.lines().nth(2).unwrap().ends_with("Shop::AUDIT → Array"));
+        assert!(
+            text.split_once("What retains the most")
+                .unwrap()
+                .1
+                .lines()
+                .nth(2)
+                .unwrap()
+                .ends_with("Shop::AUDIT → Array")
+        );
 
         let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
         let verdict = report["verdict"][0]["text"].as_str().unwrap();
         assert!(verdict.contains("held by") && verdict.contains(" → "), "{verdict}");
         let class = |name: &str| report["classes"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();
         assert_eq!(class("Audit")["real_bytes"], sizes[0]);
-        assert!(class("String")["real_bytes"].as_u64() > Some(sizes[1]) && class("String")["live_bytes"].as_u64() < Some(sizes[1]));
+        assert!(
+            class("String")["real_bytes"].as_u64() > Some(sizes[1])
+                && class("String")["live_bytes"].as_u64() < Some(sizes[1])
+        );
         // The graph is of the heap that the last collection left.
         let (graph, live) = (found["objects"].as_u64().unwrap(), report["live"].as_u64().unwrap());
         assert!(graph.abs_diff(live) * 100 < live, "{graph} in the graph, {live} live");
@@ -105,7 +119,8 @@ fn planted_leaks_are_traced_to_their_holders() {
 #[test]
 fn a_list_a_million_long_is_one_row() {
     on_each_ruby(|ruby, scratch| {
-        let program = "class Link; def initialize(rest) = @rest = rest; end; 1_000_000.times { $head = Link.new($head) }";
+        let program =
+            "class Link; def initialize(rest) = @rest = rest; end; 1_000_000.times { $head = Link.new($head) }";
         scratch.record(ruby, &["--holders"], program);
         let list = ("$head → Link → … → @rest → Link".into(), 1_000_000, 40_000_000);
         assert_eq!(rows(scratch, &["--class", "Link"]), [list]);
@@ -152,7 +167,7 @@ fn less_usual_holders_are_found() {
 fn capturing_runs_none_of_the_programs_code_and_changes_nothing() {
     let program = r#"
         $VERBOSE = Warning[:deprecated] = true
-        def complain(what) = STDOUT.syswrite("#{what}\n")
+        def complain(what) = STDOUT.syswrite(what.inspect)
         autoload :Lazy, "./lazy.rb"
         OLD = Object.new
         Object.deprecate_constant :OLD
@@ -164,7 +179,7 @@ fn capturing_runs_none_of_the_programs_code_and_changes_nothing() {
         $closure = proc { $kept }
         $isolated = Ractor.make_shareable(nil.instance_eval { proc {} })
         $range = Class.new(Range).new("a", "b")
-        $frozen = Class.new(Struct.new(:a)).freeze.new(Kept.new)
+        $frozen = Class.new(Struct.new(:a)).new(Kept.new).tap { |it| it.class.freeze }
         Thread.current[:key] = BasicObject.new
         { Module => %i[name to_s constants const_get const_missing], Kernel => %i[inspect hash class instance_variables],
           Proc => %i[binding source_location], Binding => %i[local_variables local_variable_get],
@@ -182,7 +197,11 @@ fn capturing_runs_none_of_the_programs_code_and_changes_nothing() {
         scratch.write("lazy.rb", "complain('autoload')");
         let ran = scratch.record(ruby, &["--holders"], program);
         assert_eq!(ran.stdout, "[true, [], 1, [], \"./lazy.rb\", [\"no such file\"]]\n");
-        assert!(ran.stderr.lines().all(|line| line.starts_with("heapreel: recorded") || line.starts_with("heapreel: next")), "{}", ran.stderr);
+        assert!(
+            ran.stderr.lines().all(|line| line.starts_with("heapreel: recorded") || line.starts_with("heapreel: next")),
+            "{}",
+            ran.stderr
+        );
         assert!(rows(scratch, &["--class", "Kept"]).iter().any(|(path, ..)| path == "$kept → Kept"));
     });
 }
@@ -209,7 +228,8 @@ fn capturing_survives_stress_compaction_and_busy_threads() {
 #[test]
 fn a_running_ractor_means_no_graph_and_no_harm() {
     let scratch = Scratch::new();
-    let ran = scratch.record(&newest_ruby(), &["--holders"], "Warning[:experimental] = false; Ractor.new { sleep }; print 1");
+    let ran =
+        scratch.record(&newest_ruby(), &["--holders"], "Warning[:experimental] = false; Ractor.new { sleep }; print 1");
     assert!(ran.stdout == "1" && ran.stderr.contains("other Ractors are still running"), "{ran:?}");
     scratch.heapreel(&["holders", "out"]).refused(1, &["no reference graph"]);
 }
@@ -226,7 +246,8 @@ fn stop_captures_the_graph_of_a_server_that_runs_on() {
     "#;
     on_each_ruby(|ruby, scratch| {
         scratch.write("app.rb", program);
-        let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--no-frames", "--holders", "--", &ruby.path, "app.rb"]);
+        let mut command =
+            scratch.command(HEAPREEL, &["record", "-o", "out", "--no-frames", "--holders", "--", &ruby.path, "app.rb"]);
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
         scratch.heapreel(&["holders", "out"]).refused(1, &["heapreel stop out"]);
@@ -261,7 +282,10 @@ fn a_dump_gives_the_names_that_it_has() {
         assert!(path.starts_with("(garbage") && dead > 490, "{path}");
 
         let dump = scratch.read("heap.json");
-        scratch.write("rootless.json", dump.split_inclusive('\n').filter(|line| !line.starts_with("{\"type\":\"ROOT")).collect::<String>());
+        scratch.write(
+            "rootless.json",
+            dump.split_inclusive('\n').filter(|line| !line.starts_with("{\"type\":\"ROOT")).collect::<String>(),
+        );
         scratch.heapreel(&["import", "rootless.json", "-o", "out", "--force"]).ok();
         assert_eq!(only_path(scratch, "Entry"), entries);
     });

@@ -36,7 +36,9 @@ fn live(report: &Value) -> BTreeMap<&str, u64> {
 /// The objects in a dump, counted without reading it as JSON.
 fn objects_in(dump: &[u8]) -> u64 {
     let text = String::from_utf8_lossy(dump);
-    let types = text.lines().filter_map(|line| line.strip_prefix("{\"address\":")?.split_once("\"type\":\"")?.1.split_once('"'));
+    let types = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("{\"address\":")?.split_once("\"type\":\"")?.1.split_once('"'));
     types.filter(|(ty, _)| !["NONE", "ZOMBIE", "SHAPE"].contains(ty)).count() as u64
 }
 
@@ -79,7 +81,8 @@ fn classes_pages_and_slots_are_those_of_the_vm() {
 
         // A full dump lists every slot. Without `full:` only pages that have no object are missing.
         let text = String::from_utf8_lossy(&full);
-        let slots = text.lines().filter(|line| line.starts_with("{\"address") && !line.contains("\"type\":\"SHAPE\"")).count();
+        let slots =
+            text.lines().filter(|line| line.starts_with("{\"address") && !line.contains("\"type\":\"SHAPE\"")).count();
         assert_eq!(report["slots"]["total"], slots);
         let pools = report["fragmentation"]["pools"].as_array().unwrap();
         let sizes: Vec<_> = pools.iter().map(|pool| pool["slot_size"].as_u64().unwrap()).collect();
@@ -123,8 +126,13 @@ fn names_that_break_json_are_read() {
         assert_eq!(classes[if ruby.version < (3, 3, 0) { "(anonymous class)" } else { r#"a"b\q"# }], 1);
 
         let sites = report["sites"].as_array().unwrap();
-        let has = |file: &str, line: u32| sites.iter().any(|site| site["file"] == file && site["line"] == line && site["class"] == "Kept");
-        assert!(has(r#"quote"back\nslash.rb"#, 3) && has("two\nlines.rb", 4) && has("latin\u{fffd}.rb", 5), "{sites:?}");
+        let has = |file: &str, line: u32| {
+            sites.iter().any(|site| site["file"] == file && site["line"] == line && site["class"] == "Kept")
+        };
+        assert!(
+            has(r#"quote"back\nslash.rb"#, 3) && has("two\nlines.rb", 4) && has("latin\u{fffd}.rb", 5),
+            "{sites:?}"
+        );
         assert!(has("negative.rb", 0));
         let methods: Vec<&str> = sites.iter().filter_map(|site| site["method"].as_str()).collect();
         assert!(methods.contains(&r#"q"u\o"#), "{methods:?}");
@@ -175,7 +183,10 @@ fn a_cut_dump_keeps_every_object_before_the_cut() {
     scratch.write("cut.json", cut);
     let (said, report) = import(&scratch, &["cut.json"]);
     let last = cut.split(|&byte| byte == b'\n').count();
-    assert!(said.contains(&format!("cut.json: 1 line could not be read, the first at line {last}; kept 1 object")), "{said}");
+    assert!(
+        said.contains(&format!("cut.json: 1 line could not be read, the first at line {last}; kept 1 object")),
+        "{said}"
+    );
     assert_eq!((&report["live"], &report["slots"]["free"]), (&json!(objects_in(cut)), &Value::Null));
 
     let packed = gzipped(&dump);
@@ -197,7 +208,10 @@ fn unreadable_lines_are_counted_and_reported_once() {
     lines.insert(3000, "I, [12:00:01] INFO -- : Completed 200 OK".into());
     scratch.write("mixed.json", lines.join("\n"));
     let (said, report) = import(&scratch, &["mixed.json"]);
-    assert!(said.starts_with("heapreel: mixed.json: 3 lines could not be read, the first at line 3001; kept 1 object"), "{said}");
+    assert!(
+        said.starts_with("heapreel: mixed.json: 3 lines could not be read, the first at line 3001; kept 1 object"),
+        "{said}"
+    );
     assert_eq!((said.lines().count(), &report["live"]), (3, &json!(objects_in(dump.as_bytes()))));
 }
 
@@ -223,7 +237,8 @@ fn the_classes_of_ruby_2_7_and_3_0_are_found() {
         );
         scratch.write("old.json", dump);
         let (_, report) = import(&scratch, &["old.json"]);
-        let expected = [("(anonymous class)", 1), ("(internal ICLASS)", 1), ("(unknown STRING)", 1), ("Class", 4), ("Order", 2)];
+        let expected =
+            [("(anonymous class)", 1), ("(internal ICLASS)", 1), ("(unknown STRING)", 1), ("Class", 4), ("Order", 2)];
         assert_eq!(live(&report), BTreeMap::from(expected));
         assert_eq!(report["slots"], json!({ "used": 10, "free": 398, "total": 408 }));
     }
@@ -234,11 +249,18 @@ fn slot_sizes_are_worked_out_for_debug_and_32_bit_builds() {
     for (size, shown) in [(48, 48), (20, 40)] {
         let scratch = Scratch::new();
         let slots = (0..2u64).flat_map(|page| (1..16384 / size).map(move |slot| 0x80000 + page * 16384 + slot * size));
-        let lines: Vec<String> = slots.map(|address| format!(r#"{{"address":"{address:#x}", "type":"ARRAY", "memsize":{size}}}"#)).collect();
-        scratch.write("odd.json", format!("{{\"type\":\"ROOT\", \"root\":\"vm\", \"references\":[]}}\n{}", lines.join("\n")));
+        let lines: Vec<String> =
+            slots.map(|address| format!(r#"{{"address":"{address:#x}", "type":"ARRAY", "memsize":{size}}}"#)).collect();
+        scratch.write(
+            "odd.json",
+            format!("{{\"type\":\"ROOT\", \"root\":\"vm\", \"references\":[]}}\n{}", lines.join("\n")),
+        );
         let (said, report) = import(&scratch, &["odd.json"]);
         let pool = &report["fragmentation"]["pools"][0];
-        assert_eq!((&pool["slot_size"], &pool["pages"], &pool["live"]), (&json!(shown), &json!(2), &json!(lines.len())));
+        assert_eq!(
+            (&pool["slot_size"], &pool["pages"], &pool["live"]),
+            (&json!(shown), &json!(2), &json!(lines.len()))
+        );
         assert_eq!(said.contains("32-bit"), size == 20);
     }
 }
@@ -268,6 +290,7 @@ fn what_is_no_dump_gets_one_sentence_and_costs_nothing() {
     let scratch = Scratch::new();
     let dump = some_dump(&scratch);
     let (_, before) = import(&scratch, &["heap.json"]);
+    let files = scratch.list("out");
     scratch.write("empty", "");
     scratch.write("notes.txt", "hello\n");
     scratch.write("package.json", "{\n  \"type\": \"module\"\n}\n");
@@ -291,7 +314,7 @@ fn what_is_no_dump_gets_one_sentence_and_costs_nothing() {
     scratch.heapreel(&["import", "heap.json", "-o", "out"]).refused(1, &["--force"]);
     scratch.heapreel(&["import", "-", "-", "-o", "new"]).refused(2, &["only once"]);
     assert_eq!(scratch.heapreel(&["report", "out", "--json"]).ok().json(), before);
-    assert_eq!(scratch.list("out"), ["control", "reels"]);
+    assert_eq!(scratch.list("out"), files);
 }
 
 /// The objects of each class that the report's leaks count.
@@ -311,7 +334,7 @@ const REUSE: &str = r#"
       1000.times { |index| LEAKED << Job.new("leaked #{number} #{index}") }
       $batch = Array.new(5000) { |index| Job.new("batch #{number} #{index}") }
       4.times { GC.start }
-      dump("#{number}.json")
+      dump(format("%d.json", number))
     end
     (1..3).each { |number| round(number) }
 "#;
@@ -343,7 +366,7 @@ fn an_object_that_a_compaction_moved_is_the_same_object() {
         LEAKED = scattered(2000) { Leak.new }
         GC.compact
         dump("2.json")
-        OLD.pop(2500)
+        OLD.select!.with_index { |_, index| index % 6 == 0 }
         GC.start
         GC.compact
         dump("3.json")
@@ -353,7 +376,11 @@ fn an_object_that_a_compaction_moved_is_the_same_object() {
             run(ruby, scratch, &format!("{tracing}\n{program}"));
             let (said, report) = import(scratch, &["1.json", "2.json", "3.json"]);
             let leaked = leaked(&report);
-            assert_eq!((leaked.get("Leak"), leaked.get("Old"), leaked.get("String")), (Some(&2000), None, None), "{tracing}: {leaked:?} {said}");
+            assert_eq!(
+                (leaked.get("Leak"), leaked.get("Old"), leaked.get("String")),
+                (Some(&2000), None, None),
+                "{tracing}: {leaked:?} {said}"
+            );
             assert!(said.contains("compacted between dumps 1 and 2"), "{said}");
         }
     });

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{Usage, say};
+use crate::film::remove_frames;
 use crate::import::import;
+use crate::reel::Recording;
 use crate::reel::text::{counted, shell_path};
 
 /// Make a recording of the files that `ObjectSpace.dump_all` wrote
@@ -40,6 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
     let summary = import(&args.files, &args.output, args.force)?;
+    remove_frames(&Recording::open(&args.output)?.frames_folder())?;
     summary.doubts.iter().for_each(say);
     let (dumps, folder) = (summary.objects.len() as u64, shell_path(&args.output));
     let objects = counted(summary.objects.last().copied().unwrap_or(0), "object");

@@ -45,8 +45,8 @@ pub fn parse(block: &[u8]) -> Vec<Batch> {
                 break None;
             }
             let outcome = line::parse(text, &mut line, &mut references);
-            let next = block.get(end + 1..).unwrap_or_default();
-            if outcome != Outcome::Open || parts == MAX_PARTS || next.is_empty() || next.starts_with(b"{\"") {
+            if outcome != Outcome::Open || parts == MAX_PARTS || end + 1 >= block.len() || line::is_boundary(block, end)
+            {
                 break Some(outcome);
             }
             (end, parts) = (line_end(end + 1), parts + 1);
@@ -186,8 +186,7 @@ impl<'a> Builder<'a> {
         let frame = |(file, line, method, escaped): (&[u8], u32, &[u8], bool)| Frame {
             file: if escaped { text(&unescaped(file)) } else { text(file) },
             line,
-            // Ruby 3.1 writes each byte beyond ASCII as this, so the byte is lost.
-            method: text(&unescaped(text(method).replace("\\u00ff\0", "\u{fffd}").replace('\0', "").as_bytes())),
+            method: line::method_name(method),
         };
         Batch {
             forms: self.forms.values,

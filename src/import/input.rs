@@ -6,7 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use flate2::read::MultiGzDecoder;
-use memchr::memmem;
+use memchr::{memmem, memrchr_iter};
+
+use super::line;
 
 /// Small enough to stay in a core's cache between being read and being parsed.
 const BLOCK: usize = 256 << 10;
@@ -75,9 +77,9 @@ impl Input {
         while !self.ended {
             let searched = block.len().saturating_sub(2);
             self.fill(block, BLOCK)?;
-            // A newline alone may lie inside a record, in the name of a file.
-            if let Some(at) = memmem::rfind(&block[searched..], b"\n{\"") {
-                self.rest.extend(block.drain(searched + at + 1..));
+            let mut newlines = memrchr_iter(b'\n', &block[searched..]).map(|at| searched + at);
+            if let Some(at) = newlines.find(|&at| line::is_boundary(block, at)) {
+                self.rest.extend(block.drain(at + 1..));
                 break;
             }
             if block.len() > MAX_LINE {

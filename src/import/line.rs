@@ -66,6 +66,27 @@ pub fn unescaped(text: &[u8]) -> Vec<u8> {
     decoded.map_or_else(|| text.to_vec(), String::into_bytes)
 }
 
+/// For each byte beyond ASCII in a method's name, Ruby 3.1 writes this and then some bytes of whatever
+/// its buffer held before: NULs, or a piece of an earlier record.
+const LOST_BYTE: &[u8] = b"\\u00ff\0";
+const STALE_BYTES: usize = 5;
+
+/// A method's name as text.
+pub fn method_name(mut text: &[u8]) -> String {
+    let mut name = Vec::new();
+    while let Some(at) = memmem::find(text, LOST_BYTE) {
+        name.extend([&text[..at], "\u{fffd}".as_bytes()].concat());
+        text = text.get(at + LOST_BYTE.len() + STALE_BYTES..).unwrap_or_default();
+    }
+    name.extend(text.iter().filter(|&&byte| byte != 0));
+    String::from_utf8_lossy(&unescaped(&name)).into_owned()
+}
+
+/// Whether a record starts after the newline at `at`. A newline alone may lie inside a name.
+pub fn is_boundary(text: &[u8], at: usize) -> bool {
+    text[at + 1..].starts_with(b"{\"") && !text[at.saturating_sub(STALE_BYTES)..at].contains(&0)
+}
+
 /// Encodes `references` for the graph.
 pub fn encode(out: &mut Vec<u8>, source: u64, references: &[u64]) {
     references.iter().for_each(|&target| Targets::push(out, source, target));
@@ -312,8 +333,12 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Option<&'a [u8]> {
         self.expect(b"\"")?;
         let mut from = 0;
-        while let Some(found) = memchr(b'"', &self.rest[from..]) {
+        while let Some(found) = self.rest.get(from..).and_then(|rest| memchr2(b'"', 0, rest)) {
             let at = from + found;
+            if self.rest[at] == 0 {
+                from = at + 1 + if self.rest[..=at].ends_with(LOST_BYTE) { STALE_BYTES } else { 0 };
+                continue;
+            }
             if follows_value(&self.rest[at + 1..]) {
                 return Some(self.take(at, 1));
             }
@@ -377,6 +402,14 @@ mod tests {
             assert!([0, 0x7f00_0000_0028].contains(&line.address) && [0, 140].contains(&line.memsize));
             assert!([&b""[..], b"STRING"].contains(&line.ty) && [0x78, 0x7f00_0000_00a0].starts_with(&references));
         }
+    }
+
+    #[test]
+    fn stale_bytes_are_no_part_of_a_method() {
+        let text = b"{\"type\":\"HASH\", \"method\":\"\\u00ff\0\",\"a\"\\u00ff\0}\n{\"a_m\", \"memsize\":9}";
+        let (outcome, line, _) = read(text);
+        assert_eq!((outcome, method_name(line.method), line.memsize), (Outcome::Whole, "\u{fffd}\u{fffd}_m".into(), 9));
+        assert!(!is_boundary(text, memchr(b'\n', text).unwrap()));
     }
 
     proptest! {

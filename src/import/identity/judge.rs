@@ -1,0 +1,92 @@
+//! The evidence in two records, one of each dump.
+
+use super::NEW;
+use super::side::Side;
+use crate::import::classes::Kind;
+use crate::import::dump::flag;
+
+pub struct Judge<'a> {
+    pub before: &'a Side<'a>,
+    pub now: &'a Side<'a>,
+    pub kinds: &'a [Kind],
+    /// For each slot now, the object that was at its address if it may be the same; else [`NEW`].
+    pub candidates: Vec<u32>,
+    /// The traces of the dump before were not cleared.
+    pub traces_last: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(before: &'a Side<'a>, now: &'a Side<'a>, kinds: &'a [Kind]) -> Self {
+        let mut candidates = vec![NEW; now.dump().slots().len()];
+        let mut earlier = before.dump().objects().peekable();
+        for (index, slot) in now.dump().objects() {
+            while earlier.next_if(|(_, old)| old.address < slot.address).is_some() {}
+            candidates[index] =
+                earlier.next_if(|(_, old)| old.address == slot.address).map_or(NEW, |(old, _)| old as u32);
+        }
+        let generation = |slot| now.dump().details(slot).generation;
+        let traces_last =
+            now.dump().objects().any(|(_, slot)| generation(slot).is_some_and(|born| Some(born) <= before.newest));
+        let mut judge = Judge { before, now, kinds, candidates: Vec::new(), traces_last };
+        for (new, old) in candidates.iter_mut().enumerate() {
+            if *old != NEW && !judge.may_be_same(*old, new as u32) {
+                *old = NEW;
+            }
+        }
+        judge.candidates = candidates;
+        judge
+    }
+
+    /// Whether nothing rules it out.
+    pub fn may_be_same(&self, old: u32, new: u32) -> bool {
+        let (a, b) = (self.before.slot(old), self.now.slot(new));
+        let (was, is) = (self.before.dump().details(a), self.now.dump().details(b));
+        let (form_before, form_now) = (self.before.dump().form(a), self.now.dump().form(b));
+        let kinds = [self.before.census.kind(a), self.now.census.kind(b)];
+        let [name_before, name_now] = kinds.map(|kind| self.kinds[kind as usize].nameless == 0);
+        let same_class = match (name_before, name_now) {
+            (true, true) => kinds[0] == kinds[1],
+            (false, false) => form_before.ty == form_now.ty,
+            _ => form_before.ty == form_now.ty && form_before.class == form_now.class,
+        };
+        if !same_class {
+            return false;
+        }
+        match (was.generation, is.generation) {
+            (Some(then), Some(now)) if then == now && a.site == b.site => return true,
+            // Before Ruby 3.4 a trace stays with its slot, so a moved object has none, or a stale one.
+            (_, now) if a.address != b.address && now < self.before.newest => {}
+            (_, Some(_)) => return false,
+            (Some(_), None) if self.traces_last => return false,
+            _ => {}
+        }
+        let has_flags = self.before.dump().contents.has_flags && self.now.dump().contents.has_flags && form_now.whole;
+        // An old object turns young only by losing its write barrier, which it never gets back.
+        let grew_younger =
+            has_flags && !b.is(flag::UNPROTECTED) && (a.is(flag::UNPROTECTED) || a.is(flag::OLD) && !b.is(flag::OLD));
+        let thawed =
+            a.is(flag::FROZEN) && (!b.is(flag::FROZEN) || was.text != is.text && was.text != 0 && is.text != 0);
+        let revived = !self.before.reachable[old as usize] && self.now.reachable[new as usize];
+        !(grew_younger || thawed && form_now.whole || revived && !self.now.dump().is_partial())
+    }
+
+    pub fn generation(&self, new: u32) -> Option<u32> {
+        self.now.dump().details(self.now.slot(new)).generation
+    }
+
+    pub fn is_unchanged(&self, old: u32, new: u32) -> bool {
+        self.before.prints[old as usize] == self.now.prints[new as usize]
+    }
+
+    pub fn has_moved(&self, old: u32, new: u32) -> bool {
+        self.before.slot(old).address != self.now.slot(new).address
+    }
+
+    /// Whether both are strings with different text. Unless it is a buffer that has long been there,
+    /// a reused slot is far more likely than a change.
+    pub fn is_rewritten(&self, old: u32, new: u32) -> bool {
+        let (a, b) = (self.before.slot(old), self.now.slot(new));
+        let (was, is) = (self.before.dump().details(a), self.now.dump().details(b));
+        was.text != 0 && is.text != 0 && was.text != is.text && !(a.is(flag::OLD) && is.size > was.size)
+    }
+}
