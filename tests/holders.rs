@@ -187,6 +187,7 @@ fn capturing_runs_none_of_the_programs_code_and_changes_nothing() {
           names.each { |name| owner.prepend(Module.new { define_method(name) { |*all| complain(name) if $armed; super(*all) } }) }
         end
         GC.disable
+        $armed = $before = false
         $before = global_variables
         $armed = true
         Heapreel::Holders.capture(Heapreel::Recorder.injected)

@@ -20,6 +20,8 @@ pub const NO_NODE: Node = Node::MAX;
 
 /// The name of the roots that stand in for those that a dump lacks.
 pub const UNKNOWN_ROOT: &str = "unknown";
+/// The VM's name for the words on the running thread's machine stack.
+pub const STACK_ROOT: &str = "machine_context";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Name {
@@ -130,24 +132,36 @@ impl Graph {
         self.bytes_by_class().into_keys().filter(|class| last(class) == last(name)).min()
     }
 
-    /// Makes a root of whatever nothing is known to hold: first the objects that nothing refers to, then
-    /// one of each cycle that is left.
-    fn adopt_orphans(&mut self) {
-        let name = self.names.len() as u32;
-        self.names.push(Name { via: Via::Root, text: UNKNOWN_ROOT.into() });
-        let (mut reached, mut referred) = (vec![false; self.sizes.len()], vec![false; self.sizes.len()]);
-        self.edges.iter().for_each(|edge| referred[edge.to as usize] = true);
-        let unreferred = self.objects().filter(|&node| !referred[node as usize]);
-        for start in [ROOT].into_iter().chain(unreferred).chain(self.objects()) {
-            if std::mem::replace(&mut reached[start as usize], true) {
-                continue;
+    /// Keeps the doubtful roots only where no other root leads. Those are the words on the machine stack,
+    /// which are often stale. And if roots are missing, whatever nothing is known to hold stands in for
+    /// them: first the objects that nothing refers to, then one of each cycle that is left.
+    fn settle_roots(&mut self) {
+        let on_stack = |edge: &mut Edge| self.names[edge.name as usize].text == STACK_ROOT;
+        let mut doubtful: Vec<Edge> = self.roots.extract_if(.., on_stack).collect();
+        let mut reached = vec![false; self.sizes.len()];
+        self.reach(ROOT, &mut reached);
+        if !self.scope.whole {
+            let name = self.names.len() as u32;
+            self.names.push(Name { via: Via::Root, text: UNKNOWN_ROOT.into() });
+            let mut referred = vec![false; self.sizes.len()];
+            self.edges.iter().for_each(|edge| referred[edge.to as usize] = true);
+            let orphans = self.objects().filter(|&node| !referred[node as usize]).chain(self.objects());
+            doubtful.extend(orphans.map(|to| Edge { to, name }));
+        }
+        for root in doubtful {
+            if !reached[root.to as usize] {
+                self.roots.push(root);
+                self.reach(root.to, &mut reached);
             }
-            self.roots.extend((start != ROOT).then_some(Edge { to: start, name }));
-            let mut pending = vec![start];
-            while let Some(node) = pending.pop() {
-                let targets = self.edges(node).iter().map(|edge| edge.to);
-                pending.extend(targets.filter(|&to| !std::mem::replace(&mut reached[to as usize], true)));
-            }
+        }
+    }
+
+    fn reach(&self, start: Node, reached: &mut [bool]) {
+        reached[start as usize] = true;
+        let mut pending = vec![start];
+        while let Some(node) = pending.pop() {
+            let targets = self.edges(node).iter().map(|edge| edge.to);
+            pending.extend(targets.filter(|&to| !std::mem::replace(&mut reached[to as usize], true)));
         }
     }
 }
@@ -253,9 +267,7 @@ impl Builder {
             }
         }
         graph.titles = self.titles.iter().filter_map(|(address, name)| Some((*nodes.get(address)?, *name))).collect();
-        if !graph.scope.whole {
-            graph.adopt_orphans();
-        }
+        graph.settle_roots();
         graph
     }
 }

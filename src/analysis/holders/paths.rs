@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, Name, Node, UNKNOWN_ROOT};
+use super::graph::{Graph, Name, Node, STACK_ROOT, UNKNOWN_ROOT};
 use crate::reel::wire::graph::{UNNAMED, Via};
 use crate::reel::wire::kinds::Type;
 
@@ -159,7 +159,7 @@ fn spell(Name { via, text }: &Name, is_first: bool) -> String {
             "vm" => "the VM".into(),
             "global_tbl" => "a global variable".into(),
             "global_list" => "a C variable".into(),
-            "machine_context" => "the running thread's stack".into(),
+            STACK_ROOT => "the running thread's stack".into(),
             "end_proc" => "an at_exit block".into(),
             "finalizers" => "a finalizer".into(),
             UNKNOWN_ROOT => "(holder not in the dump)".into(),

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::graph::{Edge, Graph, NO_NODE, Node, ROOT, UNKNOWN_ROOT};
+use super::graph::{Edge, Graph, NO_NODE, Node, ROOT, STACK_ROOT, UNKNOWN_ROOT};
 use super::paths::{CAPTURED, PathId, Paths};
 use crate::reel::wire::graph::{UNNAMED, Via};
 use crate::reel::wire::kinds::{Role, Type};
@@ -130,7 +130,7 @@ impl Search<'_> {
                 // `$LOAD_PATH` refers to the whole VM.
                 "global_tbl" if self.routes.part(self.graph, edge.to) != Part::Internal => 0,
                 // A stack's words may be stale, and an orphan may be garbage.
-                "machine_context" | UNKNOWN_ROOT => 3,
+                STACK_ROOT | UNKNOWN_ROOT => 3,
                 "global_tbl" => 2,
                 _ => 1,
             };
