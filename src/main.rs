@@ -10,6 +10,8 @@ mod paint;
 mod present;
 mod reel;
 mod replay;
+#[cfg(test)]
+mod tests;
 
 fn main() -> std::process::ExitCode {
     cli::main()

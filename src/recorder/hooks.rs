@@ -2,8 +2,8 @@
 //!
 //! They are added with `rb_add_event_hook2`, not as TracePoints, which the program could switch off.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 use crate::vm::api::{self, Hook, Value};
 use crate::vm::{Vm, values};
@@ -11,9 +11,11 @@ use crate::{state, tend};
 
 /// Each hook that is on, with its events.
 static HOOKS: Mutex<Vec<(Hook, u32)>> = Mutex::new(Vec::new());
-static FORBIDDEN: AtomicBool = AtomicBool::new(false);
+/// Why no hook may be on any more.
+static FORBIDDEN: OnceLock<&str> = OnceLock::new();
+static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
-pub const RACTOR_BUG: &str = "a Ractor starts, and on this Ruby that can crash a process that has GC hooks \
+const RACTOR_BUG: &str = "a Ractor starts, and on this Ruby that can crash a process that has GC hooks \
     (Ruby bug 18464; use 3.1.4, 3.2.3 or later)";
 
 fn listed<T>(work: impl FnOnce(&mut Vec<(Hook, u32)>) -> T) -> T {
@@ -66,8 +68,8 @@ pub unsafe fn rearm() {
 ///
 /// # Safety
 /// As for [`set`].
-pub unsafe fn forbid() {
-    FORBIDDEN.store(true, Relaxed);
+pub unsafe fn forbid(reason: &'static str) {
+    let _ = FORBIDDEN.set(reason);
     for (hook, _) in listed(std::mem::take) {
         // SAFETY: the caller's promise.
         unsafe { replace(hook, 0) };
@@ -75,7 +77,33 @@ pub unsafe fn forbid() {
 }
 
 pub fn are_forbidden() -> bool {
-    FORBIDDEN.load(Relaxed)
+    FORBIDDEN.get().is_some()
+}
+
+pub fn why_forbidden() -> Option<&'static str> {
+    FORBIDDEN.get().copied()
+}
+
+/// Ruby removes every hook between its exit handlers and its finalizers. This puts them back.
+///
+/// # Safety
+/// As for [`set`].
+pub unsafe fn rearm_at_shutdown() {
+    SHUTTING_DOWN.store(true, Relaxed);
+    // SAFETY: the caller's promise.
+    unsafe { rearm() };
+}
+
+/// Why cycles can have gone by unseen.
+pub fn gap_reason() -> &'static str {
+    if ractors_started() {
+        "Ruby 3 tells of collections only in the Ractor that asked, and stops when a Ractor is collected"
+    } else if SHUTTING_DOWN.load(Relaxed) {
+        "Ruby removes all hooks as it shuts down"
+    } else {
+        "Ruby 3.1 to 3.3 fire no event for a collection that starts inside another tool's hook, \
+         such as that of trace_object_allocations"
+    }
 }
 
 pub fn any_are_on() -> bool {
@@ -106,7 +134,7 @@ pub unsafe fn ractor_tripwire(vm: &Vm) -> Value {
     // SAFETY: the caller's promise.
     unsafe {
         if ractors_started() {
-            forbid();
+            forbid(RACTOR_BUG);
         }
         api::rb_tracepoint_new(api::FALSE, api::event::CALL, tripped, 0)
     }

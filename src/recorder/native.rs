@@ -12,7 +12,7 @@ use crate::vm::api::{self, Optional, Value};
 use crate::vm::layout::{Layout, Version};
 use crate::vm::stats::{self, Keys};
 use crate::vm::{Vm, frames, proof, values};
-use crate::{hooks, state, tend};
+use crate::{collector, hooks, state, tend};
 
 /// `Heapreel::Native`, while the library is being loaded.
 #[derive(Clone, Copy)]
@@ -79,6 +79,9 @@ pub fn define(module: Module) {
     module.method::<Method0>(c"be_verbose", be_verbose);
     module.method::<Method1>(c"mark", mark);
     module.method::<Method0>(c"allocated", allocated);
+    module.method::<Method0>(c"settle", settle);
+    module.method::<Method0>(c"rearm", rearm);
+    module.method::<Method0>(c"shut_down", shut_down);
 }
 
 /// The body of a method: nil if it gives nothing or panics.
@@ -122,11 +125,7 @@ extern "C" fn hide(_: Value, object: Value) -> Value {
 
 /// `obstacle`: nil, or why the recorder has stopped for good since it was set up.
 extern "C" fn obstacle(_: Value) -> Value {
-    let reason = if state::has_given_up() {
-        Some("the recorder has stopped")
-    } else {
-        hooks::are_forbidden().then_some(hooks::RACTOR_BUG)
-    };
+    let reason = hooks::why_forbidden().or(state::has_given_up().then_some("the recorder has stopped"));
     // SAFETY: a method may allocate.
     body(|| reason.map(|reason| unsafe { values::string(reason) }))
 }
@@ -193,4 +192,24 @@ extern "C" fn mark(_: Value, label: Value) -> Value {
 /// `allocated`: `GC.stat(:total_allocated_objects)`, whatever the program has done to `GC`.
 extern "C" fn allocated(_: Value) -> Value {
     body(|| Some(values::integer(Vm::get()?.keys.counter(stats::Counter::Allocated))))
+}
+
+/// `settle`: finishes the cycle under way, if anything watches it.
+extern "C" fn settle(_: Value) -> Value {
+    // SAFETY: a method runs outside any hook.
+    body(|| hooks::any_are_on().then(|| unsafe { collector::between_cycles(Vm::get()?, |_, _| ()) }).and(None))
+}
+
+/// `rearm`: puts back the hooks that Ruby removed as it began to shut down.
+extern "C" fn rearm(_: Value) -> Value {
+    // SAFETY: a method may allocate.
+    state::guard(|| unsafe { hooks::rearm_at_shutdown() });
+    values::nil()
+}
+
+/// `shut_down`: removes every hook for good, before Ruby takes its heap apart.
+extern "C" fn shut_down(_: Value) -> Value {
+    // SAFETY: a method may allocate.
+    state::guard(|| unsafe { hooks::forbid("Ruby is shutting down") });
+    values::nil()
 }

@@ -13,7 +13,7 @@ use crate::vm::Vm;
 use crate::vm::listing::{Listing, Pages};
 use crate::vm::stats::Counter;
 use crate::wire::event::{Event, EventKind, Pause};
-use crate::{hooks, os, tend};
+use crate::{os, tend};
 
 pub struct Recorder {
     pub vm: &'static Vm,
@@ -55,18 +55,6 @@ pub struct Scene<'a> {
     pub event: &'a Event,
     /// Tells one pause from another; `None` outside a collection. The program does not run within one.
     pub pause: Option<u64>,
-}
-
-impl Scene<'_> {
-    /// Why cycles can have gone by unseen.
-    pub fn gap_reason(&self) -> &'static str {
-        match hooks::ractors_started() {
-            true => "Ruby 3 tells of collections only in the Ractor that asked, and stops when a Ractor is collected",
-            false => {
-                "Ruby 3.1 to 3.3 fire no event for a collection that starts inside another tool's hook, such as trace_object_allocations"
-            }
-        }
-    }
 }
 
 /// Tracks whether what was learnt at the last marking still holds. It does only while the markings

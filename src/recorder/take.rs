@@ -1,6 +1,6 @@
 //! One reel while it is being recorded: turns what the hooks see into chunks.
 
-use crate::os;
+use crate::{hooks, os};
 use crate::scan::{Mirror, Pins, Plan};
 use crate::segments::Segments;
 use crate::sites::Sites;
@@ -50,7 +50,7 @@ impl Take {
         }
         if step.gap {
             if self.sequence > 0 {
-                self.notice(Topic::GAP, scene.gap_reason());
+                self.notice(Topic::GAP, hooks::gap_reason());
             }
             self.mirror.forget();
             self.out.chunk(Tag::RESET, &[]);

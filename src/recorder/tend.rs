@@ -112,7 +112,7 @@ pub unsafe fn now() {
     unsafe {
         if state::has_given_up() {
             if !hooks::are_forbidden() {
-                hooks::forbid();
+                hooks::forbid("the recorder has stopped");
                 state::dismantle();
             }
             return;
@@ -193,7 +193,7 @@ pub unsafe fn finish(id: u32, reason: Option<&str>) -> Option<()> {
 ///
 /// # Safety
 /// As for [`now`].
-pub unsafe fn end_all(reason: &str) {
+pub unsafe fn end_all(reason: &'static str) {
     if hooks::any_are_on() {
         os::say(&format!("{reason}; recording stops and the program runs on"));
     }
@@ -203,7 +203,7 @@ pub unsafe fn end_all(reason: &str) {
         for id in cameras.unwrap_or_default() {
             finish(id, Some(reason));
         }
-        hooks::forbid();
+        hooks::forbid(reason);
         now();
     }
 }

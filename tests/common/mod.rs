@@ -34,6 +34,17 @@ pub fn on_each_ruby(test: impl Fn(&Ruby, &Scratch)) {
     }
 }
 
+/// Whether a program that a test needs is on the PATH. In CI it must be; elsewhere its absence is said aloud.
+pub fn has(program: &str) -> bool {
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file());
+    assert!(found || std::env::var_os("CI").is_none(), "{program} is missing");
+    if !found {
+        // Written directly, since the test runner hides what a passing test prints.
+        std::io::Write::write_all(&mut std::io::stderr(), format!("NOT TESTED: {program} is missing\n").as_bytes()).unwrap();
+    }
+    found
+}
+
 impl Ruby {
     pub fn at(path: &str) -> Ruby {
         let output = Command::new(path).args(["--disable-gems", "-e", "print RUBY_VERSION"]).output();

@@ -80,12 +80,18 @@ module Heapreel
           close(camera)
           ending.done_at = Native.allocated
         end
+        Native.settle
+        # Some Rubies run the newest finalizer first, and others the oldest.
+        ObjectSpace.define_finalizer(Error, method(:at_last))
       end
 
       # A finalizer runs later still: after handlers that were registered before ours, as with
       # `ruby -rminitest/autorun`.
       def at_last(_object_id)
+        Native.rearm
         @endings.dup.each_key { |camera| remove(camera) }
+      ensure
+        Native.shut_down
       end
 
       def guard_against_ractors

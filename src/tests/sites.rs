@@ -1,0 +1,82 @@
+//! Allocation sites agree with Ruby's own tracer.
+
+use std::collections::BTreeMap;
+
+use super::{class_of, on_each_ruby};
+use crate::launch::Settings;
+use crate::reel::wire::sites::Frame;
+use crate::replay::{Reel, Set};
+
+/// How many objects of one class each frame allocated.
+fn allocations<'a>(reel: &'a Reel, class: &str) -> BTreeMap<Option<&'a Frame>, u64> {
+    let (mut player, mut counts) = (reel.play(), BTreeMap::new());
+    while let Some(heap) = player.advance().unwrap() {
+        for slot in heap.pages().flat_map(|page| page.slots_in(Set::Born)).filter(|&slot| class_of(reel, slot) == class) {
+            *counts.entry(slot.site().map(|site| reel.sites.frame(reel.sites.top(site)))).or_insert(0) += 1;
+        }
+    }
+    counts
+}
+
+const SHOP: &str = r#"
+class Item; end
+module Stock
+  def restock = Item.new
+end
+class Shop
+  include Stock
+  def price = Array.new(3) { Item.new }
+  def self.open = Item.new.tap { Item.new }
+  def template(name) = eval("\n\nItem.new", binding, name)
+end
+def work(shop) = Array.new(4000) { |i| [shop.price, shop.restock, Shop.open, shop.template("page#{i % 2}.erb")] }
+"#;
+
+#[test]
+fn counts_agree_with_trace_object_allocations() {
+    let traced = format!(
+        r##"{SHOP}require "objspace"; GC.disable; ObjectSpace.trace_object_allocations {{ work(Shop.new) }}
+        places = ObjectSpace.each_object(Item).map {{ "#{{ObjectSpace.allocation_sourcefile(_1)}}:#{{ObjectSpace.allocation_sourceline(_1)}}" }}
+        places.tally.sort.each {{ puts _1.join(" ") }}"##
+    );
+    on_each_ruby(|ruby| {
+        let expected = String::from_utf8(ruby.run(&["-e", &traced]).stdout).unwrap();
+        for yjit in ["", "RubyVM::YJIT.enable if defined?(RubyVM::YJIT.enable);"] {
+            let program = format!("{SHOP}{yjit} Thread.new {{ sleep 0.01; GC.compact }}.tap {{ work(Shop.new) }}.join");
+            let (_, reel) = ruby.record_source(&program, &Settings { sites: Some(1), ..Settings::default() });
+            let (mut by_line, mut methods) = (BTreeMap::new(), Vec::new());
+            for (frame, count) in allocations(&reel, "Item") {
+                let frame = frame.expect("every object has a site");
+                *by_line.entry(format!("{}:{}", frame.file, frame.line)).or_insert(0) += count;
+                methods.extend((frame.file == "-e").then_some(frame.method.as_str()));
+            }
+            assert_eq!(by_line.iter().map(|(line, count)| format!("{line} {count}\n")).collect::<String>(), expected);
+            assert_eq!(methods, ["Stock#restock", "Shop#price", "Shop.open"]);
+        }
+    });
+}
+
+#[test]
+fn a_sample_is_not_fooled_by_rhythm() {
+    let program = "class A; end\n100_000.times { A.new\nA.new }";
+    on_each_ruby(|ruby| {
+        let (_, reel) = ruby.record_source(program, &Settings { sites: Some(10), ..Settings::default() });
+        let counts = allocations(&reel, "A");
+        assert_eq!((counts.len(), counts.values().sum::<u64>()), (3, 200_000));
+        // Seven standard deviations.
+        assert!(counts.iter().all(|(frame, &count)| frame.is_none() || count.abs_diff(10_000) < 665), "{counts:?}");
+    });
+}
+
+#[test]
+fn a_cycle_names_the_line_that_set_it_off() {
+    on_each_ruby(|ruby| {
+        let (_, reel) = ruby.record_source("\nGC.start\n\n200_000.times { [] }", &Settings::default());
+        let (mut player, mut lines) = (reel.play(), Vec::new());
+        while let Some(heap) = player.advance().unwrap() {
+            lines.extend((heap.event.path == "-e").then_some(heap.event.line));
+        }
+        lines.dedup();
+        assert_eq!(lines, [2, 4]);
+    });
+}

@@ -1,0 +1,16 @@
+# Collects at every depth near the end of a fiber's machine stack. Array#each recurses through C.
+def dive(depth, &bottom)
+  depth.zero? ? bottom.call : [1].each_entry { dive(depth - 1, &bottom) }
+end
+
+def fits?(depth)
+  Fiber.new { dive(depth) { yield } }.resume
+  true
+rescue SystemStackError
+  false
+end
+
+too_deep = (1..100_000).bsearch { |depth| !fits?(depth) { nil } }
+# Closer to the end than this, the collector overflows the stack even without a recorder.
+margin = Integer(ENV.fetch("MARGIN", 14))
+p((too_deep - margin - 10..too_deep - margin).map { |depth| fits?(depth) { GC.start(full_mark: depth.even?) } }.uniq)

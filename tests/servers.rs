@@ -1,0 +1,188 @@
+//! Processes that fork, and recordings that are started, stopped and read while the program runs.
+
+mod common;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, ChildStdout, Stdio};
+
+use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
+use serde_json::Value;
+
+/// A running `heapreel record`. It is told to end if the test fails first.
+struct Running {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Running {
+    fn start(scratch: &Scratch, flags: &[&str], command: &[&str]) -> Running {
+        let words = [&["record", "-o", "out", "--no-frames"], flags, &["--"], command].concat();
+        let mut child = scratch.command(HEAPREEL, &words).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Running { output: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    /// Reads up to the next line that has `text`, and gives what follows the text there.
+    fn await_line(&mut self, text: &str) -> String {
+        let mut lines = (&mut self.output).lines().map(Result::unwrap);
+        lines.find_map(|line| Some(line.split_once(text)?.1.to_owned())).unwrap_or_else(|| panic!("no line has {text}"))
+    }
+
+    /// Has [`OBEDIENT`] run a line of Ruby.
+    fn ask(&mut self, code: &str) -> String {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{code}").unwrap();
+        self.await_line("=> ")
+    }
+
+    fn terminate(&mut self) {
+        if self.child.try_wait().unwrap().is_none() {
+            // SAFETY: the process is this test's own child, and has not been reaped.
+            unsafe { libc::kill(self.child.id() as i32, libc::SIGTERM) };
+            self.child.wait().unwrap();
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}
+
+/// It collects only when told to.
+const OBEDIENT: &str = r#"GC.disable; $stdout.sync = true; $stdin.each_line { |code| puts "=> #{eval(code)}" }"#;
+
+fn reels_of(scratch: &Scratch, pid: &str) -> Vec<Value> {
+    scratch.reels().into_iter().filter(|reel| reel["id"].as_str().unwrap().starts_with(&format!("{pid}-"))).collect()
+}
+
+#[test]
+fn fork_exec_daemon_and_spawn_each_get_a_reel() {
+    let program = r#"
+        $stdout.sync = true
+        def work(name) = 4.times { GC.start } && puts([name, $$].join(" "))
+        work :parent
+        Process.wait(fork { work :fork })
+        Process.wait(fork { puts "idle #{$$}" })
+        Process.wait(fork { Process.daemon(true, true); work :daemon })
+        system RbConfig.ruby, "-e", "4.times { GC.start }; puts %(spawn \#{$$})"
+        system "true"
+        exec RbConfig.ruby, "-e", "4.times { GC.start }; puts %(exec \#{$$})"
+    "#;
+    on_each_ruby(|ruby, scratch| {
+        // The daemon keeps the output open, so this waits for it too.
+        let ran = scratch.record(ruby, &[], program);
+        assert_eq!(ran.stdout.lines().count(), 6);
+        for (name, pid) in ran.stdout.lines().map(|line| line.split_once(' ').unwrap()) {
+            let reels = reels_of(scratch, pid);
+            let reel = &reels[usize::from(name == "exec")];
+            assert_eq!((&reel["complete"], &reel["missed_cycles"]), (&(name != "parent").into(), &0.into()), "{name}");
+            assert!(name == "idle" || reel["cycles"].as_u64() >= Some(4), "{name}: {reel}");
+            let id = reel["id"].as_str().unwrap();
+            std::fs::create_dir_all(scratch.path(format!("{name}/reels"))).unwrap();
+            scratch.run("cp", &["-r", &format!("out/reels/{id}"), &format!("{name}/reels")]).ok();
+            scratch.heapreel(&["frames", name, "--picker", "class", "--max-frames", "3"]).ok();
+        }
+        // Beside those, only the process that became the daemon has one: a spawned `true` does not.
+        assert_eq!(scratch.reels().len(), 7);
+    });
+}
+
+#[test]
+fn start_and_stop_take_effect_at_the_next_collection() {
+    on_each_ruby(|ruby, scratch| {
+        let mut running = Running::start(scratch, &["--paused"], &[&ruby.path, "-e", OBEDIENT]);
+        let pid = running.ask("3.times { GC.start }; $$");
+        scratch.heapreel(&["info", "out"]).refused(1, &["heapreel start out"]);
+        scratch.heapreel(&["start", "out", "--pid", "1"]).refused(1, &["process 1", &pid]);
+
+        for round in 0..2 {
+            scratch.heapreel(&["start", "out"]).ok();
+            let began = running.ask("GC.start(full_mark: false); GC.count");
+            running.ask("5.times { GC.start }");
+            let reel = &scratch.reels()[round];
+            assert_eq!((reel["gc_count_at_begin"].to_string(), &reel["cycles"], &reel["recording"]), (began, &5.into(), &true.into()));
+
+            let mut stop = scratch.command(HEAPREEL, &["stop", "out"]).spawn().unwrap();
+            while !scratch.read("out/.heapreel/requests").ends_with("stop 0\n") {
+                std::thread::yield_now();
+            }
+            running.ask("GC.start");
+            assert!(stop.wait().unwrap().success());
+            running.ask("3.times { GC.start }");
+            let reels = scratch.reels();
+            assert_eq!((reels.len(), &reels[round]["cycles"], &reels[round]["complete"]), (round + 1, &6.into(), &true.into()));
+        }
+        running.terminate();
+        scratch.heapreel(&["start", "out"]).refused(1, &["no Ruby is running"]);
+    });
+}
+
+#[test]
+fn stop_names_a_process_that_does_not_collect() {
+    let scratch = Scratch::new();
+    let mut running = Running::start(&scratch, &[], &[&newest_ruby().path, "-e", OBEDIENT]);
+    let pid = running.ask("$$");
+    scratch.heapreel(&["stop", "out"]).refused(1, &["pending", &pid]);
+    // A start that overtakes the stop still makes a new reel.
+    scratch.heapreel(&["start", "out"]).ok();
+    running.ask("GC.start");
+    assert_eq!(scratch.reels().iter().map(|reel| reel["complete"] == true).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn every_command_reads_a_recording_that_is_being_written() {
+    let scratch = Scratch::new();
+    let mut running = Running::start(&scratch, &["--sites", "--max-size", "2M"], &[&newest_ruby().path, "-e", OBEDIENT]);
+    running.ask("GC.enable; 3.times { GC.start }; Thread.new { loop { Array.new(5000) { [] }; sleep 0.002 } }");
+    for command in [
+        "info out",
+        "frames out --max-frames 6",
+        "gif out -o heap.gif --max-frames 6",
+        "compare out -o both.png",
+        "report out",
+        "diff out out",
+        "check out --max-gc-percent 100",
+        "export out --to trace -o trace.json",
+        "view out -o view.html",
+    ] {
+        scratch.heapreel(&command.split(' ').collect::<Vec<_>>()).ok();
+    }
+    assert!(scratch.heapreel(&["info", "out"]).stdout.contains("still recording"));
+}
+
+#[test]
+fn puma_in_cluster_mode_serves_every_request() {
+    if !common::has("puma") {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.write("config.ru", r#"run ->(_) { [200, {}, ["pid #{$$} #{Array.new(4000) { |i| i.to_s }.size}"]] }"#);
+    let mut puma = Running::start(&scratch, &[], &["puma", "--preload", "-w", "2", "-t", "2:2", "-b", "tcp://127.0.0.1:0"]);
+    let address = puma.await_line("Listening on http://");
+    let mut worker = || puma.await_line("(PID: ").split(')').next().unwrap().to_owned();
+    let workers = [worker(), worker()];
+
+    let request = || {
+        let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
+        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).unwrap();
+        assert!(response.contains("200 OK") && response.contains(" 4000"), "{response}");
+    };
+    let load = || std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| (0..40).for_each(|_| request())))));
+    load();
+    // One worker is stopped and started again under load, and the other is left alone.
+    let mut stop = scratch.command(HEAPREEL, &["stop", "out", "--pid", &workers[0]]).spawn().unwrap();
+    while stop.try_wait().unwrap().is_none() {
+        load();
+    }
+    scratch.heapreel(&["start", "out", "--pid", &workers[0]]).ok();
+    assert!((0..20).any(|_| (load(), reels_of(&scratch, &workers[0]).len()).1 == 2));
+    puma.terminate();
+
+    let reels = workers.each_ref().map(|pid| reels_of(&scratch, pid));
+    assert_eq!((reels[0].len(), reels[1].len(), scratch.reels().len()), (2, 1, 4));
+    for reel in [&reels[0][0], &reels[1][0]] {
+        assert!(reel["cycles"].as_u64() > Some(0) && reel["missed_cycles"] == 0 && reel["complete"] == true, "{reel}");
+        scratch.heapreel(&["frames", "out", "--reel", reel["id"].as_str().unwrap(), "--max-frames", "6"]).ok();
+    }
+}
