@@ -13,8 +13,10 @@ fn every_finished_event_outlives_a_sudden_end() {
     let endings = [("Process.kill(:KILL, $$)", 137), ("exit!(3)", 3), ("Process.kill(:SEGV, $$); sleep", 0)];
     on_each_ruby(|ruby, scratch| {
         for (ending, code) in endings {
-            let program = format!("Process.setrlimit(:CORE, 0); 3.times {{ GC.start }}; print GC.count; $stdout.flush; {ending}");
-            let ran = scratch.heapreel(&["record", "-o", "out", "--force", "--picker", "age", "--", &ruby.path, "-e", &program]);
+            let program =
+                format!("Process.setrlimit(:CORE, 0); 3.times {{ GC.start }}; print GC.count; $stdout.flush; {ending}");
+            let ran = scratch
+                .heapreel(&["record", "-o", "out", "--force", "--picker", "age", "--", &ruby.path, "-e", &program]);
             // After its report of a segfault, Ruby ends by ABRT or by SEGV.
             assert!(ran.code == Some(code) || code == 0 && matches!(ran.code, Some(134 | 139)), "{ran:?}");
             assert!(scratch.list("out/frames/age").contains(&format!("{:0>8}.2.png", ran.stdout)));
@@ -33,7 +35,11 @@ fn a_failed_write_is_one_warning() {
     ];
     on_each_ruby(|ruby, scratch| {
         for (failure, cause) in failures {
-            let ran = scratch.record(ruby, &["--force"], &format!("require 'fileutils'; GC.start; {failure}; 5.times {{ GC.start }}; print :done"));
+            let ran = scratch.record(
+                ruby,
+                &["--force"],
+                &format!("require 'fileutils'; GC.start; {failure}; 5.times {{ GC.start }}; print :done"),
+            );
             let warnings: Vec<_> = ran.stderr.lines().filter(|line| line.contains("cannot write")).collect();
             assert!(ran.stdout == "done" && warnings.len() == 1 && warnings[0].contains(cause), "{ran:?}");
         }
@@ -80,7 +86,8 @@ fn a_signal_reaches_the_command_once_and_frames_are_painted() {
             let scratch = Scratch::new();
             let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
             let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
-            let (pid, mut output, mut text) = (child.id() as i32, BufReader::new(child.stdout.take().unwrap()), String::new());
+            let (pid, mut output, mut text) =
+                (child.id() as i32, BufReader::new(child.stdout.take().unwrap()), String::new());
             for (target, signal) in [(if to_group { -pid } else { pid }, signal), (pid, libc::SIGUSR1)] {
                 output.read_line(&mut text).unwrap();
                 // SAFETY: the target is this test's own child, or its group.
@@ -122,9 +129,14 @@ fn irb_works_on_a_terminal_and_ctrl_c_only_interrupts_it() {
 #[test]
 fn max_size_keeps_the_newest() {
     on_each_ruby(|ruby, scratch| {
-        let ran = scratch.record(ruby, &["--max-size", "600K"], "2_000_000.times { |i| i.odd? ? [] : +'' }; print GC.count");
+        let ran =
+            scratch.record(ruby, &["--max-size", "600K"], "2_000_000.times { |i| i.odd? ? [] : +'' }; print GC.count");
         let reel = &scratch.reels()[0];
-        assert!(reel["deleted_segments"].as_u64() > Some(0) && (300_000..=614_400).contains(&reel["bytes"].as_u64().unwrap()), "{reel}");
+        assert!(
+            reel["deleted_segments"].as_u64() > Some(0)
+                && (300_000..=614_400).contains(&reel["bytes"].as_u64().unwrap()),
+            "{reel}"
+        );
         assert_eq!((reel["gc_count_at_end"].to_string(), &reel["missed_cycles"]), (ran.stdout, &0.into()));
         assert!(scratch.heapreel(&["info", "out"]).ok().stdout.contains("--max-size deleted the oldest"));
         scratch.heapreel(&["frames", "out", "--picker", "fate", "--max-frames", "6"]).ok();

@@ -10,7 +10,14 @@ fn from_a_git_url_and_from_the_package() {
     // The dependencies are built once for both, without optimisation, and kept for the next run.
     let target = format!("{}/install", env!("CARGO_TARGET_TMPDIR"));
     let cargo = |args: &[&str]| {
-        let quick = ["--target-dir", &target, "--config", "profile.dev.opt-level=0", "--config", "profile.dev.package.'*'.opt-level=0"];
+        let quick = [
+            "--target-dir",
+            &target,
+            "--config",
+            "profile.dev.opt-level=0",
+            "--config",
+            "profile.dev.package.'*'.opt-level=0",
+        ];
         common::Ran::from(scratch.command(env!("CARGO"), args).args(quick).output().unwrap()).ok()
     };
     let manifest = format!("{PROJECT}/Cargo.toml");

@@ -50,13 +50,17 @@ fn a_program_that_never_collects_gets_frames() {
 #[test]
 fn paths_with_spaces_and_letters_beyond_ascii_work() {
     on_each_ruby(|ruby, scratch| {
-        scratch.write("mes données/größe app.rb", "Dir.chdir('/'); GC.start; print ENV['RUBYOPT'][/-W0/], defined?(Own)");
+        scratch
+            .write("mes données/größe app.rb", "Dir.chdir('/'); GC.start; print ENV['RUBYOPT'][/-W0/], defined?(Own)");
         scratch.write("own lib/own.rb", "Own = 1");
         for locale in ["C.UTF-8", "C"] {
             let words = ["record", "--force", "-o", "ré sultat/日本", "--", &ruby.path, "mes données/größe app.rb"];
             let mut command = scratch.command(HEAPREEL, &words);
             command.env("XDG_CACHE_HOME", scratch.path("a caché")).env("LC_ALL", locale);
-            let ran = Ran::from(command.env("RUBYOPT", "-W0 -rown").env("RUBYLIB", scratch.path("own lib")).output().unwrap()).ok();
+            let ran = Ran::from(
+                command.env("RUBYOPT", "-W0 -rown").env("RUBYLIB", scratch.path("own lib")).output().unwrap(),
+            )
+            .ok();
             assert_eq!(ran.stdout, "-W0constant");
             assert!(ran.stderr.contains("heapreel gif 'ré sultat/日本'"), "{ran:?}");
             let info = scratch.heapreel(&["info", "ré sultat/日本", "--json"]).ok().json();
@@ -71,7 +75,21 @@ fn bundle_exec_works_with_an_unchanged_gemfile() {
         scratch.write("Gemfile", "");
         scratch.write("app.rb", "7.times { GC.start }; print defined?(Bundler)");
         let bundle = "load Gem.bin_path('bundler', 'bundle')";
-        let ran = scratch.heapreel(&["record", "-o", "out", "--no-frames", "--", &ruby.path, "-e", bundle, "exec", &ruby.path, "app.rb"]).ok();
+        let ran = scratch
+            .heapreel(&[
+                "record",
+                "-o",
+                "out",
+                "--no-frames",
+                "--",
+                &ruby.path,
+                "-e",
+                bundle,
+                "exec",
+                &ruby.path,
+                "app.rb",
+            ])
+            .ok();
         assert_eq!((ran.stdout.as_str(), scratch.read("Gemfile").as_str()), ("constant", ""));
         let app = scratch.reels().into_iter().find(|reel| reel["command"] == "app.rb").unwrap();
         assert!(app["complete"] == true && app["cycles"].as_u64() >= Some(7));
@@ -82,7 +100,9 @@ fn bundle_exec_works_with_an_unchanged_gemfile() {
 #[test]
 fn a_used_folder_is_refused_and_force_removes_only_what_heapreel_wrote() {
     let (scratch, ruby) = (Scratch::new(), newest_ruby());
-    let record = |flags: &[&str]| scratch.heapreel(&[&["record", "-o", "out"], flags, &["--", &ruby.path, "-e", "GC.start"]].concat());
+    let record = |flags: &[&str]| {
+        scratch.heapreel(&[&["record", "-o", "out"], flags, &["--", &ruby.path, "-e", "GC.start"]].concat())
+    };
     scratch.write("out/notes.txt", "mine");
     record(&[]).refused(1, &["out", "--force"]);
     record(&["--force", "--picker", "age,class"]).ok();
@@ -125,13 +145,23 @@ fn an_unknown_ruby_or_a_failed_proof_is_one_line_and_the_program_runs_on() {
     on_each_ruby(|ruby, scratch| {
         // The pages of 3.1 have another size than those of every later Ruby.
         let other_layout = if ruby.version < (3, 2, 0) { "3.3.9" } else { "3.1.9" };
-        for (version, cause) in [("9.9.0", "Ruby 9.9.0 is not one of"), ("3.0.7", "3.1 or later"), (other_layout, "not laid out")] {
+        for (version, cause) in
+            [("9.9.0", "Ruby 9.9.0 is not one of"), ("3.0.7", "3.1 or later"), (other_layout, "not laid out")]
+        {
             scratch.write("pose.rb", format!("Object.send(:remove_const, :RUBY_VERSION); RUBY_VERSION = {version:?}"));
-            let ran = scratch.heapreel(&["record", "-o", "out", "--", &ruby.path, "-r./pose", "-e", "GC.start; print :ran"]).ok();
+            let ran = scratch
+                .heapreel(&["record", "-o", "out", "--", &ruby.path, "-r./pose", "-e", "GC.start; print :ran"])
+                .ok();
             let lines: Vec<_> = ran.stderr.lines().collect();
-            assert!(ran.stdout == "ran" && lines.len() == 2 && lines[0].contains(cause) && lines[0].contains("runs on"), "{ran:?}");
+            assert!(
+                ran.stdout == "ran" && lines.len() == 2 && lines[0].contains(cause) && lines[0].contains("runs on"),
+                "{ran:?}"
+            );
             let doctor = scratch.heapreel(&["doctor", "--", &ruby.path, "-r./pose"]);
-            assert!(doctor.code == Some(1) && doctor.stdout.contains(cause) && doctor.stdout.contains("heapreel import"), "{doctor:?}");
+            assert!(
+                doctor.code == Some(1) && doctor.stdout.contains(cause) && doctor.stdout.contains("heapreel import"),
+                "{doctor:?}"
+            );
         }
         let doctor = scratch.heapreel(&["doctor", "--", &ruby.path]).ok().stdout;
         assert!(doctor.contains("yes      recording"), "{doctor}");
@@ -145,7 +175,11 @@ fn a_jruby_child_runs_as_usual() {
         return;
     }
     let scratch = Scratch::new();
-    let ran = scratch.record(&newest_ruby(), &[], "system('jruby', '--dev', '-e', 'print RUBY_ENGINE; exit 5'); print $?.exitstatus");
+    let ran = scratch.record(
+        &newest_ruby(),
+        &[],
+        "system('jruby', '--dev', '-e', 'print RUBY_ENGINE; exit 5'); print $?.exitstatus",
+    );
     assert_eq!((ran.stdout.as_str(), scratch.reels().len()), ("jruby5", 1));
     assert_eq!(ran.stderr.lines().filter(|line| line.contains("jruby")).count(), 1, "{ran:?}");
 }
@@ -153,7 +187,11 @@ fn a_jruby_child_runs_as_usual() {
 #[test]
 fn verbose_prints_each_cycle_and_final_gc_adds_one() {
     on_each_ruby(|ruby, scratch| {
-        let ran = scratch.record(ruby, &["--verbose", "--final-gc"], "3.times { GC.start }; print GC.count, ' ', GC.stat(:heap_marked_slots)");
+        let ran = scratch.record(
+            ruby,
+            &["--verbose", "--final-gc"],
+            "3.times { GC.start }; print GC.count, ' ', GC.stat(:heap_marked_slots)",
+        );
         let (count, marked) = ran.stdout.split_once(' ').unwrap();
         let reel = &scratch.reels()[0];
         assert_eq!(reel["gc_count_at_end"], count.parse::<u64>().unwrap() + 1);
@@ -176,8 +214,10 @@ fn a_recording_is_private_and_holds_no_secret() {
         scratch.write("app.rb", program);
         scratch.write("secret.txt", "hunter2-file");
         let words = ["record", "-o", "out", "--sites", "--holders", "--", &ruby.path, "app.rb", "hunter2-argument"];
-        let ran = Ran::from(scratch.command(HEAPREEL, &words).env("TOKEN", "hunter2-environment").output().unwrap()).ok();
-        let mut outputs = vec![ran.stderr.into_bytes(), scratch.heapreel(&["info", "out", "--json"]).ok().stdout.into_bytes()];
+        let ran =
+            Ran::from(scratch.command(HEAPREEL, &words).env("TOKEN", "hunter2-environment").output().unwrap()).ok();
+        let mut outputs =
+            vec![ran.stderr.into_bytes(), scratch.heapreel(&["info", "out", "--json"]).ok().stdout.into_bytes()];
         for path in [files_under(&scratch.path("out")), vec![scratch.path("out")]].concat() {
             assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
             outputs.extend(path.is_file().then(|| fs::read(&path).unwrap()));

@@ -101,7 +101,10 @@ fn start_and_stop_take_effect_at_the_next_collection() {
             let began = running.ask("GC.start(full_mark: false); GC.count");
             running.ask("5.times { GC.start }");
             let reel = &scratch.reels()[round];
-            assert_eq!((reel["gc_count_at_begin"].to_string(), &reel["cycles"], &reel["recording"]), (began, &5.into(), &true.into()));
+            assert_eq!(
+                (reel["gc_count_at_begin"].to_string(), &reel["cycles"], &reel["recording"]),
+                (began, &5.into(), &true.into())
+            );
 
             let mut stop = scratch.command(HEAPREEL, &["stop", "out"]).spawn().unwrap();
             while !scratch.read("out/.heapreel/requests").ends_with("stop 0\n") {
@@ -111,7 +114,10 @@ fn start_and_stop_take_effect_at_the_next_collection() {
             assert!(stop.wait().unwrap().success());
             running.ask("3.times { GC.start }");
             let reels = scratch.reels();
-            assert_eq!((reels.len(), &reels[round]["cycles"], &reels[round]["complete"]), (round + 1, &6.into(), &true.into()));
+            assert_eq!(
+                (reels.len(), &reels[round]["cycles"], &reels[round]["complete"]),
+                (round + 1, &6.into(), &true.into())
+            );
         }
         running.terminate();
         scratch.heapreel(&["start", "out"]).refused(1, &["no Ruby is running"]);
@@ -133,7 +139,8 @@ fn stop_names_a_process_that_does_not_collect() {
 #[test]
 fn every_command_reads_a_recording_that_is_being_written() {
     let scratch = Scratch::new();
-    let mut running = Running::start(&scratch, &["--sites", "--max-size", "2M"], &[&newest_ruby().path, "-e", OBEDIENT]);
+    let mut running =
+        Running::start(&scratch, &["--sites", "--max-size", "2M"], &[&newest_ruby().path, "-e", OBEDIENT]);
     running.ask("GC.enable; 3.times { GC.start }; Thread.new { loop { Array.new(5000) { [] }; sleep 0.002 } }");
     for command in [
         "info out",
@@ -158,7 +165,8 @@ fn puma_in_cluster_mode_serves_every_request() {
     }
     let scratch = Scratch::new();
     scratch.write("config.ru", r#"run ->(_) { [200, {}, ["pid #{$$} #{Array.new(4000) { |i| i.to_s }.size}"]] }"#);
-    let mut puma = Running::start(&scratch, &[], &["puma", "--preload", "-w", "2", "-t", "2:2", "-b", "tcp://127.0.0.1:0"]);
+    let mut puma =
+        Running::start(&scratch, &[], &["puma", "--preload", "-w", "2", "-t", "2:2", "-b", "tcp://127.0.0.1:0"]);
     let address = puma.await_line("Listening on http://");
     let mut worker = || puma.await_line("(PID: ").split(')').next().unwrap().to_owned();
     let workers = [worker(), worker()];
@@ -168,7 +176,8 @@ fn puma_in_cluster_mode_serves_every_request() {
         stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).unwrap();
         assert!(response.contains("200 OK") && response.contains(" 4000"), "{response}");
     };
-    let load = || std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| (0..40).for_each(|_| request())))));
+    let load =
+        || std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| (0..40).for_each(|_| request())))));
     load();
     // One worker is stopped and started again under load, and the other is left alone.
     let mut stop = scratch.command(HEAPREEL, &["stop", "out", "--pid", &workers[0]]).spawn().unwrap();

@@ -40,7 +40,9 @@ impl Probes {
             || pattern.contains("#.")
             || pattern.split('|').skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
         if is_regexp || pattern.trim().is_empty() {
-            return Err("--methods takes names with * for any text and commas between them, such as 'Shop#*,Cart'".into());
+            return Err(
+                "--methods takes names with * for any text and commas between them, such as 'Shop#*,Cart'".into()
+            );
         }
         Ok(words)
     }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::look::Look;
-use super::{Usage, frames, say};
+use super::{Usage, emit, frames, say};
 use crate::film::{self, Format, Style};
 use crate::launch::{self, Settings, remote};
 use crate::present::info;
@@ -67,6 +67,10 @@ pub struct Args {
     #[arg(long)]
     holders: bool,
 
+    /// For the Ruby library: check the flags, make the folder ready, print --max-size in bytes, and run nothing
+    #[arg(long, hide = true)]
+    prepare: bool,
+
     #[command(flatten)]
     probes: super::probes::Probes,
 
@@ -89,6 +93,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let recording = Recording::create(&args.output, args.force)?;
     film::remove_frames(&recording.frames_folder())?;
+    if args.prepare {
+        emit(&format!("{max_size}\n"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     if args.paused {
         remote::post(&recording, Request { record: false, pid: None })?;
     }

@@ -13,6 +13,7 @@ use crate::{state, tend};
 static HOOKS: Mutex<Vec<(Hook, u32)>> = Mutex::new(Vec::new());
 /// Why no hook may be on any more.
 static FORBIDDEN: OnceLock<&str> = OnceLock::new();
+static RACTORS: AtomicBool = AtomicBool::new(false);
 static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
 const RACTOR_BUG: &str = "a Ractor starts, and on this Ruby that can crash a process that has GC hooks \
@@ -94,6 +95,11 @@ pub unsafe fn rearm_at_shutdown() {
     unsafe { rearm() };
 }
 
+/// Whether this is a Ruby 3 in which a second Ractor has been started.
+pub fn ractors_started() -> bool {
+    RACTORS.load(Relaxed)
+}
+
 /// Why cycles can have gone by unseen.
 pub fn gap_reason() -> &'static str {
     if ractors_started() {
@@ -110,32 +116,26 @@ pub fn any_are_on() -> bool {
     HOOKS.try_lock().is_ok_and(|hooks| !hooks.is_empty())
 }
 
-/// Whether a second Ractor has ever been started in this process.
-pub fn ractors_started() -> bool {
-    // SAFETY: where it is exported, this is a pointer that the VM clears when it starts a second Ractor.
-    unsafe { api::function::<*const usize>(c"ruby_single_main_ractor").is_some_and(|main| main.read_volatile() == 0) }
-}
-
-/// On the Rubies where a starting Ractor can crash on a hook: a TracePoint that ends all recording, for
-/// Ruby to aim at `Ractor.new`. Else nil. Unlike a wrapper, it leaves no trace in backtraces or warnings.
+/// On Ruby 3: a TracePoint for Ruby to aim at `Ractor.new`; else nil. It notes that Ractors are in use,
+/// and ends all recording where one can crash on a hook. Unlike a wrapper, it leaves no trace in
+/// backtraces or warnings. `in_use` tells whether one has been started already.
 ///
 /// # Safety
 /// As for [`set`].
-pub unsafe fn ractor_tripwire(vm: &Vm) -> Value {
+pub unsafe fn ractor_tripwire(vm: &Vm, in_use: bool) -> Value {
     extern "C" fn tripped(_: Value, _: usize) {
-        if !are_forbidden() {
+        RACTORS.store(true, Relaxed);
+        if Vm::get().is_some_and(|vm| vm.version.hooks_crash_ractors()) && !are_forbidden() {
             // SAFETY: a method-call event is no internal hook, and Ruby code can run in it.
             state::guard(|| unsafe { tend::end_all(RACTOR_BUG) });
         }
     }
-    if !vm.version.hooks_crash_ractors() {
+    if !vm.version.hooks_belong_to_ractors() {
         return values::nil();
     }
-    // SAFETY: the caller's promise.
-    unsafe {
-        if ractors_started() {
-            forbid(RACTOR_BUG);
-        }
-        api::rb_tracepoint_new(api::FALSE, api::event::CALL, tripped, 0)
+    if in_use {
+        tripped(api::FALSE, 0);
     }
+    // SAFETY: the caller's promise.
+    unsafe { api::rb_tracepoint_new(api::FALSE, api::event::CALL, tripped, 0) }
 }

@@ -70,7 +70,7 @@ impl Module {
 
 pub fn define(module: Module) {
     module.method::<Method4>(c"set_up", set_up);
-    module.method::<Method0>(c"ractor_tripwire", ractor_tripwire);
+    module.method::<Method1>(c"ractor_tripwire", ractor_tripwire);
     module.method::<Method1>(c"hide", hide);
     module.method::<Method0>(c"obstacle", obstacle);
     module.method::<Method3>(c"add_camera", add_camera);
@@ -109,9 +109,9 @@ extern "C" fn set_up(_: Value, version: Value, command: Value, stat_keys: Value,
     })
 }
 
-extern "C" fn ractor_tripwire(_: Value) -> Value {
+extern "C" fn ractor_tripwire(_: Value, in_use: Value) -> Value {
     // SAFETY: a method may allocate.
-    body(|| Some(unsafe { hooks::ractor_tripwire(Vm::get()?) }))
+    body(|| Some(unsafe { hooks::ractor_tripwire(Vm::get()?, values::is_truthy(in_use)) }))
 }
 
 /// `hide(object)`: keeps an object for good, out of the sight of `ObjectSpace.each_object`.

@@ -1,6 +1,5 @@
 //! One reel while it is being recorded: turns what the hooks see into chunks.
 
-use crate::{hooks, os};
 use crate::scan::{Mirror, Pins, Plan};
 use crate::segments::Segments;
 use crate::sites::Sites;
@@ -12,6 +11,7 @@ use crate::wire::event::{Event, EventKind, Pause};
 use crate::wire::kinds::KindRecord;
 use crate::wire::notes::{MarkerRecord, Notice, Topic};
 use crate::wire::pages::Moves;
+use crate::{hooks, os};
 
 pub struct Take {
     pub out: Segments,

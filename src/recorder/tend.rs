@@ -87,7 +87,7 @@ extern "C" fn on_mark(_: usize) {
     state::guard(|| {
         state::with(|recorder| {
             let unseen = if recorder.is_watching() { recorder.watch.started != cycle } else { hooks::any_are_on() };
-            let dropped = unseen && recorder.vm.version.hooks_belong_to_ractors() && hooks::ractors_started();
+            let dropped = unseen && hooks::ractors_started();
             if dropped {
                 REARM.store(true, Relaxed);
             }

@@ -102,7 +102,10 @@ impl Index {
         let mut chunks = segment.chunks(segment.body());
         let mut ending = Ending::Damaged;
         self.reset = false;
-        while segment.signed {
+        loop {
+            if !segment.signed {
+                break;
+            }
             let Some((tag, payload)) = chunks.read()? else {
                 ending = chunks.ending;
                 break;

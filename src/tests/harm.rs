@@ -9,7 +9,8 @@ use crate::replay::Reel;
 /// What a run showed, and apart from that the recorder's own lines.
 fn shown(output: &Output) -> ((Option<i32>, String, String), Vec<String>) {
     let stderr = String::from_utf8_lossy(&output.stderr);
-    let (own, rest): (Vec<_>, Vec<_>) = stderr.lines().map(String::from).partition(|line| line.starts_with("heapreel: "));
+    let (own, rest): (Vec<_>, Vec<_>) =
+        stderr.lines().map(String::from).partition(|line| line.starts_with("heapreel: "));
     ((output.status.code(), String::from_utf8_lossy(&output.stdout).into(), rest.join("\n")), own)
 }
 
@@ -91,9 +92,13 @@ fn ractors() {
 fn tests_that_run_in_an_earlier_exit_handler_are_recorded() {
     on_each_ruby(|ruby| {
         let test = "class T < Minitest::Test; def test_it = 5.times { GC.start } && warn(GC.count); end";
-        let run = ruby.record(&["-rminitest/autorun", "-e", test], &Settings { final_gc: true, ..Settings::default() }, &[]);
+        let run =
+            ruby.record(&["-rminitest/autorun", "-e", test], &Settings { final_gc: true, ..Settings::default() }, &[]);
         let count: u64 = String::from_utf8_lossy(&run.output.stderr).trim().parse().unwrap();
         let reel = only_reel(run.folder.path());
-        assert!(reel.is_complete() && reel.moments.iter().any(|moment| moment.major && moment.cycle > count), "the final collection comes after the tests");
+        assert!(
+            reel.is_complete() && reel.moments.iter().any(|moment| moment.major && moment.cycle > count),
+            "the final collection comes after the tests"
+        );
     });
 }

@@ -33,7 +33,9 @@ fn births_and_fates_survive_compaction() {
         let mut player = reel.play_with(&hindsight);
         let (mut born, mut moved, mut pinned, mut lives, mut compacting) = (0, 0, 0, 0, 0);
         while let Some(heap) = player.advance().unwrap() {
-            let stamped = |set| heap.pages().flat_map(move |page| page.slots_in(set)).filter(|&slot| class_of(&reel, slot) == "Stamped");
+            let stamped = |set| {
+                heap.pages().flat_map(move |page| page.slots_in(set)).filter(|&slot| class_of(&reel, slot) == "Stamped")
+            };
             born += stamped(Set::Born).count();
             lives += stamped(Set::Born).filter(|slot| slot.fate() == Fate::Lives).count();
             moved += stamped(Set::Moved).count();
@@ -42,7 +44,10 @@ fn births_and_fates_survive_compaction() {
             compacting += u64::from(heap.event.compacting && heap.event.kind == EventKind::EndMark);
             for slot in heap.pages().flat_map(|page| page.slots_in(Set::Garbage)) {
                 let cycle = heap.event.cycle as u32;
-                assert_eq!(slot.fate(), if slot.is(Set::Tenured) { Fate::DiesOld(cycle) } else { Fate::DiesYoung(cycle) });
+                assert_eq!(
+                    slot.fate(),
+                    if slot.is(Set::Tenured) { Fate::DiesOld(cycle) } else { Fate::DiesYoung(cycle) }
+                );
             }
             for line in lines.iter().filter(|_| heap.event.kind == EventKind::Finish) {
                 let (address, cycle) = line.split_once(' ').unwrap();
@@ -71,11 +76,16 @@ fn every_slot_agrees_with_a_heap_dump() {
         let (lines, reel) = ruby.record_source(program, &Settings::default());
         let objects: Vec<Value> = lines.iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
         let mut player = reel.play();
-        (1..reel.moments.len()).for_each(|_| drop(player.advance().unwrap()));
+        for _ in 1..reel.moments.len() {
+            player.advance().unwrap();
+        }
         let heap = player.advance().unwrap().unwrap();
         let mut compared = 0;
-        for object in objects.iter().filter(|object| !["ROOT", "SHAPE", "ZOMBIE"].contains(&object["type"].as_str().unwrap())) {
-            let slot = heap.slot_at(u64::from_str_radix(&object["address"].as_str().unwrap()[2..], 16).unwrap()).unwrap();
+        for object in
+            objects.iter().filter(|object| !["ROOT", "SHAPE", "ZOMBIE"].contains(&object["type"].as_str().unwrap()))
+        {
+            let slot =
+                heap.slot_at(u64::from_str_radix(&object["address"].as_str().unwrap()[2..], 16).unwrap()).unwrap();
             assert_eq!(reel.kinds.kind(slot.kind()).ty.name(), object["type"], "{object}");
             assert_eq!(slot.age() == Age::Shady, object["flags"]["wb_protected"] != true, "{object}");
             assert_eq!(slot.age() == Age::Old, object["flags"]["old"] == true, "{object}");
@@ -114,7 +124,10 @@ fn classes_keep_their_objects_when_names_come_late_and_addresses_are_reused() {
                 *born.entry(class_of(&reel, slot)).or_insert(0) += 1;
             }
         }
-        assert_eq!(["Late", "Outer::Inner", "Brief0", "Brief1", "Object"].map(|class| born[class]), [123, 45, 4000, 4000, 77]);
+        assert_eq!(
+            ["Late", "Outer::Inner", "Brief0", "Brief1", "Object"].map(|class| born[class]),
+            [123, 45, 4000, 4000, 77]
+        );
     });
 }
 

@@ -58,7 +58,11 @@ impl Ruby {
     /// Records a program that must succeed, and gives the lines that it printed and its reel.
     pub fn record_source(&self, source: &str, settings: &Settings) -> (Vec<String>, Reel) {
         let run = self.record(&["-e", source], settings, &[]);
-        assert!(run.output.status.success() && run.output.stderr.is_empty(), "{}", String::from_utf8_lossy(&run.output.stderr));
+        assert!(
+            run.output.status.success() && run.output.stderr.is_empty(),
+            "{}",
+            String::from_utf8_lossy(&run.output.stderr)
+        );
         (String::from_utf8_lossy(&run.output.stdout).lines().map(String::from).collect(), only_reel(run.folder.path()))
     }
 }

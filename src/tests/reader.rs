@@ -56,8 +56,14 @@ fn digests(reel: &Reel) -> anyhow::Result<Vec<(u64, [u64; 5])>> {
     let (hindsight, mut digests) = (Hindsight::learn(reel, |_| Ok(()))?, Vec::new());
     let mut player = reel.play_with(&hindsight);
     while let Some(heap) = player.advance()? {
-        let types = heap.pages().flat_map(|page| page.kinds()).fold(0u64, |sum, &kind| sum.wrapping_mul(31).wrapping_add(reel.kinds.kind(kind).ty.0.into()));
-        digests.push((heap.event.sequence, [heap.slots(), heap.count(Set::Objects), heap.count(Set::Old), heap.count(Set::Garbage), types]));
+        let types = heap
+            .pages()
+            .flat_map(|page| page.kinds())
+            .fold(0u64, |sum, &kind| sum.wrapping_mul(31).wrapping_add(reel.kinds.kind(kind).ty.0.into()));
+        digests.push((
+            heap.event.sequence,
+            [heap.slots(), heap.count(Set::Objects), heap.count(Set::Old), heap.count(Set::Garbage), types],
+        ));
     }
     Ok(digests)
 }
@@ -76,7 +82,9 @@ fn the_fixture_opens_whole() {
     assert_eq!(reel.markers.iter().map(|marker| marker.label.as_str()).collect::<Vec<_>>(), ["compacting"]);
     let (mut player, mut born, mut moved) = (reel.play(), 0, 0);
     while let Some(heap) = player.advance().unwrap() {
-        let items = |set| heap.pages().flat_map(move |page| page.slots_in(set)).filter(|&slot| super::class_of(&reel, slot) == "Item");
+        let items = |set| {
+            heap.pages().flat_map(move |page| page.slots_in(set)).filter(|&slot| super::class_of(&reel, slot) == "Item")
+        };
         born += items(Set::Born).filter(|slot| slot.site().is_some()).count();
         moved += items(Set::Moved).count();
     }
@@ -85,7 +93,9 @@ fn the_fixture_opens_whole() {
 
 #[test]
 fn chunks_of_unknown_kinds_are_skipped() {
-    let with_strangers = |segment: &Vec<u8>| assemble(chunks(segment).into_iter().flat_map(|chunk| [chunk, (Tag(200), b"later".to_vec(), 0)]));
+    let with_strangers = |segment: &Vec<u8>| {
+        assemble(chunks(segment).into_iter().flat_map(|chunk| [chunk, (Tag(200), b"later".to_vec(), 0)]))
+    };
     let extended = open(&segments().iter().map(with_strangers).collect::<Vec<_>>()).unwrap().unwrap();
     assert!(extended.is_complete());
     assert_eq!(digests(&extended).unwrap(), digests(&super::only_reel(&fixture())).unwrap());

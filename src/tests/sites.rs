@@ -11,7 +11,8 @@ use crate::replay::{Reel, Set};
 fn allocations<'a>(reel: &'a Reel, class: &str) -> BTreeMap<Option<&'a Frame>, u64> {
     let (mut player, mut counts) = (reel.play(), BTreeMap::new());
     while let Some(heap) = player.advance().unwrap() {
-        for slot in heap.pages().flat_map(|page| page.slots_in(Set::Born)).filter(|&slot| class_of(reel, slot) == class) {
+        for slot in heap.pages().flat_map(|page| page.slots_in(Set::Born)).filter(|&slot| class_of(reel, slot) == class)
+        {
             *counts.entry(slot.site().map(|site| reel.sites.frame(reel.sites.top(site)))).or_insert(0) += 1;
         }
     }

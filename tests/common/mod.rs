@@ -40,7 +40,8 @@ pub fn has(program: &str) -> bool {
     assert!(found || std::env::var_os("CI").is_none(), "{program} is missing");
     if !found {
         // Written directly, since the test runner hides what a passing test prints.
-        std::io::Write::write_all(&mut std::io::stderr(), format!("NOT TESTED: {program} is missing\n").as_bytes()).unwrap();
+        std::io::Write::write_all(&mut std::io::stderr(), format!("NOT TESTED: {program} is missing\n").as_bytes())
+            .unwrap();
     }
     found
 }

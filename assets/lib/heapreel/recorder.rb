@@ -95,7 +95,7 @@ module Heapreel
       end
 
       def guard_against_ractors
-        tripwire = Native.ractor_tripwire or return
+        tripwire = Native.ractor_tripwire(Ractor.count > 1) or return
         tripwire.enable(target: Ractor.method(:new))
         Native.hide(tripwire)
       end

@@ -100,7 +100,17 @@ impl Bytes {
         // SAFETY: CRuby declares the function with this type.
         let slot_size = unsafe { api::function(c"rb_gc_obj_slot_size") };
         let (names, bytes, rss_peak, young, old, lost) = Default::default();
-        Bytes { names, bytes, rss_peak, slot_size, young, old, marked: names::last_marking(vm), lost, seen: Audit::new(vm) }
+        Bytes {
+            names,
+            bytes,
+            rss_peak,
+            slot_size,
+            young,
+            old,
+            marked: names::last_marking(vm),
+            lost,
+            seen: Audit::new(vm),
+        }
     }
 
     unsafe fn add(&mut self, vm: &Vm, object: Value) {

@@ -50,7 +50,8 @@ impl Collection {
             let marked = &mut marked[..shape.words()];
             page.bitmap(Bitmap::Marked, marked);
             let in_use = |&slot: &usize| !matches!(Type(page.head(slot).0 as u8 & 31), Type::NONE | Type::ZOMBIE);
-            let freed = (0..shape.slots as usize).filter(|&slot| !bits::get(marked, slot)).filter(in_use).count() as u64;
+            let freed =
+                (0..shape.slots as usize).filter(|&slot| !bits::get(marked, slot)).filter(in_use).count() as u64;
             let left = bits::count(marked) as u64;
             self.objects_freed += freed;
             self.objects_left += left;

@@ -14,8 +14,12 @@ use crate::wire::probes::{Hit, Lane, Outcome, Probe, ProbeSet};
 use crate::{hooks, os, state};
 
 unsafe extern "C" {
-    fn rb_ensure(body: extern "C" fn(Value) -> Value, data: Value, end: extern "C" fn(Value) -> Value, with: Value)
-    -> Value;
+    fn rb_ensure(
+        body: extern "C" fn(Value) -> Value,
+        data: Value,
+        end: extern "C" fn(Value) -> Value,
+        with: Value,
+    ) -> Value;
 }
 
 /// One of Ruby's C functions that load code: the methods that have it, the span that it opens, and its stand-in.
@@ -57,7 +61,8 @@ pub unsafe fn watch(on: ProbeSet) -> Result<(), &'static str> {
             StandIn::Any(function) => (-1, function as usize),
         };
         let needed = *span != Probe::PARSE || on.has(Probe::PARSE);
-        for method in methods.iter().filter(|method| needed && method.arity == arity && names.contains(&&*method.name)) {
+        for method in methods.iter().filter(|method| needed && method.arity == arity && names.contains(&&*method.name))
+        {
             // SAFETY: Ruby has not run since the definition was found, and the stand-in has the same arity.
             let function = unsafe { &mut (*method.definition).function };
             if [0, *function].contains(&original.load(Relaxed)) {
@@ -103,9 +108,9 @@ extern "C" fn pass(address: Value) -> Value {
             StandIn::One(_) => {
                 std::mem::transmute::<usize, extern "C" fn(Value, Value) -> Value>(original)(receiver, *arguments)
             }
-            StandIn::Any(_) => std::mem::transmute::<usize, extern "C" fn(c_int, *const Value, Value) -> Value>(original)(
-                count, arguments, receiver,
-            ),
+            StandIn::Any(_) => std::mem::transmute::<usize, extern "C" fn(c_int, *const Value, Value) -> Value>(
+                original,
+            )(count, arguments, receiver),
         };
         (*passage).outcome = if values::is_truthy(result) { Outcome::Loaded } else { Outcome::AlreadyLoaded };
         result
@@ -187,7 +192,11 @@ extern "C" fn leave(address: Value) -> Value {
             let Call { span, lane, feature, compiled, .. } = tap.calls.remove(index);
             span.loads().then(|| {
                 let (file, allocated) = (&compiled.unwrap_or_default(), vm.keys.counter(Counter::Allocated));
-                tap.hit(take, Hit { probe: span.end(), time, lane, name: &feature, file, line: 0, allocated, outcome }, None);
+                tap.hit(
+                    take,
+                    Hit { probe: span.end(), time, lane, name: &feature, file, line: 0, allocated, outcome },
+                    None,
+                );
                 // A server that has booted may be idle for long, and its reel is read meanwhile.
                 if outcome == Outcome::Loaded && tap.calls.iter().all(|call| call.span != Probe::REQUIRE) {
                     tap.write(take);

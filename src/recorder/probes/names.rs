@@ -131,7 +131,13 @@ impl Names {
     /// # Safety
     /// `owner` and `symbol` must be the module and the name of a running method.
     #[inline]
-    pub unsafe fn method(&mut self, vm: &Vm, owner: Value, symbol: Value, wanted: impl Fn(&str) -> bool) -> Option<Name> {
+    pub unsafe fn method(
+        &mut self,
+        vm: &Vm,
+        owner: Value,
+        symbol: Value,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<Name> {
         self.refresh(vm);
         if let Some(&known) = self.methods.get(&(owner, symbol)) {
             return known;

@@ -116,9 +116,10 @@ extern "C" fn stop_bytes(_: Value) -> Value {
         |vm, bytes: &mut Bytes| [unsafe { bytes.finish(vm) }, bytes.rss_peak],
         // SAFETY: Ruby may allocate here.
         |bytes, numbers| unsafe {
-            let rows = bytes.bytes.iter().map(|(&method, &count)| {
-                array([values::string(bytes.names.text(method)), values::integer(count)])
-            });
+            let rows = bytes
+                .bytes
+                .iter()
+                .map(|(&method, &count)| array([values::string(bytes.names.text(method)), values::integer(count)]));
             array(numbers.into_iter().map(values::integer).chain(rows))
         },
     )

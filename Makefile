@@ -1,0 +1,38 @@
+# `make demo` and `make test` need only Rust. They fetch the Rubies that they lack, and say so.
+
+HEAPREEL := target/release/heapreel
+# Sets HEAPREEL_RUBIES for the rest of a recipe's line.
+WITH_RUBIES = HEAPREEL_RUBIES="$$(scripts/rubies $(1))" && export HEAPREEL_RUBIES &&
+
+.PHONY: demo build test lint bench gem assets
+
+demo: build
+	@$(call WITH_RUBIES,any) set -x && \
+	$(HEAPREEL) record -o demo/out --force -- "$${HEAPREEL_RUBIES##*:}" samples/leak.rb && \
+	$(HEAPREEL) gif demo/out --picker fate --event end_mark -o demo/heap.gif && \
+	$(HEAPREEL) compare demo/out --picker age,type,fate --event end_mark -o demo/side-by-side.gif && \
+	$(HEAPREEL) view demo/out -o demo/viewer.html
+
+build:
+	cargo build --release --locked
+
+test:
+	@scripts/packages test
+	@$(call WITH_RUBIES,all) cargo test --locked --no-fail-fast $(ARGS)
+
+lint:
+	@scripts/packages lint
+	@$(call WITH_RUBIES,all) scripts/lint
+
+# `make bench ONLY=recording RUNS=3` runs a part, or fewer rounds.
+ONLY ?= $(filter-out harness,$(basename $(notdir $(wildcard bench/*.rb))))
+bench: build
+	@scripts/packages bench
+	@$(call WITH_RUBIES,all) for name in $(ONLY); do "$${HEAPREEL_RUBIES##*:}" bench/$$name.rb || exit; done
+
+gem: build
+	@$(call WITH_RUBIES,any) "$${HEAPREEL_RUBIES##*:}" gem/build.rb $(HEAPREEL) pkg
+
+assets: build
+	@scripts/packages assets
+	@$(call WITH_RUBIES,all) "$${HEAPREEL_RUBIES##*:}" scripts/assets.rb $(HEAPREEL)
