@@ -87,7 +87,8 @@ fn the_profile_agrees_with_the_vm() {
             [json!([true, "method", "app.rb", 3]), json!([false, "method", "app.rb", 4])]
         );
         assert_eq!((&minor["cycle"], &minor["index"], &cycles[0]["reason"]), (&vm[0], &gc["count"], &"newobj".into()));
-        assert!(number(&minor["total_objects"]) >= number(&vm[1]));
+        // Before 3.4 the VM also counts empty pages that it has set aside.
+        assert!((0.9..=1.0).contains(&(number(&minor["total_objects"]) / number(&vm[1]))), "{minor} {vm}");
         assert!((number(&minor["marked"]) - number(&vm[2])).abs() <= 0.001 * number(&vm[2]), "{minor} {vm}");
         assert_eq!(number(&gc["minor"]) + number(&gc["major"]), cycles.len() as f64);
 

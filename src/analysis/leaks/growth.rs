@@ -75,7 +75,7 @@ fn in_bursts(alive: &Windows, least: f64) -> Option<Trend> {
     let quarters: Vec<f64> = alive.chunks(2).map(|pair| pair.iter().sum()).collect();
     let (ranked, total) = (sorted(&quarters), alive.iter().sum::<f64>());
     let pace = total / WINDOWS as f64;
-    let pauses = alive[1..WINDOWS - 2].iter().any(|&window| window < STEADY * pace);
+    let pauses = alive[1..WINDOWS - 1].iter().any(|&window| window < STEADY * pace);
     (pauses && ranked[0] >= 0.3 * ranked[3] && total >= least).then_some(Trend { start: 0, pace, uneven: true })
 }
 
@@ -150,6 +150,7 @@ mod tests {
         assert!(leaks([3, 2, 4, 3, 2, 3, 4, 3], [0; 8]));
         assert!(leaks([0, 0, 0, 20, 40, 40, 40, 40], [0; 8]), "from the middle on");
         assert!(leaks([100, 0, 100, 0, 100, 100, 0, 100], [0; 8]), "in bursts");
+        assert!(leaks([30, 70, 100, 40, 60, 100, 0, 100], [0; 8]), "in bursts that straddle windows");
         assert!(leaks([10, 30, 50, 70, 90, 110, 130, 150], [0; 8]), "ever faster");
         assert!(
             leaks([9000, 40, 40, 40, 40, 40, 300, 900], [2000, 860, 860, 860, 860, 860, 600, 0]),
