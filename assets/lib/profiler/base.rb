@@ -1,6 +1,10 @@
 # frozen_string_literal: true
 
-# Under `heapreel record` a process may have two copies of this library; the first one serves.
+# Under `heapreel record` a process may have two copies of this library. The recorder's own serves.
+if defined?(Heapreel::Recorder)
+  home = File.expand_path("../../profiler", Heapreel.const_source_location(:Recorder).first)
+  require "#{home}/base" unless File.identical?(home, __dir__)
+end
 return if defined?(Heapreel::Profiler)
 
 # The files in this folder keep to Ruby 2.6, the language of JRuby 9.3.

@@ -5,7 +5,6 @@ use crate::hash::WordMap;
 use crate::state::{self, Scene, Sink};
 use crate::vm::api::{self, TraceArg, Value};
 use crate::vm::layout::{BASE_SLOT, Bitmap};
-use crate::vm::stats::Counter;
 use crate::vm::{Vm, page, values};
 use crate::wire::event::EventKind;
 
@@ -30,11 +29,11 @@ struct Audit(u64);
 
 impl Audit {
     fn new(vm: &Vm) -> Audit {
-        Audit(vm.keys.counter(Counter::Allocated))
+        Audit(super::allocated(vm))
     }
 
     fn missed(&self, vm: &Vm) -> u64 {
-        vm.keys.counter(Counter::Allocated).saturating_sub(self.0)
+        super::allocated(vm).saturating_sub(self.0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use super::{loading, tap};
 use crate::vm::api::{self, TraceArg, Value, event};
-use crate::vm::values;
+use crate::vm::{frames, values};
 use crate::wire::kinds::Type;
 use crate::wire::probes::{Hit, Lane, Probe, ProbeSet};
 use crate::{hooks, os, state};
@@ -97,7 +97,8 @@ extern "C" fn on_raise(_: Value, event: &TraceArg) {
         let (exception, lane) = (rb_tracearg_raised_exception(event), lane());
         tap::with(|vm, tap, take| {
             let class = values::is_object(exception).then(|| tap.names.class_of(vm, exception)).flatten();
-            here(Probe::RAISE, lane).map(|hit| tap.hit(take, hit, class))
+            let (file, line) = frames::caller();
+            here(Probe::RAISE, lane).map(|hit| tap.hit(take, Hit { file: file.as_bytes(), line, ..hit }, class))
         })
     });
 }

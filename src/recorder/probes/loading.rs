@@ -7,8 +7,7 @@ use super::tap::{self, Tap};
 use super::{events, splice};
 use crate::take::Take;
 use crate::vm::api::{self, TraceArg, Value, event};
-use crate::vm::stats::Counter;
-use crate::vm::values;
+use crate::vm::{frames, values};
 use crate::wire::kinds::Type;
 use crate::wire::probes::{Hit, Lane, Outcome, Probe, ProbeSet};
 use crate::{hooks, os, state};
@@ -91,7 +90,7 @@ extern "C" fn any<const LOADER: usize>(count: c_int, arguments: *const Value, re
     let address = &raw mut passage as Value;
     // SAFETY: this is a method's body, with that many arguments, and the passage outlives both callbacks.
     unsafe {
-        match count > 0 && state::guard(|| enter(address, LOADERS[LOADER].1, *arguments)).flatten().is_some() {
+        match count > 0 && state::guard(|| enter(address, &LOADERS[LOADER], *arguments)).flatten().is_some() {
             true => rb_ensure(pass, address, leave, address),
             false => pass(address),
         }
@@ -160,21 +159,26 @@ fn end_search(tap: &mut Tap, take: &mut Take, index: usize, time: u64) {
 }
 
 /// `None` if the call is not followed.
-unsafe fn enter(id: Value, span: Probe, argument: Value) -> Option<()> {
+unsafe fn enter(id: Value, &Loader(names, span, _): &Loader, argument: Value) -> Option<()> {
     // SAFETY: the caller's promise that this is a method's body, and the argument a Ruby value.
     unsafe {
         tap::with(|_, _, _| ())?;
         let lane = events::lane();
-        let feature = values::name_bytes(argument).filter(|_| span.loads()).unwrap_or_default().to_vec();
+        let mut feature = values::name_bytes(argument).filter(|_| span.loads()).unwrap_or_default().to_vec();
+        if names[0].ends_with("_relative") && feature.first().is_some_and(|first| !b"./".contains(first)) {
+            feature.splice(..0, *b"./");
+        }
         tap::with(|vm, tap, take| {
             let hit = events::here(span, lane)?;
             if span.loads() {
-                tap.hit(take, Hit { name: &feature, allocated: vm.keys.counter(Counter::Allocated), ..hit }, None);
+                let ((file, line), allocated) = (frames::caller(), super::allocated(vm));
+                tap.hit(take, Hit { name: &feature, file: file.as_bytes(), line, allocated, ..hit }, None);
             }
             // A fiber that was abandoned never ends its calls, but its stack is used again.
             tap.calls.retain(|call| call.id != id);
-            let found = (span != Probe::REQUIRE).then_some(hit.time);
-            tap.calls.push(Call { id, span, lane, feature, began: hit.time, found, compiled: None });
+            let began = os::now();
+            let found = (span != Probe::REQUIRE).then_some(began);
+            tap.calls.push(Call { id, span, lane, feature, began, found, compiled: None });
             Some(())
         })??;
         switch_hook();
@@ -187,11 +191,12 @@ extern "C" fn leave(address: Value) -> Value {
     state::guard(|| unsafe {
         let outcome = (*(address as *const Passage)).outcome;
         tap::with(|vm, tap, take| {
-            let (index, time) = (tap.calls.iter().rposition(|call| call.id == address)?, os::now());
-            end_search(tap, take, index, time);
+            let index = tap.calls.iter().rposition(|call| call.id == address)?;
+            end_search(tap, take, index, os::now());
+            let time = os::now();
             let Call { span, lane, feature, compiled, .. } = tap.calls.remove(index);
             span.loads().then(|| {
-                let (file, allocated) = (&compiled.unwrap_or_default(), vm.keys.counter(Counter::Allocated));
+                let (file, allocated) = (&compiled.unwrap_or_default(), super::allocated(vm));
                 tap.hit(
                     take,
                     Hit { probe: span.end(), time, lane, name: &feature, file, line: 0, allocated, outcome },
@@ -258,7 +263,7 @@ pub extern "C" fn on_compiled(_: Value, event: &TraceArg) {
         let lane = events::lane();
         let (name, evaluated) = compiled_code(event).filter(|(path, _)| !super::is_own(path))?;
         tap::with(|_, tap, take| {
-            let end = Hit { name, ..events::here(Probe::PARSE.end(), lane)? };
+            let end = Hit { name, file: b"", line: 0, ..events::here(Probe::PARSE.end(), lane)? };
             let innermost = tap.calls.iter().rposition(|call| call.lane == lane);
             let began = innermost.filter(|&index| tap.calls[index].expects(name, evaluated)).and_then(|index| {
                 end_search(tap, take, index, end.time);

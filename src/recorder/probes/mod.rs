@@ -14,7 +14,9 @@ use std::sync::OnceLock;
 
 use crate::native::{self, Method1, Method4, Module};
 use crate::vm::api::Value;
-use crate::vm::values;
+use crate::vm::layout::Version;
+use crate::vm::stats::Counter;
+use crate::vm::{Vm, values};
 use crate::wire::probes::ProbeSet;
 use crate::{state, tend};
 use pattern::Pattern;
@@ -34,6 +36,13 @@ pub fn define(module: Module) {
 #[inline]
 fn is_own(file: &[u8]) -> bool {
     HOME.get().is_some_and(|home| file.starts_with(home))
+}
+
+/// How many objects the process has made. From Ruby 3.4 on, the VM's count takes in those that a compaction moves.
+fn allocated(vm: &Vm) -> u64 {
+    let moves = vm.keys.stat_names.iter().position(|name| name == "total_moved_objects");
+    let moves = moves.filter(|_| vm.version >= Version(3, 4, 0)).and_then(|index| vm.keys.stats().nth(index));
+    vm.keys.counter(Counter::Allocated).saturating_sub(moves.unwrap_or(0))
 }
 
 /// `ignore_folder(path)`

@@ -85,9 +85,9 @@ impl Tap {
         }
         if self.spent + self.batch.bytes() as u64 >= self.allowance {
             self.dropped[hit.probe.index()] += 1;
-        } else {
-            self.batch.push(&Hit { name: name.map_or(hit.name, |name| self.names.text(name).as_bytes()), ..hit });
+            return;
         }
+        self.batch.push(&Hit { name: name.map_or(hit.name, |name| self.names.text(name).as_bytes()), ..hit });
         if self.batch.bytes() >= SOFT_PAYLOAD || hit.time > self.written_at + PATIENCE {
             self.written_at = hit.time;
             self.write(take);

@@ -29,7 +29,7 @@ module Heapreel
       def finish
         @trace.disable
         bytes = Hash.new(0)
-        @tallies.values.each { |tally| tally.bytes.dup.each { |site, count| bytes[site] += count } } # rubocop:disable Style/HashEachMethods
+        @tallies.values.flat_map { |tally| tally.bytes.to_a }.each { |site, count| bytes[site] += count }
         bytes.reject! { |site, count| count.zero? || site&.path&.start_with?(HOME) }
         names = names_of(bytes.keys.compact)
         sums = bytes.group_by { |site, _| site ? names.fetch(site, site.name.to_s) : OUTSIDE }
@@ -72,15 +72,20 @@ module Heapreel
       # Finds each method's class by where the method is defined.
       def names_of(sites)
         wanted = sites.map(&:name).uniq
-        name_of = Module.instance_method(:name)
         ObjectSpace.each_object(Module).each_with_object({}) do |owner, names|
-          title = name_of.bind(owner).call or next
-          { "." => owner.singleton_class, "#" => owner }.each do |sign, holder|
-            (wanted & (holder.instance_methods(false) + holder.private_instance_methods(false))).each do |name|
-              names[Site.new(name, *holder.instance_method(name).source_location)] ||= "#{title}#{sign}#{name}"
+          title = ask(owner, :name) or next
+          { "#" => owner, "." => ask(owner, :singleton_class) }.each do |sign, holder|
+            own = ask(holder, :instance_methods, false) + ask(holder, :private_instance_methods, false)
+            (wanted & own).each do |name|
+              names[Site.new(name, *ask(holder, :instance_method, name).source_location)] ||= "#{title}#{sign}#{name}"
             end
           end
         end
+      end
+
+      # A module may have changed or removed any of Module's methods, as Java's packages do.
+      def ask(owner, question, *arguments)
+        Module.instance_method(question).bind(owner).call(*arguments)
       end
     end
   end

@@ -1,1 +1,0 @@
-//! What the probes of a reel counted.
