@@ -9,6 +9,7 @@ use super::gc::{self, GcProfile};
 use super::holders::{Graph, Holders};
 use super::leaks::{self, Leaks};
 use super::memory::{self, Memory};
+use super::probes::Probes;
 use super::sites::{self, SiteTables};
 use super::{census, seconds};
 use crate::reel::wire::notes::Topic;
@@ -39,6 +40,8 @@ pub struct Report {
     /// `None` if the reel has no RSS.
     pub memory: Option<Memory>,
     pub markers: Vec<MarkerRow>,
+    /// `None` without `record --probes`.
+    pub probes: Option<Probes>,
 }
 
 /// How much of the process's life the reel shows.
@@ -143,6 +146,7 @@ impl Report {
             fragmentation: fragmentation.finish(),
             memory: memory.finish(leaks.start_up_until),
             leaks,
+            probes: Probes::of(reel)?,
             markers: reel
                 .markers
                 .iter()

@@ -48,6 +48,7 @@ pub fn text(subject: &Subject, all: bool) -> String {
     sites(&mut text, report, all);
     report.fragmentation.iter().for_each(|found| fragmentation(&mut text, found, moment(report, found.as_of)));
     report.memory.iter().for_each(|found| memory(&mut text, found, all));
+    report.probes.iter().for_each(|found| super::probes::report(&mut text, found));
     markers(&mut text, report);
     text.finish()
 }

@@ -173,8 +173,8 @@ impl Subject<'_> {
             };
         }
         let lacking = [
-            (self.report.sites.site_rate == 0, "--sites for their line"),
-            (leak.holder.is_none(), "--holders for what holds them"),
+            (self.report.sites.site_rate == 0, "--sites to get their line"),
+            (leak.holder.is_none(), "--holders to see what holds them"),
         ];
         let advice = listed(lacking.iter().filter(|(lacks, _)| *lacks).map(|(_, flag)| format!("with {flag}")));
         if index == 0 && leak.basis != Basis::Dumps && !advice.is_empty() {

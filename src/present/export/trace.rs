@@ -49,6 +49,7 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
     for marker in &reel.markers {
         trace.put(MARKERS, marker.time, json!({"ph": "i", "s": "p", "cat": "marker", "name": marker.label}))?;
     }
+    crate::present::probes::trace(reel, |row, time, event| trace.put(row, time, event))?;
 
     let mut started: Option<Event> = None;
     let mut player = reel.play();
