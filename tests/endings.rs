@@ -76,7 +76,7 @@ fn a_signal_reaches_the_command_once_and_frames_are_painted() {
         $stdout.sync = true
         puts :ready
         GC.start
-        loop { puts(name = seen.pop); break if name == 'USR1' }
+        loop { sleep 0.01 while seen.empty?; puts(name = seen.pop); break if name == 'USR1' }
         sleep 0.1
         puts seen.size
     ";

@@ -83,8 +83,8 @@ fn fork_exec_daemon_and_spawn_each_get_a_reel() {
             scratch.run("cp", &["-r", &format!("out/reels/{id}"), &format!("{name}/reels")]).ok();
             scratch.heapreel(&["frames", name, "--picker", "class", "--max-frames", "3"]).ok();
         }
-        // Beside those, only the process that became the daemon has one: a spawned `true` does not.
-        assert_eq!(scratch.reels().len(), 7);
+        // The process that became the daemon may have lived long enough for one. A spawned `true` has none.
+        assert!((6..=7).contains(&scratch.reels().len()));
     });
 }
 
@@ -194,4 +194,20 @@ fn puma_in_cluster_mode_serves_every_request() {
         assert!(reel["cycles"].as_u64() > Some(0) && reel["missed_cycles"] == 0 && reel["complete"] == true, "{reel}");
         scratch.heapreel(&["frames", "out", "--reel", reel["id"].as_str().unwrap(), "--max-frames", "6"]).ok();
     }
+}
+
+#[test]
+fn a_stop_with_a_final_collection_lets_the_programs_timeouts_through() {
+    on_each_ruby(|ruby, scratch| {
+        let mut running = Running::start(scratch, &["--final-gc"], &[&ruby.path, "-e", OBEDIENT]);
+        // The final collection itself raises in the program's thread, as a timeout might at that moment.
+        let program = "
+            File.write('out/.heapreel/requests', %(stop 0\\n)); main = Thread.current; collect = GC.method(:start);
+            GC.define_singleton_method(:start) { collect.call; main.raise(IOError) };
+            begin; collect.call; sleep 60; rescue IOError; :delivered; end
+        ";
+        assert_eq!(running.ask(&program.replace('\n', " ")), "delivered");
+        scratch.heapreel(&["stop", "out"]).ok();
+        assert_eq!((&scratch.reels()[0]["cycles"], &scratch.reels()[0]["complete"]), (&2.into(), &true.into()));
+    });
 }

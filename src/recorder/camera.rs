@@ -22,17 +22,21 @@ pub struct Options {
     pub max_size: u64,
     /// One allocation in this many has its site recorded; 0 for none.
     pub site_rate: u32,
+    /// Ruby has work to do before each reel finishes: `Native.closing`.
+    pub closes: bool,
 }
 
 pub struct Camera {
     /// The number by which Ruby knows it.
     pub id: u32,
-    options: Options,
+    pub options: Options,
     pub remote: Remote,
     /// Whether it should be recording. [`crate::tend`] makes it so.
     pub wanted: bool,
     /// It could not write, and records no more in this process.
     pub failed: bool,
+    /// A thread is doing that work, and will finish the reel.
+    pub closing: bool,
     pub take: Option<Take>,
     archive: Archive,
 }
@@ -45,7 +49,7 @@ impl Camera {
         while remote.wants_change(wanted) {
             wanted = !wanted;
         }
-        Camera { id, options, remote, wanted, failed: false, take: None, archive: Archive::default() }
+        Camera { id, options, remote, wanted, failed: false, closing: false, take: None, archive: Archive::default() }
     }
 
     /// Opens a reel. Its `begin` must follow at once.
@@ -73,6 +77,7 @@ impl Camera {
     }
 
     pub fn close_reel(&mut self) {
+        self.closing = false;
         if let Some((archive, failure)) = self.take.take().map(|take| take.out.close()) {
             self.archive = archive;
             failure.inspect(|error| self.fail(error));
@@ -95,8 +100,9 @@ impl Camera {
         ));
     }
 
-    pub fn wants_sites(&self) -> bool {
-        self.options.site_rate > 0
+    /// Whether it should have a reel open, and can.
+    pub fn should_record(&self) -> bool {
+        self.wanted && !self.failed && !crate::hooks::are_forbidden()
     }
 
     pub fn state(&self) -> State {
@@ -109,7 +115,7 @@ impl Camera {
 
     /// Abandons the parent's reel, unwritten buffers included. The child's own comes at the next safe point.
     pub fn forked(&mut self) {
-        (self.take, self.archive) = (None, Archive::default());
+        (self.take, self.archive, self.closing) = (None, Archive::default(), false);
         self.remote.forked();
     }
 }

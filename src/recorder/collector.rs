@@ -61,11 +61,17 @@ fn enter(vm: &'static Vm) -> Option<()> {
     // An ENTER outside a cycle becomes a pause only if a START follows.
     let idle = vm.keys.is_idle();
     let stamp = (idle && vm.optional.each_objects_without_setup.is_none()).then(|| Stamp::now(vm, stats::cycle()));
-    let (fit, pages) = state::with(|recorder| {
+    let (fit, pages, due) = state::with(|recorder| {
         recorder.watch.entries += 1;
         recorder.watch.pause = (!idle).then(|| Clocks::now().open_pause());
-        (stamp.map(|stamp| recorder.listing.fit(stamp)), recorder.listing.len())
+        let due = idle && recorder.cameras.iter().any(|camera| camera.should_record() && camera.take.is_none());
+        (stamp.map(|stamp| recorder.listing.fit(stamp)), recorder.listing.len(), due)
     })?;
+    if due {
+        // A forked child is about to collect before it has reached a safe point.
+        // SAFETY: no cycle is under way, and the recorder is not locked.
+        return unsafe { between_cycles(vm, begin_reels) };
+    }
     let relist = match fit? {
         Fit::Exact => false,
         Fit::Short(new) => new * RELIST_FRACTION >= pages as u64 || vm.keys.counter(Counter::Allocatable) == 0,
@@ -148,7 +154,7 @@ fn read_event(vm: &Vm, kind: EventKind, at: Clocks) -> Event {
 /// current list of pages.
 ///
 /// # Safety
-/// Not in a hook, and not while the recorder is locked.
+/// Not in a hook, except an ENTER outside a cycle, and not while the recorder is locked.
 pub unsafe fn between_cycles<T>(vm: &'static Vm, work: impl FnOnce(&mut Recorder, Stamp) -> T) -> Option<T> {
     // SAFETY: the caller's promise. No other Ractor can collect before this thread calls the VM again.
     let extents = unsafe { listing::list(api::rb_objspace_each_objects, 0) };
@@ -157,6 +163,18 @@ pub unsafe fn between_cycles<T>(vm: &'static Vm, work: impl FnOnce(&mut Recorder
         recorder.listing.replace(extents, stamp);
         work(recorder, stamp)
     })
+}
+
+/// Opens a reel for each camera that should have one. No cycle may be under way.
+pub fn begin_reels(recorder: &mut Recorder, stamp: Stamp) {
+    for index in 0..recorder.cameras.len() {
+        let camera = &mut recorder.cameras[index];
+        if camera.should_record() && camera.take.is_none() {
+            camera.open_reel(recorder.vm);
+            let id = camera.id;
+            show_to(recorder, id, EventKind::Begin, stamp);
+        }
+    }
 }
 
 /// Writes `begin` or `finish` to one camera's reel, inside [`between_cycles`].

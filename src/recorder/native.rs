@@ -44,6 +44,7 @@ methods! {
     Method2 2 (Value, Value);
     Method3 3 (Value, Value, Value);
     Method4 4 (Value, Value, Value, Value);
+    Method5 5 (Value, Value, Value, Value, Value);
 }
 
 impl Module {
@@ -69,11 +70,11 @@ impl Module {
 }
 
 pub fn define(module: Module) {
-    module.method::<Method4>(c"set_up", set_up);
+    module.method::<Method5>(c"set_up", set_up);
     module.method::<Method1>(c"ractor_tripwire", ractor_tripwire);
     module.method::<Method1>(c"hide", hide);
     module.method::<Method0>(c"obstacle", obstacle);
-    module.method::<Method3>(c"add_camera", add_camera);
+    module.method::<Method4>(c"add_camera", add_camera);
     module.method::<Method1>(c"remove_camera", remove_camera);
     module.method::<Method1>(c"reel_id", reel_id);
     module.method::<Method0>(c"be_verbose", be_verbose);
@@ -89,8 +90,15 @@ pub fn body(work: impl FnOnce() -> Option<Value>) -> Value {
     state::guard(work).flatten().unwrap_or_else(values::nil)
 }
 
-/// `set_up(version, command, stat_keys, info_keys)`: nil, or why this Ruby cannot be recorded.
-extern "C" fn set_up(_: Value, version: Value, command: Value, stat_keys: Value, info_keys: Value) -> Value {
+/// `set_up(version, command, library, stat_keys, info_keys)`: nil, or why this Ruby cannot be recorded.
+extern "C" fn set_up(
+    _: Value,
+    version: Value,
+    command: Value,
+    library: Value,
+    stat_keys: Value,
+    info_keys: Value,
+) -> Value {
     // SAFETY: a method may allocate, and its arguments are Ruby values.
     body(|| unsafe {
         let learn = || {
@@ -99,7 +107,8 @@ extern "C" fn set_up(_: Value, version: Value, command: Value, stat_keys: Value,
             let optional = Optional::find();
             let (layout, canary) = proof::find_bitmaps(Layout::of(version)?, &optional)?;
             let (keys, command) = (Keys::new(stat_keys, info_keys)?, values::name(command).unwrap_or_default());
-            let vm = Vm { version, layout, canary, keys, optional, command }.install();
+            let library = values::name_bytes(library).ok_or("the library has no folder")?.to_vec();
+            let vm = Vm { version, layout, canary, keys, optional, command, library }.install();
             frames::prepare();
             state::install(vm);
             tend::install(vm);
@@ -130,8 +139,8 @@ extern "C" fn obstacle(_: Value) -> Value {
     body(|| reason.map(|reason| unsafe { values::string(reason) }))
 }
 
-/// `add_camera(folder, max_size, site_rate)`: its id. It begins a reel unless the recording is paused.
-extern "C" fn add_camera(_: Value, folder: Value, max_size: Value, site_rate: Value) -> Value {
+/// `add_camera(folder, max_size, site_rate, closes)`: its id. It begins a reel unless the recording is paused.
+extern "C" fn add_camera(_: Value, folder: Value, max_size: Value, site_rate: Value, closes: Value) -> Value {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(1);
     body(|| {
         let options = Options {
@@ -139,6 +148,7 @@ extern "C" fn add_camera(_: Value, folder: Value, max_size: Value, site_rate: Va
             folder: OsString::from_vec(unsafe { values::binary(folder) }?).into(),
             max_size: values::to_number(max_size)?,
             site_rate: values::to_number(site_rate)?.try_into().ok()?,
+            closes: values::is_truthy(closes),
         };
         let id = NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         state::with(|recorder| recorder.cameras.push(Camera::new(id, options)))?;

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::native::Module;
-use crate::vm::api::{self, DataType};
+use crate::vm::api::{self, DataType, Value};
 use crate::vm::{Vm, stats, values};
 use crate::wire::event::EventKind;
 use crate::wire::notes::Topic;
@@ -130,19 +130,18 @@ pub unsafe fn now() {
 
 /// Takes one step, and tells whether there may be another.
 unsafe fn tend_camera(id: u32) -> Option<bool> {
-    let (wanted, recording) = state::with(|recorder| {
-        let camera = recorder.camera(id)?;
-        let possible = !camera.failed && !hooks::are_forbidden();
-        Some((camera.wanted && possible, camera.take.is_some()))
+    let (wanted, recording, closes) = state::with(|recorder| {
+        let camera = recorder.camera(id).filter(|camera| !camera.closing)?;
+        let (wanted, recording) = (camera.should_record(), camera.take.is_some());
+        camera.closing = !wanted && recording && camera.options.closes;
+        Some((wanted, recording, camera.closing))
     })??;
     // SAFETY: the caller's promise.
     unsafe {
         match (wanted, recording) {
-            (true, false) => begin(id)?,
-            (false, true) => {
-                values::call(Module::get()?, c"closing", &[values::integer(id.into())]);
-                finish(id, None)?;
-            }
+            (true, false) => begin()?,
+            (false, true) if closes && values::spawn(close, id as usize) => return None,
+            (false, true) => finish(id, None)?,
             _ => {}
         }
     }
@@ -157,16 +156,24 @@ unsafe fn tend_camera(id: u32) -> Option<bool> {
     })?
 }
 
-unsafe fn begin(id: u32) -> Option<()> {
+/// The thread that runs Ruby's part of a stop. In a postponed job, that code would swallow a timeout
+/// or any other exception that was meant for the program's thread.
+extern "C" fn close(camera: usize) -> Value {
+    // SAFETY: a thread may run Ruby code.
+    state::guard(|| unsafe {
+        Module::get().and_then(|native| values::call(native, c"closing", &[values::integer(camera as u64)]));
+        finish(camera as u32, None);
+        now();
+    });
+    values::nil()
+}
+
+unsafe fn begin() -> Option<()> {
     let vm = Vm::get()?;
     // SAFETY: the caller's promise. The hooks come first, since adding them can start a cycle.
     unsafe {
         switch_hooks(true);
-        collector::between_cycles(vm, |recorder, stamp| {
-            recorder.camera(id).filter(|camera| camera.take.is_none())?.open_reel(vm);
-            collector::show_to(recorder, id, EventKind::Begin, stamp);
-            Some(())
-        });
+        collector::between_cycles(vm, collector::begin_reels);
     }
     Some(())
 }
@@ -213,7 +220,7 @@ pub unsafe fn end_all(reason: &'static str) {
 unsafe fn switch_hooks(beginning: bool) {
     let needs = state::with(|recorder| {
         let mut active = recorder.cameras.iter().filter(|camera| camera.take.is_some() || beginning && camera.wanted);
-        (beginning || recorder.is_watching(), active.any(|camera| camera.wants_sites()))
+        (beginning || recorder.is_watching(), active.any(|camera| camera.options.site_rate > 0))
     });
     if let Some((watching, sites)) = needs {
         // SAFETY: the caller's promise.

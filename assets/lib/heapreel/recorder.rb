@@ -18,8 +18,8 @@ module Heapreel
     LATE_WORK = 1000
 
     @endings = {}
-    @failure = Native.set_up(RUBY_VERSION, File.basename($PROGRAM_NAME.to_s.sub(/\A-e?\z/, "ruby")),
-                             GC.stat.keys, GC.latest_gc_info.keys)
+    @failure = Native.set_up(RUBY_VERSION, File.basename($PROGRAM_NAME.b.sub(/\A-e?\z/, "ruby")),
+                             File.join(File.dirname(__dir__), ""), GC.stat.keys, GC.latest_gc_info.keys)
 
     class << self
       # The camera of `heapreel record`, or nil.
@@ -47,7 +47,9 @@ module Heapreel
       def add(folder, max_size:, sites:, final_gc:, holders:)
         check!
         require_relative "holders" if holders
-        camera = Native.add_camera(folder.b, max_size, sites) or raise Error, "the recorder has stopped"
+        camera = Native.add_camera(folder.b, max_size, sites, final_gc || holders)
+        raise Error, "the recorder has stopped" unless camera
+
         @endings[camera] = Ending.new(final_gc, holders)
         camera
       end
@@ -101,7 +103,7 @@ module Heapreel
       end
     end
 
-    # The native recorder calls this when `heapreel stop` ends a reel.
+    # The native recorder calls this, on a thread of its own, when `heapreel stop` ends a reel.
     def Native.closing(camera) = Recorder.close(camera)
 
     unless @failure

@@ -80,6 +80,7 @@ unsafe extern "C" {
     pub fn rb_intern(name: *const c_char) -> Id;
     pub fn rb_funcallv(receiver: Value, method: Id, count: c_int, arguments: *const Value) -> Value;
     pub fn rb_protect(body: extern "C" fn(Value) -> Value, data: Value, failed: &mut c_int) -> Value;
+    pub fn rb_thread_create(body: extern "C" fn(usize) -> Value, data: usize) -> Value;
     pub fn rb_errinfo() -> Value;
     pub fn rb_set_errinfo(error: Value);
 

@@ -45,7 +45,7 @@ impl<const N: usize> Stack<N> {
         self.frames.into_iter().take_while(|&frame| frame != 0)
     }
 
-    /// The frames that are Ruby code outside Ruby's internals, innermost first.
+    /// The frames that are Ruby code outside Ruby's internals and heapreel's, innermost first.
     ///
     /// # Safety
     /// The stack must have been taken in the same call of the same hook.
@@ -58,7 +58,11 @@ impl<const N: usize> Stack<N> {
             let file = innermost.take().map_or(own, |file| &file[..file.len().min(4096)]);
             Some(Place { frame, file, line: line.max(0) as u32, evaluated: file != own })
         };
-        self.frames().zip(self.lines).filter_map(place).filter(|place| !place.file.starts_with(b"<internal:"))
+        let is_own = |place: &Place| Vm::get().is_some_and(|vm| place.file.starts_with(&vm.library));
+        self.frames()
+            .zip(self.lines)
+            .filter_map(place)
+            .filter(move |place| !place.file.starts_with(b"<internal:") && !is_own(place))
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Vm {
     pub optional: api::Optional,
     /// The program's name.
     pub command: String,
+    /// The folder of heapreel's own Ruby files, with its final slash.
+    pub library: Vec<u8>,
 }
 
 static VM: OnceLock<Vm> = OnceLock::new();

@@ -128,11 +128,35 @@ pub unsafe fn call(receiver: Value, method: &CStr, arguments: &[Value]) -> Optio
             api::rb_funcallv(receiver, api::rb_intern(method.as_ptr()), arguments.len() as i32, arguments.as_ptr())
         }
     }
-    let (call, mut failed): (Call, _) = ((receiver, method, arguments), 0);
+    let call: Call = (receiver, method, arguments);
+    // SAFETY: the caller's promise.
+    unsafe { protect(body, &raw const call as Value) }
+}
+
+/// Starts a Ruby thread, and tells whether that worked.
+///
+/// # Safety
+/// It allocates through Ruby: not in a hook, and not while the recorder is locked.
+pub unsafe fn spawn(work: extern "C" fn(usize) -> Value, data: usize) -> bool {
+    type Thread = (extern "C" fn(usize) -> Value, usize);
+    extern "C" fn body(thread: Value) -> Value {
+        // SAFETY: `thread` points to the tuple below, and this frame has nothing to drop if Ruby jumps out.
+        unsafe {
+            let (work, data) = *(thread as *const Thread);
+            api::rb_thread_create(work, data)
+        }
+    }
+    let thread: Thread = (work, data);
+    // SAFETY: the caller's promise.
+    unsafe { protect(body, &raw const thread as Value) }.is_some()
+}
+
+unsafe fn protect(body: extern "C" fn(Value) -> Value, data: Value) -> Option<Value> {
+    let mut failed = 0;
     // SAFETY: the caller's promise. Only nil or an exception may be put back into `$!`.
     unsafe {
         let error = api::rb_errinfo();
-        let result = api::rb_protect(body, &raw const call as Value, &mut failed);
+        let result = api::rb_protect(body, data, &mut failed);
         if failed != 0 {
             api::rb_set_errinfo(if type_of(error) == Type::OBJECT { error } else { nil() });
         }

@@ -1,0 +1,77 @@
+# frozen_string_literal: true
+
+require "json"
+require_relative "harness"
+
+# What recording costs the recorded program.
+RUBIES = Bench.rubies(*ENV.fetch("VERSIONS", "3.1 3.4 4.0").split)
+
+def record(*flags) = [Bench::HEAPREEL, "record", "-o", "out", "--force", "--no-frames", *flags, "--"]
+def heapreel_json(*words) = JSON.parse(IO.popen([Bench::HEAPREEL, *words, "--json"], &:read))
+def geometric_mean(values) = values.inject(:*)**(1.0 / values.size)
+
+# The recorder's own time in each cycle's pauses, in milliseconds, and the rest of the report.
+def own_times
+  report = heapreel_json("report", "out")
+  [report["gc"]["cycles"].map { |cycle| cycle["recorder_ms"] }, report]
+end
+
+RUBIES.each do |version, ruby|
+  Bench.section("Recording on Ruby #{version}: CPU time over a plain run's") do
+    File.write("trace.rb", "require 'objspace'\nObjectSpace.trace_object_allocations_start\n")
+    ratios = Bench::WORKLOADS.map do |name, workload|
+      run = [ruby, workload]
+      costs = Bench.interleave({ plain: run, record: record + run, paused: record("--paused") + run,
+                                 sites: record("--sites") + run, sampled: record("--sites=100") + run })
+      traced = Bench.interleave({ plain: run, traced: [ruby, "-r./trace", workload] }, runs: 1)
+      ratio = ->(key) { Bench.ratio(costs, key, :plain, :cpu) }
+      beside = format("trace_object_allocations %.2f", Bench.ratio(traced, :traced, :plain, :cpu))
+      Bench.report("#{name}: record --no-frames", ratio[:record], ..1.05, beside)
+      Bench.report("#{name}: --paused", ratio[:paused])
+      Bench.report("#{name}: --sites", ratio[:sites], ..1.35)
+      Bench.report("#{name}: --sites=100", ratio[:sampled], ..1.2)
+
+      cpu = Bench.run(*record, *run).cpu
+      own, report = own_times
+      Bench.report("#{name}: share of the run spent in the hooks", own.sum / 1000 / cpu)
+      bytes = heapreel_json("info", "out")["reels"].sum { |reel| reel["bytes"] }
+      Bench.report("#{name}: reel bytes for each object allocated", bytes.fdiv(report["allocated"]), ..2)
+      ratio[:record]
+    end
+    Bench.report("record --no-frames, geometric mean", geometric_mean(ratios), ..1.035)
+  end
+
+  Bench.section("An old heap on Ruby #{version}") do
+    File.write("old.rb", <<~RUBY)
+      require "objspace"
+      def seconds = Process.clock_gettime(Process::CLOCK_MONOTONIC).then { yield; Process.clock_gettime(Process::CLOCK_MONOTONIC) - _1 }
+      kept = Array.new(Integer(ARGV[0])) { Object.new }
+      4.times { GC.start }
+      counts = Array.new(Integer(ARGV[1])) do |round|
+        2000.times { [] }
+        GC.start(full_mark: false)
+        seconds { ObjectSpace.count_objects } if (round % 10).zero?
+      end
+      memory = File.read("/proc/self/status")[/VmRSS:\\s*(\\d+)/, 1].to_i * 1024
+      dump = ARGV[2] ? File.open(File::NULL, "w") { |null| seconds { ObjectSpace.dump_all(output: null) } } : 0
+      puts counts.compact.sort.then { _1[_1.size / 2] }, dump, memory, GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE]
+    RUBY
+    measure = lambda do |prefix, objects, cycles, *dump|
+      Bench.run(*prefix, ruby, "old.rb", objects.to_s, cycles.to_s, *dump)
+      count, dumping, memory, pages = File.readlines("stdout.txt").map(&:to_f)
+      { count:, dumping:, memory:, pages:, event: prefix.any? && own_times.first.last(cycles).sum / 3000 / cycles }
+    end
+
+    old = measure.call(record, 3_000_000, 100, "dump")
+    Bench.report("mean event over one count_objects", old[:event] / old[:count], ..0.1,
+                 format("dump_all %.0f", old[:dumping] / old[:count]))
+    plain, recorded = [[], record].map { |prefix| measure.call(prefix, 3_000_000, 20) }
+    extra = recorded[:memory] - plain[:memory]
+    Bench.report("recorder's memory, less 4 MiB, over the heap's pages", (extra - (4 << 20)) / plain[:pages], ..0.1,
+                 format("%<extra>.1f MiB beside %<pages>.0f MiB", extra: extra / (1 << 20), pages: plain[:pages] / (1 << 20)))
+    small, large = [1_000_000, 10_000_000].map { |objects| measure.call(record, objects, 50)[:event] }
+    Bench.report("an event on 10 million objects over one on 1 million", large / small)
+    few, many = [500, 5000].map { |cycles| measure.call(record, 200_000, cycles)[:event] * cycles }
+    Bench.report("the events of 5,000 cycles over those of 500", many / few)
+  end
+end
