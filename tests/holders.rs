@@ -160,6 +160,9 @@ fn less_usual_holders_are_found() {
         ] {
             assert_eq!(only_path(scratch, class).0, path);
         }
+        // The recorder's own lists hold nothing.
+        let blocks = rows(scratch, &["--class", "Proc"]);
+        assert!(!blocks.iter().any(|(path, ..)| path.contains("stack → Array")), "{blocks:?}");
     });
 }
 

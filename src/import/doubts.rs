@@ -1,6 +1,6 @@
 //! The sentences that say what an import could not read or cannot know.
 
-use super::dump::{Bad, Dump};
+use super::dump::{Bad, Dump, UNNAMED_TYPE};
 use super::identity::Pairing;
 use super::input::Input;
 use super::layout::Geometry;
@@ -35,6 +35,14 @@ pub fn of_dump(dump: &Dump, number: u64, geometry: &Geometry) -> Vec<String> {
         let repeated = counted(dump.repeated, "slot");
         doubts.push(format!(
             "dump {number} repeats {repeated}, and the last record of each counts; keep each dump in its own file"
+        ));
+    }
+    if dump.forms.iter().any(|form| form.ty == UNNAMED_TYPE) {
+        let objects =
+            counted(dump.objects().filter(|(_, slot)| dump.form(slot).ty == UNNAMED_TYPE).count() as u64, "object");
+        doubts.push(format!(
+            "dump {number} has {objects} of a type that heapreel does not know, shown as {}",
+            UNNAMED_TYPE.name()
         ));
     }
     if geometry.scale > 1 && number == 1 {

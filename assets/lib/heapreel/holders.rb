@@ -13,6 +13,7 @@ module Heapreel
     # Taken before the program is loaded, so that nothing it overrides is ever called.
     EACH = Array.instance_method(:each)
     PUSH = Array.instance_method(:push)
+    CLEAR = Array.instance_method(:clear)
     BINDING = Proc.instance_method(:binding)
     LOCAL_NAMES = Binding.instance_method(:local_variables)
     LOCAL_GET = Binding.instance_method(:local_variable_get)
@@ -35,7 +36,10 @@ module Heapreel
         EACH.bind_call(THREADS.call) { |thread| note_thread(notes, thread) }
         PUSH.bind_call(notes, false, THREAD, :main, MAIN_THREAD.call)
         note_all(notes, false, LOCAL, TOPLEVEL_BINDING, LOCAL_NAMES, LOCAL_GET)
-        EACH.bind_call(Native.closures) { |closure| note_closure(notes, closure) }
+        closures = Native.closures
+        EACH.bind_call(closures) { |closure| note_closure(notes, closure) }
+        # Else the graph would show this list as one of their holders.
+        CLEAR.bind_call(closures)
         Native.write_graph(camera, notes)
       end
 

@@ -14,7 +14,8 @@ pub const CAPTURED: u32 = u32::MAX;
 const REPEATS: &str = "…";
 /// A path this long is folded even if nothing in it repeats.
 const MAX_STEPS: usize = 64;
-/// Arrays in arrays, hashes in hashes, and classes of classes count as a recursion only beyond this depth.
+/// Arrays in arrays, the class of a class and the like count as a recursion only beyond some depth.
+const NESTING: [Type; 4] = [Type::ARRAY, Type::HASH, Type::CLASS, Type::STRING];
 const MAX_NESTING: usize = 3;
 
 /// What a path calls an object.
@@ -69,7 +70,7 @@ impl Paths {
         if let Some(&path) = self.known.get(&step) {
             return path;
         }
-        let is_nested = name == UNNAMED && matches!(graph.kind(to).ty, Type::ARRAY | Type::HASH | Type::CLASS);
+        let is_nested = name == UNNAMED && NESTING.contains(&graph.kind(to).ty);
         let alike =
             || self.lineage(before).filter(|&path| (self.step(path).name, self.step(path).label) == (name, label));
         let earlier = alike().next().filter(|_| !is_nested || alike().count() >= MAX_NESTING);

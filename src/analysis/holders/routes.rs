@@ -67,8 +67,8 @@ struct Search<'a> {
     graph: &'a Graph,
     routes: Routes,
     queue: VecDeque<Node>,
-    /// The steps that wait for the next round, and for the two after it.
-    detours: [Vec<(Node, Edge)>; 3],
+    /// The steps that wait for the next round, and for the one after it.
+    detours: [Vec<(Node, Edge)>; 2],
 }
 
 impl Search<'_> {
@@ -81,6 +81,12 @@ impl Search<'_> {
         threads.sort_unstable();
         threads.into_iter().for_each(|to| self.take(ROOT, Edge { to, name: UNNAMED }));
         self.queue.push_front(ROOT);
+        self.spread();
+        graph.edges(ROOT).iter().for_each(|&edge| self.take(ROOT, edge));
+        self.spread();
+    }
+
+    fn spread(&mut self) {
         while !self.queue.is_empty() || self.detours.iter().any(|steps| !steps.is_empty()) {
             while let Some(node) = self.queue.pop_front() {
                 self.expand(node);
@@ -115,32 +121,33 @@ impl Search<'_> {
         for &edge in graph.edges(from) {
             if self.routes.node_paths[edge.to as usize] == UNREACHED {
                 match self.delay(from, edge) {
-                    0 => self.take(from, edge),
-                    rounds => self.detours[rounds - 1].push((from, edge)),
+                    Some(0) => self.take(from, edge),
+                    Some(rounds) => self.detours[rounds - 1].push((from, edge)),
+                    None => {}
                 }
             }
         }
     }
 
-    /// How many rounds a step waits.
+    /// How many rounds a step waits; `None` if it waits until no other is left.
     #[inline]
-    fn delay(&self, from: Node, edge: Edge) -> usize {
+    fn delay(&self, from: Node, edge: Edge) -> Option<usize> {
+        let to = self.routes.part(self.graph, edge.to);
         if from == ROOT {
             return match self.graph.names[edge.name as usize].text.as_str() {
-                // `$LOAD_PATH` refers to the whole VM.
-                "global_tbl" if self.routes.part(self.graph, edge.to) != Part::Internal => 0,
                 // A stack's words may be stale, and an orphan may be garbage.
-                STACK_ROOT | UNKNOWN_ROOT => 3,
-                "global_tbl" => 2,
-                _ => 1,
+                STACK_ROOT | UNKNOWN_ROOT => None,
+                // `$LOAD_PATH` refers to the whole VM.
+                "global_tbl" => Some(if to == Part::Internal { 2 } else { 0 }),
+                _ => Some(1),
             };
         }
-        match (self.routes.part(self.graph, from), self.routes.part(self.graph, edge.to)) {
+        Some(match (self.routes.part(self.graph, from), to) {
             _ if edge.name != UNNAMED => 0,
             (_, Part::Internal) => 2,
             (Part::Stack, _) | (_, Part::Module) => 1,
             _ => 0,
-        }
+        })
     }
 
     #[inline]
