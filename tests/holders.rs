@@ -6,6 +6,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use common::examples::examples;
 use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
 use serde_json::Value;
 
@@ -306,4 +307,17 @@ fn mistakes_get_one_sentence_and_names_stay_text() {
     scratch.heapreel(&["holders", "out", "--class", "Nothing"]).refused(1, &["Nothing", "report"]);
     let text = scratch.heapreel(&["holders", "out", "--class", "::Shop::Audit"]).ok().stdout;
     assert!(text.contains(r"thread-local :a\u{1b}[2J\nb → Shop::Audit"), "{text}");
+}
+
+#[test]
+fn the_manuals_examples_run() {
+    for (page, script) in [("docs/holders.md", "shop.rb"), ("docs/import.md", "dumps.rb")] {
+        let scratch = Scratch::new();
+        scratch.write(script, &examples(page, "ruby")[0].code);
+        let commands = &examples(page, "sh")[0];
+        let code = commands.code.replace("heapreel ", &format!("'{HEAPREEL}' ")).replace("ruby ", &format!("'{}' ", newest_ruby().path));
+        let printed = scratch.run("sh", &["-ec", &code]).ok().stdout;
+        assert!(printed.contains("What holds the leaked Audit") && printed.contains("→ Array → Audit"), "{printed}");
+        commands.assert_prints(&printed[printed.rfind("What holds").unwrap()..]);
+    }
 }

@@ -196,7 +196,9 @@ mod tests {
             chosen in any::<u32>(),
         ) {
             let mut sketch = Sketch::default();
-            (1..=count).for_each(|node| drop(sketch.sized("Thing", 1 << node)));
+            for node in 1..=count {
+                sketch.sized("Thing", 1 << node);
+            }
             edges.into_iter().for_each(|(from, to)| sketch.refer(from % (count + 1), to % count + 1));
             let graph = sketch.graph();
             let retention = Retention::of(&graph);

@@ -258,7 +258,9 @@ mod tests {
     fn an_array_of_more_references_than_a_record_takes_keeps_them_all() {
         let mut sketch = Sketch::default();
         let list = sketch.named(0, Via::Global, "$list", "Array");
-        (0..200_000).for_each(|_| drop(sketch.held(list, "Item")));
+        for _ in 0..200_000 {
+ sketch.held(list, "Item");
+}
         assert_eq!(rows(sketch, "Item"), [(200_000, 8_000_000, "$list → Array → Item".into())]);
     }
 }

@@ -8,38 +8,46 @@ use crate::vm::api::{self, FALSE, Id, Value};
 use crate::vm::values;
 use crate::wire::kinds::{KindRecord, Role, Type};
 
-type Visit = extern "C" fn(key: usize, value: usize, list: &mut Vec<(usize, usize)>) -> c_int;
+/// A pointer to a `Vec`, which the VM hands back to a visitor.
+type List = *mut c_void;
+type Visit = extern "C" fn(key: usize, value: usize, list: List) -> c_int;
 
 unsafe extern "C" {
     fn rb_gc_disable() -> Value;
     fn rb_gc_enable() -> Value;
-    fn rb_objspace_reachable_objects_from(
-        object: Value,
-        visit: extern "C" fn(Value, &mut Vec<Object>),
-        list: &mut Vec<Object>,
-    );
-    fn rb_objspace_reachable_objects_from_root(
-        visit: extern "C" fn(*const c_char, Value, &mut Vec<(*const c_char, Value)>),
-        list: &mut Vec<(*const c_char, Value)>,
-    );
+    fn rb_objspace_reachable_objects_from(object: Value, visit: extern "C" fn(Value, List), list: List);
+    fn rb_objspace_reachable_objects_from_root(visit: extern "C" fn(*const c_char, Value, List), list: List);
     fn rb_obj_memsize_of(object: Value) -> usize;
     fn rb_obj_is_proc(object: Value) -> Value;
     fn rb_profile_frame_first_lineno(frame: Value) -> Value;
-    fn rb_ivar_foreach(object: Value, visit: Visit, list: &mut Vec<(Id, Value)>);
+    fn rb_ivar_foreach(object: Value, visit: Visit, list: List);
     fn rb_id2str(id: Id) -> Value;
     fn rb_class_get_superclass(class: Value) -> Value;
     fn rb_struct_size(object: Value) -> Value;
     fn rb_struct_aref(object: Value, index: Value) -> Value;
     fn rb_mod_const_at(module: Value, table: *mut c_void) -> *mut c_void;
-    fn rb_st_foreach(table: *mut c_void, visit: Visit, list: &mut Vec<(Id, usize)>) -> c_int;
+    fn rb_st_foreach(table: *mut c_void, visit: Visit, list: List) -> c_int;
     fn rb_st_free_table(table: *mut c_void);
     fn rb_f_global_variables() -> Value;
     fn rb_f_trace_var(count: c_int, arguments: *const Value) -> Value;
     fn rb_f_untrace_var(count: c_int, arguments: *const Value) -> Value;
 }
 
-extern "C" fn collect(key: usize, value: usize, list: &mut Vec<(usize, usize)>) -> c_int {
-    list.push((key, value));
+fn lend<T>(list: &mut Vec<T>) -> List {
+    std::ptr::from_mut(list).cast()
+}
+
+/// # Safety
+/// `list` must be what [`lend`] gave for a `Vec<T>`.
+#[inline]
+unsafe fn push<T>(list: List, item: T) {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *list.cast::<Vec<T>>() }.push(item);
+}
+
+extern "C" fn collect(key: usize, value: usize, list: List) -> c_int {
+    // SAFETY: this visitor is only ever given a list of pairs of words.
+    unsafe { push(list, (key, value)) };
     0
 }
 
@@ -113,30 +121,29 @@ impl Still {
 
     /// Each root with the name of its group.
     pub fn roots(&self) -> Vec<(&'static [u8], Object)> {
-        extern "C" fn visit(group: *const c_char, root: Value, list: &mut Vec<(*const c_char, Value)>) {
-            list.push((group, root));
+        extern "C" fn visit(group: *const c_char, root: Value, list: List) {
+            // SAFETY: it is the list below, and the name of a group is a literal in the VM's source.
+            unsafe { push(list, (if group.is_null() { c"vm" } else { CStr::from_ptr(group) }, root)) };
         }
-        let mut list = Vec::new();
+        let mut list: Vec<(&CStr, Value)> = Vec::new();
         // SAFETY: no cycle is under way.
-        unsafe { rb_objspace_reachable_objects_from_root(visit, &mut list) };
-        // SAFETY: the names of the groups are literals in the VM's source.
-        let name =
-            |group: *const c_char| if group.is_null() { b"vm" } else { unsafe { CStr::from_ptr(group) }.to_bytes() };
-        list.into_iter().filter_map(|(group, root)| Some((name(group), self.object(root)?))).collect()
+        unsafe { rb_objspace_reachable_objects_from_root(visit, lend(&mut list)) };
+        list.into_iter().filter_map(|(group, root)| Some((group.to_bytes(), self.object(root)?))).collect()
     }
 
     /// Replaces `list` with all that `object` keeps alive, its class included. They are not looked at,
     /// since that would cost a cache miss each.
     #[inline]
     pub fn references(&self, object: Object, list: &mut Vec<Object>) {
-        extern "C" fn visit(target: Value, list: &mut Vec<Object>) {
+        extern "C" fn visit(target: Value, list: List) {
             if values::is_object(target) {
-                list.push(Object(target));
+                // SAFETY: it is the caller's list.
+                unsafe { push(list, Object(target)) };
             }
         }
         list.clear();
         // SAFETY: no cycle is under way.
-        unsafe { rb_objspace_reachable_objects_from(object.0, visit, list) };
+        unsafe { rb_objspace_reachable_objects_from(object.0, visit, lend(list)) };
     }
 
     /// `None` if a reference led to a slot without an object after all.
@@ -207,7 +214,7 @@ impl Still {
     pub fn variables(&self, object: Object, list: &mut Vec<(Id, Value)>) {
         list.clear();
         // SAFETY: the function takes any object that Ruby code can see.
-        unsafe { rb_ivar_foreach(object.0, collect, list) };
+        unsafe { rb_ivar_foreach(object.0, collect, lend(list)) };
     }
 
     /// The names of the members of a Struct or Data; none for other objects.
@@ -234,11 +241,11 @@ impl Still {
     /// A module's own constants, private ones included, each with a word that is its value if it has one.
     /// Asking for the value by name could start an autoload, or warn that the constant is deprecated.
     pub fn constants(&self, module: Object) -> Vec<(Id, Value)> {
-        let mut list = Vec::new();
+        let mut list: Vec<(Id, usize)> = Vec::new();
         // SAFETY: the table maps each name to the VM's entry for it: two ints, then the value, then the file.
         unsafe {
             let table = rb_mod_const_at(module.0, std::ptr::null_mut());
-            rb_st_foreach(table, collect, &mut list);
+            rb_st_foreach(table, collect, lend(&mut list));
             rb_st_free_table(table);
             list.iter_mut().for_each(|(_, entry)| *entry = (*entry as *const Value).byte_add(8).read());
         }

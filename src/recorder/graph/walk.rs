@@ -83,8 +83,7 @@ impl<'a> Walk<'a, '_> {
                 named.push(value as u64);
             }
         };
-        // An object whose only reference is its class has no variable that holds an object. A String, an
-        // Array or a Hash may keep its variables in a table of the VM's, but marks them itself.
+        // An object whose only reference is its class has no variable that holds an object.
         if (sort.is_visible() || is_module) && references.len() > 1 {
             heap.variables(object, variables);
             for &(id, value) in variables.iter().filter(|(_, value)| values::is_object(*value)) {
