@@ -1,13 +1,15 @@
 //! `record --holders` and `heapreel holders` on real Rubies.
 
 mod common;
+#[path = "common/examples.rs"]
+mod examples;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use common::examples::examples;
 use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
+use examples::examples;
 use serde_json::Value;
 
 /// Each row's path, objects and retained bytes.
@@ -315,7 +317,10 @@ fn the_manuals_examples_run() {
         let scratch = Scratch::new();
         scratch.write(script, &examples(page, "ruby")[0].code);
         let commands = &examples(page, "sh")[0];
-        let code = commands.code.replace("heapreel ", &format!("'{HEAPREEL}' ")).replace("ruby ", &format!("'{}' ", newest_ruby().path));
+        let code = commands
+            .code
+            .replace("heapreel ", &format!("'{HEAPREEL}' "))
+            .replace("ruby ", &format!("'{}' ", newest_ruby().path));
         let printed = scratch.run("sh", &["-ec", &code]).ok().stdout;
         assert!(printed.contains("What holds the leaked Audit") && printed.contains("→ Array → Audit"), "{printed}");
         commands.assert_prints(&printed[printed.rfind("What holds").unwrap()..]);

@@ -138,7 +138,8 @@ impl<W: Write> Reel<W> {
         let kinds_written = self.kinds.values.len() as u32;
         let (kinds, pages) = rayon::join(|| Classes::of(&dump).kinds(&mut self.kinds), || self.geometry.pages(&dump));
         let now = Census { kinds, pages, scale: self.geometry.scale, dump };
-        let pairing = if number > 1 { identity::pair(&self.last, &now, &self.kinds.values) } else { Default::default() };
+        let pairing =
+            if number > 1 { identity::pair(&self.last, &now, &self.kinds.values) } else { Default::default() };
         self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
         if pairing.untraced && !pairing.unrelated {
             *self.doubtful.get_or_insert(0) += pairing.doubtful;

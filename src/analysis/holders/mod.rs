@@ -259,8 +259,8 @@ mod tests {
         let mut sketch = Sketch::default();
         let list = sketch.named(0, Via::Global, "$list", "Array");
         for _ in 0..200_000 {
- sketch.held(list, "Item");
-}
+            sketch.held(list, "Item");
+        }
         assert_eq!(rows(sketch, "Item"), [(200_000, 8_000_000, "$list → Array → Item".into())]);
     }
 }
