@@ -1,8 +1,86 @@
 //! `heapreel view`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::{Path, PathBuf, absolute};
+use std::process::{Command, ExitCode, Stdio};
+use std::slice;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result, ensure};
+
+use super::look::{Look, Select, progress_bar};
+use super::say;
+use super::source::Source;
+use crate::film::DEFAULT_MAX_FRAMES;
+use crate::present::viewer::{Request, Viewer};
+use crate::reel::files::{Access, write_whole};
+use crate::reel::text::{counted, size};
+use crate::replay::Shelf;
+
+/// Write one HTML file to scrub through a recording, with the report's verdict on top
+///
+/// The file opens from disk and needs no network. It holds every picker, and --picker names those that
+/// it opens with. It holds every process, unless --reel names one. If the recording is too long for
+/// --max-size, it keeps whole cycles, evenly spread.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  heapreel view out --open
+  heapreel view out -o bug.html --gc 100..120 --picker class,fate")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+
+    /// The file to write [default: DIR/viewer.html]
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
+
+    /// Open the file in the browser
+    #[arg(long)]
+    open: bool,
+
+    /// The most that the file may take
+    #[arg(long, value_name = "BYTES", default_value = "25000000")]
+    max_size: u64,
+
+    #[command(flatten)]
+    look: Look,
+
+    #[command(flatten)]
+    select: Select,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (style, dir) = (args.look.style(&["age", "class"])?, &args.source.dir);
+    let shelf = Shelf::open(dir)?;
+    shelf.unreadable.iter().for_each(say);
+    let main = &shelf.reels[shelf.choose(args.source.reel.as_deref())?];
+    let request = Request {
+        dir,
+        main,
+        reels: if args.source.reel.is_some() { slice::from_ref(main) } else { &shelf.reels },
+        one_of_several: shelf.reels.len() > 1,
+        style: &style,
+        selection: &args.select.selection(DEFAULT_MAX_FRAMES),
+        max_bytes: args.max_size,
+    };
+    let path = args.output.unwrap_or_else(|| dir.join("viewer.html"));
+    let access = if absolute(&path)?.starts_with(absolute(dir)?) { Access::Owner } else { Access::Usual };
+    // Inside `write_whole`, so that a path that cannot be written is refused before the work.
+    let (viewer, bytes) = write_whole(&path, access, |out| {
+        let viewer = Viewer::new(&request, &progress_bar())?;
+        let bytes = viewer.write(out).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok((viewer, bytes))
+    })?;
+    viewer.omissions().for_each(say);
+    say(format!("wrote {} ({}, {})", path.display(), counted(viewer.frames() as u64, "frame"), size(bytes)));
+    if args.open {
+        open(&path)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open(path: &Path) -> Result<()> {
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let status = Command::new(opener).arg(absolute(path)?).stdin(Stdio::null()).stdout(Stdio::null()).status();
+    let opened = status.is_ok_and(|status| status.success());
+    ensure!(opened, "{opener} could not start a browser; open {} in one yourself", path.display());
+    Ok(())
 }

@@ -15,6 +15,7 @@ mod stitch;
 mod take;
 
 pub use animation::Playback;
+pub use caption::caption;
 pub use frames::{remove_frames, write_frames};
 pub use select::{Chosen, DEFAULT_MAX_FRAMES, Selection};
 pub use show::{Run, Show};
@@ -31,7 +32,7 @@ fn indexed(picture: &Picture) -> Indexed<'_> {
 }
 
 /// Starts a new stage of the work on a progress bar.
-fn stage(progress: &indicatif::ProgressBar, name: &'static str, steps: usize) {
+pub fn stage(progress: &indicatif::ProgressBar, name: &'static str, steps: usize) {
     progress.set_message(name);
     progress.set_length(steps as u64);
     progress.reset();

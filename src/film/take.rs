@@ -70,12 +70,16 @@ impl<'a> Take<'a> {
         takes.collect()
     }
 
-    pub fn camera(&self) -> Camera<'_> {
-        let player = match &self.survey.hindsight {
+    /// A replay with the hindsight that the pickers asked for.
+    pub fn play(&self) -> Player<'_> {
+        match &self.survey.hindsight {
             Some(hindsight) => self.reel.play_with(hindsight),
             None => self.reel.play(),
-        };
-        Camera { player, next: 0, painter: Painter::new(&self.layout, &self.schemes) }
+        }
+    }
+
+    pub fn camera(&self) -> Camera<'_> {
+        Camera { player: self.play(), next: 0, painter: Painter::new(&self.layout, &self.schemes) }
     }
 }
 

@@ -14,7 +14,7 @@ const KEY: usize = 14;
 #[derive(Debug, Clone)]
 pub struct Chart {
     /// At each event: all slots, and the objects that the latest marking left.
-    points: Vec<(u64, u64)>,
+    pub points: Vec<(u64, u64)>,
     /// The events that follow a marker.
     markers: Vec<usize>,
     /// The slots that the full height stands for.

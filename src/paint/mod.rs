@@ -24,4 +24,5 @@ pub use painter::Painter;
 pub use pickers::{Brief, MAX_CLASSES, Need, PICKERS, Picker, Scheme, Subject};
 pub use picture::{MAX_PIXELS, Picture};
 pub use poster::{Caption, Panel, Plan, Poster};
-pub use survey::Survey;
+pub use seating::Seat;
+pub use survey::{Survey, is_partial_dump};

@@ -41,6 +41,11 @@ impl<'a> Painter<'a> {
         self.stale.extend(heap.pages().filter(|page| page.changed || is_dump).map(|page| page.id));
     }
 
+    /// The seats that the next [`Painter::paint`] draws anew, some of them twice.
+    pub fn pending(&self) -> impl Iterator<Item = Seat> {
+        self.stale.iter().map(|&page| self.seating.seat(page)).chain(self.vacated.iter().copied())
+    }
+
     /// Brings the frames up to the heap last followed.
     pub fn paint(&mut self, heap: &Heap) {
         let Layout { width, tile_width, .. } = *self.layout;

@@ -78,7 +78,8 @@ impl Survey {
     }
 }
 
-pub(super) fn is_partial_dump(heap: &Heap) -> bool {
+/// Whether the event is a dump of only some objects.
+pub fn is_partial_dump(heap: &Heap) -> bool {
     heap.event.kind == EventKind::Dump && heap.event.partial
 }
 

@@ -93,6 +93,11 @@ impl Picker {
         PICKERS.iter().find(|picker| picker.name == name)
     }
 
+    /// Whether the reel holds what the picker goes by.
+    pub fn suits(&self, reel: &Reel) -> bool {
+        !self.needs.contains(&Need::Sites) || reel.header.site_rate > 0 || !reel.sites.stacks.is_empty()
+    }
+
     pub fn scheme<'a>(&'static self, brief: &Brief<'_, 'a>) -> Result<Scheme<'a>> {
         let mut legend = Legend::default();
         brief.add(&mut legend, "empty slot", Tint::EMPTY);

@@ -15,8 +15,7 @@ fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     } else {
         "record the program with `heapreel record --sites`"
     };
-    let has_sites = reel.header.site_rate > 0 || !reel.sites.stacks.is_empty();
-    ensure!(has_sites, "reel {} has no allocation sites for the site picker; {remedy}", reel.id);
+    ensure!(PICKER.suits(reel), "reel {} has no allocation sites for the site picker; {remedy}", reel.id);
 
     let counts =
         brief.subjects.iter().flat_map(|subject| lines(subject.reel).zip(subject.survey.sites.iter().copied()));

@@ -1,1 +1,116 @@
-//! One HTML file to scrub through a recording.
+//! One HTML file that plays a recording. `docs/viewer.md` describes what it holds.
+//!
+//! All that the page shows is worked out here: `assets/viewer/` only applies changes and looks up
+//! colours and words. `assets/viewer/format.d.ts` declares the data from the reader's side.
+
+mod footage;
+mod html;
+mod lights;
+mod looks;
+mod process;
+mod timeline;
+
+use std::cmp::Reverse;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use self::process::Process;
+use super::verdict::Subject;
+use crate::analysis::{Report, processes};
+use crate::film::{Selection, Style};
+use crate::reel::text::{counted, printable, shell_word, size};
+use crate::replay::Reel;
+
+/// More than this many would each get too small a share of the file.
+const MOST_REELS: usize = 24;
+/// For the list of reels and the sentences about the file.
+const INDEX_BYTES: u64 = 16 << 10;
+
+/// What the user asked for.
+pub struct Request<'a> {
+    pub dir: &'a Path,
+    /// The reel that the page opens with.
+    pub main: &'a Reel,
+    /// The reels to offer, `main` among them.
+    pub reels: &'a [Reel],
+    /// Whether the recording has more than one reel.
+    pub one_of_several: bool,
+    /// Its pickers are those that the page opens with; the file holds all.
+    pub style: &'a Style,
+    pub selection: &'a Selection,
+    pub max_bytes: u64,
+}
+
+pub struct Viewer {
+    /// The main reel first.
+    processes: Vec<Process>,
+    opening: Vec<&'static str>,
+    /// A sentence on the reels that the file lacks.
+    left_out: Option<String>,
+}
+
+impl Viewer {
+    /// The main reel gets at least half of the file. The others share the rest, and pass on what they do not use.
+    pub fn new(request: &Request, progress: &ProgressBar) -> Result<Viewer> {
+        let Request { dir, main, reels, one_of_several, .. } = *request;
+        request.selection.choose(main)?;
+        let report = Report::with_holders(main)?;
+        let compared = processes::compare(reels, &report)?;
+
+        let mut others: Vec<usize> = (0..reels.len()).filter(|&index| reels[index].id != main.id).collect();
+        others.sort_by_key(|&index| Reverse((compared[index].stands_out.is_some(), reels[index].cycles())));
+        others.truncate(MOST_REELS - 1);
+        others.retain(|&index| request.selection.choose(&reels[index]).is_ok());
+        others.sort_by_key(|&index| reels[index].bytes);
+
+        let room = request.max_bytes.saturating_sub(html::shell_bytes() + INDEX_BYTES);
+        let (mut processes, mut used) = (Vec::new(), 0);
+        for (done, reel) in others.iter().map(|&index| &reels[index]).enumerate() {
+            let subject = Subject { dir, reel, one_of_several, report: &Report::with_holders(reel)?, processes: &[] };
+            let share = (room / 2 - used) / (others.len() - done) as u64;
+            if let Some(process) = Process::within(share, &subject, request, progress)? {
+                used += process.bytes();
+                processes.push(process);
+            }
+        }
+        processes.sort_by_key(|process| reels.iter().position(|reel| reel.id == process.id));
+
+        let subject = Subject { dir, reel: main, one_of_several, report: &report, processes: &compared };
+        let Some(first) = Process::within(room - used, &subject, request, progress)? else {
+            bail!("not one frame of reel {} fits in {}; raise --max-size", main.id, size(request.max_bytes));
+        };
+        processes.insert(0, first);
+
+        let missing: Vec<_> = reels.iter().filter(|reel| processes.iter().all(|held| held.id != reel.id)).collect();
+        let left_out = missing.first().map(|example| {
+            format!(
+                "This file leaves out {} of {}; `heapreel view --reel {}` shows one of them.",
+                missing.len(),
+                counted(reels.len() as u64, "reel"),
+                shell_word(&example.id)
+            )
+        });
+        Ok(Viewer { processes, opening: request.style.pickers.iter().map(|picker| picker.name).collect(), left_out })
+    }
+
+    /// Sentences on what the file lacks of the main reel, and on the reels that it lacks.
+    pub fn omissions(&self) -> impl Iterator<Item = &String> {
+        self.processes[0].thinned.iter().chain(&self.left_out)
+    }
+
+    pub fn frames(&self) -> usize {
+        self.processes.iter().map(|process| process.frames).sum()
+    }
+
+    /// Gives the number of bytes written.
+    pub fn write(&self, out: &mut impl Write) -> Result<u64> {
+        let reels = self.processes.iter().map(|process| json!({ "id": process.id, "name": printable(&process.name) }));
+        let index = json!({ "reels": reels.collect::<Vec<_>>(), "pickers": self.opening, "leftOut": self.left_out });
+        let index = html::Blob::new("index", &serde_json::to_vec(&index)?);
+        Ok(html::write(out, [&index].into_iter().chain(self.processes.iter().flat_map(|process| &process.blobs)))?)
+    }
+}

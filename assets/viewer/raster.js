@@ -1,0 +1,105 @@
+// Fills a canvas from a frame. Each of its pixels takes the colour of one slot, so nothing is blurred, and
+// the work follows the canvas's size, not the heap's.
+
+import { clamp } from "./dom.js";
+import { litPages, litSlots } from "./light.js";
+
+/** @import { Light } from "./light.js" */
+/** @import { Reel } from "./reel.js" */
+
+/**
+ * Where a frame lies on a canvas, in the canvas's pixels.
+ * @typedef {{ left: number, top: number, scale: number }} Placement
+ */
+
+/** Lit slots are enlarged to at most this many CSS pixels a side, and until they cover this share of the frame. */
+const MARK = { side: 6, cover: 0.12 };
+
+/** @param {number[]} colour */
+const packed = (colour) => new Uint32Array(Uint8ClampedArray.of(...colour, 255).buffer)[0];
+
+/** @type {(from: number[], to: number[], share: number) => number[]} */
+const mixed = (from, to, share) => from.map((value, channel) => value + (to[channel] - value) * share);
+
+/** @type {(colour: number[]) => number[]} */
+const dimmed = (colour) => mixed(colour, [17, 19, 24], 0.86);
+
+/** A dark colour would not stand out from the dimmed ones. @type {(colour: number[]) => number[]} */
+const raised = (colour) => (Math.max(...colour) < 150 ? mixed(colour, [255, 255, 255], 0.6) : colour);
+
+/** One picker's colours for each look, with or without a light. */
+export class Raster {
+  /**
+   * @param {Reel} reel
+   * @param {number} picker
+   * @param {Light | null} light
+   */
+  constructor(reel, picker, light) {
+    const { palette } = reel.sheet.pickers[picker];
+    const [plain, dim, lit] = [palette, palette.map(dimmed), palette.map(raised)].map((it) => it.map(packed));
+    const inks = new Uint32Array(reel.inks[picker]);
+    this.reel = reel;
+    this.picker = picker;
+    this.light = light;
+    this.plain = inks.map((ink) => plain[ink]);
+    this.shown = light ? inks.map((ink, look) => (look === 0 ? plain : light.looks[look] ? lit : dim)[ink]) : this.plain;
+  }
+
+  /**
+   * @param {ImageData} image
+   * @param {Placement} place
+   */
+  draw(image, place) {
+    const { reel, light } = this;
+    const { width, height, tileWidth } = reel.sheet;
+    new Uint32Array(image.data.buffer).fill(this.plain[0]);
+    this.fill(image, place, [0, 0, width, height], this.shown);
+    for (const page of litPages(reel, light)) {
+      this.fill(image, place, [page.x, page.y, page.x + tileWidth, page.y + page.height], this.plain);
+    }
+    const lit = light ? litSlots(reel, light) : 0;
+    const roomy = place.scale * Math.sqrt((MARK.cover * width * height) / lit);
+    const side = Math.round(Math.min(roomy, MARK.side * devicePixelRatio));
+    if (light && lit > 0 && side > place.scale) this.enlarge(image, place, light.looks, side);
+  }
+
+  /**
+   * @param {ImageData} image
+   * @param {Placement} place
+   * @param {number[]} part left, top, right and bottom, in slots
+   * @param {Uint32Array} colours by look
+   */
+  fill(image, { left, top, scale }, part, colours) {
+    const [out, { cells, sheet }] = [new Uint32Array(image.data.buffer), this.reel];
+    const [fromX, toX] = [part[0], part[2]].map((x) => clamp(Math.round(left + x * scale), 0, image.width));
+    const [fromY, toY] = [part[1], part[3]].map((y) => clamp(Math.round(top + y * scale), 0, image.height));
+    const columns = new Int32Array(toX - fromX).map((_, x) => Math.min((fromX + x + 0.5 - left) / scale, part[2] - 1));
+    for (let y = fromY, above = -1; y < toY; y++) {
+      const row = Math.min(Math.floor((y + 0.5 - top) / scale), part[3] - 1) * sheet.width;
+      const start = y * image.width + fromX;
+      if (row === above) out.copyWithin(start, start - image.width, start - image.width + columns.length);
+      else for (let x = 0; x < columns.length; x++) out[start + x] = colours[cells[row + columns[x]]];
+      above = row;
+    }
+  }
+
+  /**
+   * Draws each lit slot as a square.
+   * @param {ImageData} image
+   * @param {Placement} place
+   * @param {Uint8Array} lit by look
+   * @param {number} side
+   */
+  enlarge(image, { left, top, scale }, lit, side) {
+    const [out, { cells, sheet }] = [new Uint32Array(image.data.buffer), this.reel];
+    for (let pixel = 0; pixel < cells.length; pixel++) {
+      if (!lit[cells[pixel]]) continue;
+      const x = Math.round(left + ((pixel % sheet.width) + 0.5) * scale - side / 2);
+      const y = Math.round(top + (Math.floor(pixel / sheet.width) + 0.5) * scale - side / 2);
+      const [fromX, toX, colour] = [Math.max(x, 0), Math.min(x + side, image.width), this.shown[cells[pixel]]];
+      for (let row = Math.max(y, 0); row < Math.min(y + side, image.height); row++) {
+        for (let column = fromX; column < toX; column++) out[row * image.width + column] = colour;
+      }
+    }
+  }
+}

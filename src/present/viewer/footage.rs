@@ -1,0 +1,205 @@
+//! The frames of one reel, as changes to each pixel's look.
+//!
+//! A patch is a run of tiles: the top left pixel, the number of cells, and for each cell the old look's
+//! number XOR the new one's, where a 0 is followed by how many cells it stands for. So one patch steps
+//! both forward and back. A key is a patch from a blank frame, and shortens long jumps.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::html::Blob;
+use super::looks::{Look, Looks, Occupant};
+use crate::analysis::fragmentation::is_nearly_empty;
+use crate::film::{Take, stage};
+use crate::paint::{Layout, Painter, Seat, is_partial_dump};
+use crate::reel::wire::bytes::Put;
+use crate::replay::{Heap, PageId};
+
+/// A key follows patches that are this many times as long as the last key.
+const KEY_DISTANCE: usize = 6;
+/// The most looks that a browser is asked to hold.
+const MOST_LOOKS: usize = 4_000_000;
+
+/// A page, for as long as it is in the frames.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tenancy {
+    address: String,
+    slot_size: u32,
+    slots: u32,
+    x: usize,
+    y: usize,
+    height: usize,
+    /// The first and the last frame that have it.
+    from: usize,
+    to: usize,
+    /// It is nearly empty at the event that the report counts pages at.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    sparse: bool,
+}
+
+/// How many bytes the page must read to reach a frame.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Cost {
+    /// From the frame before.
+    patch: usize,
+    key: Option<usize>,
+}
+
+pub struct Footage {
+    pub blobs: Vec<Blob>,
+    pub costs: Vec<Cost>,
+    pub looks: Looks,
+    pub pages: Vec<Tenancy>,
+    /// The bytes of all slots and the RSS, at each event of the reel.
+    pub memory: Vec<(u64, u64)>,
+}
+
+/// The frames did not fit; about this share of them might.
+pub struct TooLarge(pub f64);
+
+impl Footage {
+    /// Gives up as soon as the patches are far beyond `room`. Pages are judged at the event `counted_at`.
+    pub fn shoot(
+        take: &Take,
+        events: &[usize],
+        counted_at: Option<usize>,
+        room: u64,
+        progress: &ProgressBar,
+    ) -> Result<Result<Footage, TooLarge>> {
+        stage(progress, "packing", take.reel.moments.len());
+        let (mut player, mut painter) = (take.play(), Painter::new(&take.layout, &take.schemes));
+        let mut screen = Screen { take, cells: vec![0; take.layout.width * take.layout.height], looks: Looks::new() };
+        let (mut blobs, mut costs, mut memory) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut pages, mut sparse) = (FxHashMap::default(), Vec::new());
+        let (mut bytes, mut since_key, mut last_key) = (0, 0, 0);
+
+        while let Some(heap) = player.advance()? {
+            progress.inc(1);
+            painter.follow(heap);
+            let heap_bytes = heap.pages().map(|page| u64::from(page.shape.slots) * u64::from(page.shape.slot_size));
+            memory.push((heap_bytes.sum(), heap.event.rss));
+            if Some(heap.index) == counted_at {
+                sparse.extend(heap.pages().filter(|page| is_nearly_empty(heap, page)).map(|page| page.id));
+            }
+            let frame = costs.len();
+            if events.get(frame) != Some(&heap.index) {
+                continue;
+            }
+            let patch = screen.advance(heap, &mut painter);
+            since_key += patch.len();
+            // The first patch starts from a blank frame, so it is a key itself.
+            let key = (frame > 0 && since_key > KEY_DISTANCE * last_key).then(|| screen.key(heap, &painter));
+            if let Some(key) = key.as_ref().or((frame == 0).then_some(&patch)) {
+                (since_key, last_key) = (0, key.len());
+            }
+            let pack = |part, data: &[u8]| Blob::new(&format!("{}/{part}/{frame}", take.reel.id), data);
+            let (packed, packed_key) = rayon::join(|| pack("patch", &patch), || Some(pack("key", key.as_ref()?)));
+            for blob in [packed].into_iter().chain(packed_key) {
+                bytes += blob.bytes();
+                blobs.push(blob);
+            }
+            costs.push(Cost { patch: patch.len(), key: key.map(|key| key.len()) });
+            note_pages(&mut pages, heap, &painter, &take.layout, frame);
+
+            let fullness = f64::max(bytes as f64 / room as f64, 2.0 * screen.looks.count() as f64 / MOST_LOOKS as f64);
+            if fullness > 2.0 {
+                return Ok(Err(TooLarge(costs.len() as f64 / events.len() as f64 / fullness)));
+            }
+        }
+        for page in sparse {
+            pages.entry(page).and_modify(|page: &mut Tenancy| page.sparse = true);
+        }
+        let mut pages: Vec<Tenancy> = pages.into_values().collect();
+        pages.sort_by_key(|page| (page.y, page.x, page.from));
+        Ok(Ok(Footage { blobs, costs, looks: screen.looks, pages, memory }))
+    }
+}
+
+fn note_pages(pages: &mut FxHashMap<PageId, Tenancy>, heap: &Heap, painter: &Painter, layout: &Layout, frame: usize) {
+    for page in heap.pages() {
+        let arrival = || {
+            let ((x, y), height) = layout.tile(painter.seating.seat(page.id));
+            let (address, slot_size, slots) =
+                (format!("{:#x}", page.shape.address), page.shape.slot_size, page.shape.slots);
+            Tenancy { address, slot_size, slots, x, y, height, from: frame, to: frame, sparse: false }
+        };
+        pages.entry(page.id).or_insert_with(arrival).to = frame;
+    }
+}
+
+/// The look of each pixel, as the page will have it.
+struct Screen<'a> {
+    take: &'a Take<'a>,
+    cells: Vec<u32>,
+    looks: Looks,
+}
+
+impl Screen<'_> {
+    /// A seat's top left pixel, and its number of cells.
+    fn tile(&self, seat: Seat) -> (usize, usize) {
+        let layout = &self.take.layout;
+        let ((x, y), height) = layout.tile(seat);
+        (y * layout.width + x, height * layout.tile_width)
+    }
+
+    /// The pixels of a tile, in the order of its slots.
+    fn pixels(&self, (corner, cells): (usize, usize)) -> impl Iterator<Item = usize> + use<> {
+        let Layout { width, tile_width, .. } = self.take.layout;
+        (0..cells / tile_width).flat_map(move |row| corner + row * width..corner + row * width + tile_width)
+    }
+
+    /// Paints the heap, and gives the patch that leads to it.
+    fn advance(&mut self, heap: &Heap, painter: &mut Painter) -> Vec<u8> {
+        let mut tiles: BTreeMap<_, _> = painter.pending().map(|seat| (self.tile(seat), None)).collect();
+        for page in heap.pages() {
+            tiles.entry(self.tile(painter.seating.seat(page.id))).and_modify(|tenant| *tenant = Some(page));
+        }
+        painter.paint(heap);
+
+        let (mut patch, mut changes, partial) = (Vec::new(), Vec::new(), is_partial_dump(heap));
+        for (tile, page) in tiles {
+            let mut number = 0;
+            changes.clear();
+            for (index, pixel) in self.pixels(tile).enumerate() {
+                let old = self.cells[pixel];
+                number = page.filter(|page| index < page.shape.slots as usize).map_or(0, |page| {
+                    let occupant = Occupant::of(self.take.reel, page.slot(index), partial);
+                    let mut look = Look { occupant, ..Look::default() };
+                    look.inks.iter_mut().zip(&painter.frames).for_each(|(ink, frame)| *ink = frame.pixels[pixel]);
+                    self.looks.number(look, [old, number])
+                });
+                self.cells[pixel] = number;
+                changes.push(old ^ number);
+            }
+            put_tile(&mut patch, tile.0, &changes);
+        }
+        patch
+    }
+
+    fn key(&self, heap: &Heap, painter: &Painter) -> Vec<u8> {
+        let mut tiles: Vec<_> = heap.pages().map(|page| self.tile(painter.seating.seat(page.id))).collect();
+        tiles.sort_unstable();
+        let mut key = Vec::new();
+        for tile in tiles {
+            put_tile(&mut key, tile.0, &self.pixels(tile).map(|pixel| self.cells[pixel]).collect::<Vec<_>>());
+        }
+        key
+    }
+}
+
+fn put_tile(out: &mut Vec<u8>, corner: usize, changes: &[u32]) {
+    let Some(last) = changes.iter().rposition(|&change| change != 0) else { return };
+    out.uint(corner as u64);
+    out.uint(last as u64 + 1);
+    for run in changes[..=last].chunk_by(|a, b| a | b == 0) {
+        out.uint(run[0].into());
+        if run[0] == 0 {
+            out.uint(run.len() as u64);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! One reel's part of the file, made to fit its share.
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+
+use super::Request;
+use super::footage::{Footage, TooLarge};
+use super::html::Blob;
+use super::lights::{Light, Target, tag};
+use super::timeline::Timeline;
+use crate::film::{PICKERS, Selection, Style, Take, caption};
+use crate::paint::Scheme;
+use crate::present::verdict::{Finding, Sentence, Subject};
+use crate::reel::text::{counted, grouped, printable};
+use crate::replay::Reel;
+
+pub struct Process {
+    pub id: String,
+    /// For the list of reels.
+    pub name: String,
+    pub frames: usize,
+    /// A sentence, if events that were asked for are left out.
+    pub thinned: Option<String>,
+    pub blobs: Vec<Blob>,
+}
+
+impl Process {
+    /// With as many whole cycles as fit in `room` bytes; `None` if not even one frame does.
+    pub fn within(room: u64, subject: &Subject, request: &Request, progress: &ProgressBar) -> Result<Option<Process>> {
+        let (reel, verdict) = (subject.reel, subject.verdict());
+        let lights: Vec<_> = verdict.iter().map(|sentence| Light::of(subject, sentence.about)).collect();
+        let counted_at = lights.iter().flatten().find(|light| matches!(light.target, Target::Pages));
+
+        // The cycles that the verdict speaks of are kept, unless the user's selection leaves them out.
+        let matching = Selection { max_frames: 0, ..request.selection.clone() }.choose(reel)?.events;
+        let cycle = |event: usize| (reel.moments[event].cycle, reel.moments[event].kind.in_cycle());
+        let is_cited = |event: &usize| lights.iter().flatten().any(|light| cycle(light.event) == cycle(*event));
+        let cited: Vec<usize> = matching.iter().copied().filter(is_cited).collect();
+        let choose = |max_frames: usize| -> Result<Vec<usize>> {
+            let cited = if max_frames >= cited.len() + 3 && max_frames < matching.len() { &cited[..] } else { &[] };
+            let spread = Selection { max_frames: max_frames - cited.len(), ..request.selection.clone() };
+            let mut events = [&spread.choose(reel)?.events, cited].concat();
+            events.sort_unstable();
+            events.dedup();
+            Ok(events)
+        };
+
+        let mut events = choose(request.selection.max_frames)?;
+        let take = Take::new(reel, events.clone(), &style(reel, request), progress)?;
+        let mut remedy = "--max-frames";
+        loop {
+            let share = match Footage::shoot(&take, &events, counted_at.map(|light| light.event), room, progress)? {
+                Err(TooLarge(share)) => share,
+                Ok(footage) => {
+                    let thinned = (events.len() < matching.len()).then(|| thinned(reel, &events, &matching, remedy));
+                    let cut = Cut { subject, take: &take, events: &events, verdict: &verdict, lights: &lights };
+                    let process = cut.finish(footage, thinned)?;
+                    if process.bytes() <= room {
+                        return Ok(Some(process));
+                    }
+                    room as f64 / process.bytes() as f64
+                }
+            };
+            if events.len() == 1 {
+                return Ok(None);
+            }
+            // Frames that lie further apart differ more, so each costs more.
+            events = choose(((events.len() as f64 * share.powf(1.3) * 0.95) as usize).max(1))?;
+            remedy = "--max-size";
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.blobs.iter().map(Blob::bytes).sum()
+    }
+}
+
+/// Every picker that suits the reel. Only the main reel must have the pickers and classes that the user named.
+fn style(reel: &Reel, request: &Request) -> Style {
+    let (mut style, is_main) = (request.style.clone(), reel.id == request.main.id);
+    let is_named = |name| is_main && request.style.pickers.iter().any(|named| named.name == name);
+    style.pickers = PICKERS.iter().filter(|picker| picker.suits(reel) || is_named(picker.name)).collect();
+    style.classes.retain(|name| is_main || reel.kinds.classes.iter().any(|class| class.name == *name));
+    style
+}
+
+fn thinned(reel: &Reel, events: &[usize], matching: &[usize], remedy: &str) -> String {
+    let cycles = |events: &[usize]| {
+        let moments = events.iter().map(|&event| reel.moments[event]);
+        let mut cycles: Vec<u64> =
+            moments.filter(|moment| moment.kind.in_cycle() || reel.is_import()).map(|moment| moment.cycle).collect();
+        cycles.dedup();
+        cycles.len() as u64
+    };
+    format!(
+        "This file holds {} of {}, evenly spread ({} of {}); raise {remedy} or narrow --gc for more.",
+        grouped(cycles(events)),
+        counted(cycles(matching), if reel.is_import() { "dump" } else { "cycle" }),
+        grouped(events.len() as u64),
+        counted(matching.len() as u64, "event"),
+    )
+}
+
+/// A reel with its frames chosen.
+struct Cut<'a> {
+    subject: &'a Subject<'a>,
+    take: &'a Take<'a>,
+    events: &'a [usize],
+    verdict: &'a [Sentence],
+    /// One for each sentence.
+    lights: &'a [Option<Light<'a>>],
+}
+
+impl Cut<'_> {
+    fn finish(&self, footage: Footage, thinned: Option<String>) -> Result<Process> {
+        let Cut { subject, take, events, .. } = *self;
+        let (reel, layout) = (take.reel, &take.layout);
+        let (words, looks) = footage.looks.encode(reel, self.lights, take.schemes.len());
+        let frame = |(&event, cost)| {
+            let (moment, caption) = (reel.moments[event], caption(take, event));
+            json!({
+                "event": event,
+                "cycle": moment.cycle,
+                "kind": moment.kind.name(),
+                "headline": caption.headline.split_whitespace().collect::<Vec<_>>().join(" "),
+                "meaning": caption.meaning,
+                "figures": caption.figures,
+                "marker": printable(&caption.marker),
+                "cost": cost,
+            })
+        };
+        let bands = layout.bands.iter().map(|band| json!({ "top": band.top, "slotSize": band.slot_size }));
+        let damage = reel.damage.iter().map(|damage| format!("Part of the reel is lost: {damage}."));
+        let notices = reel.notices.iter().map(|notice| format!("Note: {}.", notice.text));
+        let deleted = (reel.deleted_segments > 0).then(|| "The start of the reel was deleted to save room.".into());
+        let notes = thinned.iter().cloned().chain(deleted).chain(damage).chain(notices);
+        let sheet = json!({
+            "title": printable(&reel.header.command),
+            "subtitle": printable(&subtitle(reel)),
+            "notes": notes.take(12).map(|note| printable(&note).into_owned()).collect::<Vec<_>>(),
+            "verdict": self.verdict.iter().zip(self.lights).map(|(it, light)| self.sentence(it, light)).collect::<Vec<_>>(),
+            "width": layout.width,
+            "height": layout.height,
+            "tileWidth": layout.tile_width,
+            "bands": bands.collect::<Vec<_>>(),
+            "pickers": take.schemes.iter().map(picker).collect::<Vec<_>>(),
+            "frames": events.iter().zip(&footage.costs).map(frame).collect::<Vec<_>>(),
+            "pages": footage.pages,
+            "looks": footage.looks.count(),
+            "words": words,
+            "timeline": Timeline::new(take, subject.report, &footage.memory).to_json(events),
+        });
+        let mut blobs = footage.blobs;
+        blobs.push(Blob::new(&format!("{}/sheet", reel.id), &serde_json::to_vec(&sheet)?));
+        blobs.push(Blob::new(&format!("{}/looks", reel.id), &looks));
+        let command: String = reel.header.command.chars().take(60).collect();
+        let name = format!("{} · {command} · {}", reel.id, counted(reel.cycles(), "cycle"));
+        Ok(Process { id: reel.id.clone(), name, frames: events.len(), thinned, blobs })
+    }
+
+    fn sentence(&self, sentence: &Sentence, light: &Option<Light>) -> Value {
+        let light = light.as_ref().map(|light| {
+            let target = match light.target {
+                Target::Leak(_) => "objects",
+                Target::Pages => "pages",
+                Target::Moved => "moved",
+            };
+            json!({ "event": light.event, "target": target, "label": printable(&light.label(self.take.reel)) })
+        });
+        let reel = match sentence.about {
+            Finding::Process(index) => Some(&self.subject.processes[index].reel),
+            _ => None,
+        };
+        let (tag, alarming) = tag(sentence.about);
+        json!({ "tag": tag, "alarming": alarming, "text": printable(&sentence.text), "light": light, "reel": reel })
+    }
+}
+
+fn subtitle(reel: &Reel) -> String {
+    let ruby = (!reel.header.ruby.is_empty()).then(|| format!("Ruby {}", reel.header.ruby));
+    let rest = match reel.is_import() {
+        true => vec![counted(reel.moments.len() as u64, "imported dump")],
+        false => vec![format!("process {}", reel.header.pid), counted(reel.cycles(), "cycle")],
+    };
+    let unfinished = (!reel.is_complete()).then(|| "incomplete".into());
+    ruby.into_iter().chain(rest).chain(unfinished).collect::<Vec<_>>().join(" · ")
+}
+
+fn picker(scheme: &Scheme) -> Value {
+    let names: Vec<_> = scheme.legend.entries.iter().map(|entry| printable(&entry.name)).collect();
+    json!({ "name": scheme.picker.name, "about": scheme.picker.about, "palette": scheme.legend.palette(), "entries": names })
+}
