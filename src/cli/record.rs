@@ -171,7 +171,7 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
 }
 
 /// Reads `4096`, `64K`, `1.5M` or `1GiB`; the units are powers of 1,024.
-fn parse_size(text: &str) -> Result<u64, String> {
+pub fn parse_size(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_lowercase();
     let power = ["", "k", "m", "g", "t"]

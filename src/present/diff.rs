@@ -48,9 +48,14 @@ fn changes(text: &mut Text, title: &str, rows: impl ExactSizeIterator<Item = (Co
     if rows.len() == 0 {
         text.paragraph("No change.");
     }
-    text.table(["± allocated", "before", "after", "± live", "before", "after", title], rows, ROWS, |(counts, name)| {
-        let cells = |it: Change| [signed(it.change, grouped), grouped(it.before), grouped(it.after)];
-        let ([a, b, c], [d, e, f]) = (cells(counts.allocated), counts.live.map(cells).unwrap_or_default());
-        [a, b, c, d, e, f, name]
-    });
+    text.table(
+        ["± allocated", "before", "after", "± live", "before", "after", title],
+        rows,
+        ROWS,
+        |(counts, name)| {
+            let cells = |it: Change| [signed(it.change, grouped), grouped(it.before), grouped(it.after)];
+            let ([a, b, c], [d, e, f]) = (cells(counts.allocated), counts.live.map(cells).unwrap_or_default());
+            [a, b, c, d, e, f, name]
+        },
+    );
 }

@@ -104,7 +104,7 @@ pub fn ractors_started() -> bool {
 pub fn gap_reason() -> &'static str {
     if ractors_started() {
         "Ruby 3 tells of collections only in the Ractor that asked, and stops when a Ractor is collected"
-    } else if SHUTTING_DOWN.load(Relaxed) {
+    } else if is_shutting_down() {
         "Ruby removes all hooks as it shuts down"
     } else {
         "Ruby 3.1 to 3.3 fire no event for a collection that starts inside another tool's hook, \
@@ -138,4 +138,9 @@ pub unsafe fn ractor_tripwire(vm: &Vm, in_use: bool) -> Value {
     }
     // SAFETY: the caller's promise.
     unsafe { api::rb_tracepoint_new(api::FALSE, api::event::CALL, tripped, 0) }
+}
+
+/// Whether Ruby has run its exit handlers and ended its other threads.
+pub fn is_shutting_down() -> bool {
+    SHUTTING_DOWN.load(Relaxed)
 }

@@ -5,31 +5,52 @@
 //! that knows which slots those are has six bits a slot, and no type or class.
 
 use crate::wire::bits::{self, MAX_WORDS};
-use crate::wire::pages::{Flag, PageChanges, Shape};
+use crate::wire::pages::{Flag, MAX_SLOTS, PageChanges, Shape};
 
-/// A page to read: one of the VM's, or a test's.
+/// A page to read. The scan waits mostly for memory, so it announces what it will read next.
 pub trait PageSource {
     fn shape(&self) -> Shape;
     /// The slot's first two words.
     fn head(&self, slot: usize) -> (usize, usize);
     /// The VM's bits, one a slot. For [`Flag::Old`] they include shady objects that are kept like old ones.
     fn flag(&self, flag: Flag, out: &mut [u64]);
+    /// How many free slots the page says it has. That is not proven, so see [`Slots::Unclaimed`].
+    fn claimed_free(&self) -> u32;
+    /// A hint that `head` will soon be asked for this slot.
+    fn expect_head(&self, slot: usize);
+    /// A hint that `flag` will soon be asked.
+    fn expect_flags(&self);
 }
 
 /// What a classifier gives for a slot without an object. Kind ids start above.
 pub const FREE: u32 = 0;
 pub const ZOMBIE: u32 = 1;
 
+/// How far ahead reads are announced.
+const SLOTS_AHEAD: usize = 32;
+const PAGES_AHEAD: usize = 2;
+
 /// What one scan must do.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Plan {
     /// A sweep has ended since the last scan.
     pub sweep: bool,
-    /// Slots can have been filled since the last scan.
-    pub slots: bool,
+    pub slots: Slots,
     /// A marking has just ended.
     pub marks: bool,
     pub pins: Pins,
+}
+
+/// Which of the slots without a known object to read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Slots {
+    /// The program has not run since the last scan.
+    None,
+    /// Not those of a page that claims them all as free. The result is right if [`Mirror::objects`] then
+    /// equals the VM's count; if not, a scan of all must follow.
+    Unclaimed,
+    #[default]
+    All,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -47,6 +68,8 @@ struct Known {
     shape: Shape,
     /// Interleaved: word `n` of every set.
     words: Box<[[u64; OBJECTS + 1]]>,
+    /// How many slots have no known object.
+    vacant: u32,
     /// Whether any slot is a zombie or pinned, which is rare.
     zombies: bool,
     pins: bool,
@@ -62,13 +85,14 @@ pub struct Mirror {
 
 /// On the heap, since a hook has little stack.
 struct Scratch {
+    slots: Vec<u16>,
     kinds: Vec<u32>,
     sets: [[u64; MAX_WORDS]; 3],
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Scratch { kinds: vec![0; MAX_WORDS * 64 + 1], sets: [[0; MAX_WORDS]; 3] }
+        Scratch { slots: vec![0; MAX_SLOTS + SLOTS_AHEAD], kinds: vec![0; MAX_SLOTS], sets: [[0; MAX_WORDS]; 3] }
     }
 }
 
@@ -83,6 +107,10 @@ impl Mirror {
         self.pages.clear();
     }
 
+    pub fn objects(&self) -> u64 {
+        self.pages.iter().map(|known| u64::from(known.shape.slots - known.vacant)).sum()
+    }
+
     /// Reports the changes in `pages`, which are in address order, and takes them in.
     pub fn scan<P: PageSource>(
         &mut self,
@@ -92,12 +120,18 @@ impl Mirror {
         out: &mut impl Output,
     ) {
         self.match_pages(pages, out);
-        for (known, page) in self.pages.iter_mut().zip(pages) {
+        for (index, (known, page)) in self.pages.iter_mut().zip(pages).enumerate() {
+            pages.get(index + PAGES_AHEAD).inspect(|page| page.expect_flags());
             let changes = out.changes();
             if plan.sweep {
                 known.sweep();
             }
-            if plan.slots {
+            let skip = match plan.slots {
+                Slots::None => true,
+                Slots::Unclaimed => known.vacant == 0 || known.vacant == page.claimed_free() && !known.zombies,
+                Slots::All => known.vacant == 0,
+            };
+            if !skip {
                 known.read_slots(page, &mut classify, &mut self.scratch, changes);
             }
             known.read_flags(page, plan, &mut self.scratch, changes);
@@ -119,7 +153,13 @@ impl Mirror {
         let mut known = |shape: Shape| {
             kept.next_if(|known| known.shape == shape).unwrap_or_else(|| {
                 out.changes().open(shape);
-                Known { shape, words: vec![[0; OBJECTS + 1]; shape.words()].into(), zombies: false, pins: false }
+                Known {
+                    shape,
+                    words: vec![[0; OBJECTS + 1]; shape.words()].into(),
+                    vacant: shape.slots,
+                    zombies: false,
+                    pins: false,
+                }
             })
         };
         self.pages = pages.iter().map(|page| known(page.shape())).collect();
@@ -133,7 +173,7 @@ impl Mirror {
         mut classify: impl FnMut(usize, usize) -> u32,
         out: &mut impl Output,
     ) {
-        let Scratch { kinds, sets: [objects, unused, flags] } = &mut *self.scratch;
+        let Scratch { kinds, sets: [objects, unused, flags], .. } = &mut *self.scratch;
         for (known, page) in self.pages.iter().zip(pages) {
             let (shape, words, changes) = (known.shape, known.words.len(), out.changes());
             changes.open(shape);
@@ -166,8 +206,10 @@ impl Mirror {
                 .for_each(|(word, set)| *set = word[OBJECTS] & word[Flag::Marked as usize]);
             let survivors = &survivors[..known.words.len()];
             if survivors.iter().any(|&word| word != 0) {
-                let mut left =
-                    |slot: usize| known.words[slot / 64].iter_mut().for_each(|set| *set &= !(1 << (slot % 64)));
+                let mut left = |slot: usize| {
+                    known.words[slot / 64].iter_mut().for_each(|set| *set &= !(1 << (slot % 64)));
+                    known.vacant += 1;
+                };
                 locate(known.shape, survivors, &mut left);
             }
         }
@@ -178,13 +220,16 @@ impl Known {
     fn sweep(&mut self) {
         for word in &mut self.words {
             let marked = word[Flag::Marked as usize];
-            for set in [OBJECTS, Flag::Old as usize, Flag::Shady as usize] {
-                word[set] &= marked;
+            if word[OBJECTS] != marked {
+                self.vacant += (word[OBJECTS] & !marked).count_ones();
+                for set in [OBJECTS, Flag::Old as usize, Flag::Shady as usize] {
+                    word[set] &= marked;
+                }
             }
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn read_slots(
         &mut self,
         page: &impl PageSource,
@@ -192,27 +237,52 @@ impl Known {
         scratch: &mut Scratch,
         changes: &mut PageChanges,
     ) {
-        let Scratch { kinds, sets: [born, unused, zombies] } = scratch;
-        let (words, mut count, mut any_zombie) = (self.words.len(), 0, 0);
-        for (index, word) in self.words.iter_mut().enumerate() {
-            let unknown = bits::all(self.shape.slots as usize, index) & !word[OBJECTS];
-            let (mut filled, mut dead) = (0, 0);
-            // What a slot holds is unpredictable, so nothing in this loop branches on it.
-            for bit in bits::ones_of(unknown) {
-                let (flags, class) = page.head(index * 64 + bit);
-                let kind = classify(flags, class);
-                kinds[count] = kind;
-                count += usize::from(kind > ZOMBIE);
-                filled |= u64::from(kind > ZOMBIE) << bit;
-                dead |= u64::from(kind == ZOMBIE) << bit;
+        let Scratch { slots, kinds, sets } = scratch;
+        let [born, unused, zombies] = sets.each_mut().map(|set| &mut set[..self.words.len()]);
+        let mut unknown = 0;
+        for (index, word) in self.words.iter().enumerate() {
+            born[index] = bits::all(self.shape.slots as usize, index) & !word[OBJECTS];
+            for bit in bits::ones_of(born[index]) {
+                slots[unknown] = (index * 64 + bit) as u16;
+                unknown += 1;
             }
-            word[OBJECTS] |= filled;
-            (born[index], unused[index], zombies[index]) = (filled, unknown & !filled, dead);
-            any_zombie |= dead;
         }
-        changes.born(self.shape, &born[..words], &unused[..words], &kinds[..count]);
-        if self.zombies || any_zombie != 0 {
-            self.zombies = self.update(Flag::Zombie, &mut zombies[..words], changes);
+
+        // What a slot holds is unpredictable, so no loop here branches on it.
+        let (kinds, mut least) = (&mut kinds[..unknown], u32::MAX);
+        slots[..unknown.min(SLOTS_AHEAD)].iter().for_each(|&slot| page.expect_head(slot.into()));
+        let last = slots[unknown - 1];
+        slots[unknown..][..SLOTS_AHEAD].fill(last);
+        for ((kind, &slot), &later) in kinds.iter_mut().zip(&*slots).zip(&slots[SLOTS_AHEAD..]) {
+            page.expect_head(later.into());
+            let (flags, class) = page.head(slot.into());
+            *kind = classify(flags, class);
+            least = least.min(*kind);
+        }
+
+        // Most pages are full again by now. In the others, the slots without an object are sorted out.
+        unused.fill(0);
+        zombies.fill(0);
+        let (mut count, mut read) = (unknown, 0);
+        if least <= ZOMBIE {
+            count = 0;
+            for ((born, unused), zombies) in born.iter_mut().zip(&mut *unused).zip(&mut *zombies) {
+                let (mut empty, mut dead) = (0, 0);
+                for bit in bits::ones_of(*born) {
+                    let kind = kinds[read];
+                    kinds[count] = kind;
+                    (read, count) = (read + 1, count + usize::from(kind > ZOMBIE));
+                    empty |= u64::from(kind <= ZOMBIE) << bit;
+                    dead |= u64::from(kind == ZOMBIE) << bit;
+                }
+                (*born, *unused, *zombies) = (*born & !empty, empty, dead);
+            }
+        }
+        self.words.iter_mut().zip(&*born).for_each(|(word, born)| word[OBJECTS] |= born);
+        self.vacant -= count as u32;
+        changes.born(self.shape, born, unused, &kinds[..count]);
+        if self.zombies || zombies.iter().any(|&word| word != 0) {
+            self.zombies = self.update(Flag::Zombie, zombies, changes);
         }
     }
 

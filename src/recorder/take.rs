@@ -1,10 +1,11 @@
 //! One reel while it is being recorded: turns what the hooks see into chunks.
 
-use crate::scan::{Mirror, Pins, Plan};
+use crate::scan::{Mirror, Pins, Plan, Slots};
 use crate::segments::Segments;
 use crate::sites::Sites;
 use crate::state::{Continuity, Scene};
 use crate::vm::listing::Listing;
+use crate::vm::stats::Counter;
 use crate::wire::bits;
 use crate::wire::chunk::{SOFT_PAYLOAD, Tag};
 use crate::wire::event::{Event, EventKind, Pause};
@@ -22,7 +23,7 @@ pub struct Take {
     origin: u64,
     sequence: u64,
     pauses: Vec<Pause>,
-    /// The pause in which all slots were last read.
+    /// The pause of the last event, if that was a `start` that saw every page.
     read_in: Option<u64>,
 }
 
@@ -61,7 +62,11 @@ impl Take {
         let marks = event.kind == EventKind::EndMark;
         let plan = Plan {
             sweep: step.sweep,
-            slots: step.gap || step.sweep || scene.pause.is_none() || self.read_in != scene.pause,
+            slots: match event.kind {
+                EventKind::EndMark if !step.gap && self.read_in == scene.pause => Slots::None,
+                EventKind::Start | EventKind::EndSweep if !pages.partial => Slots::Unclaimed,
+                _ => Slots::All,
+            },
             marks,
             pins: match event.kind {
                 EventKind::EndMark if event.compacting => Pins::Read,
@@ -69,8 +74,12 @@ impl Take {
                 _ => Pins::Clear,
             },
         };
-        self.read_in = scene.pause.filter(|_| !pages.partial);
-        self.mirror.scan(pages.all, plan, |flags, class| scene.classes.classify(&pages, flags, class), &mut self.out);
+        self.read_in = scene.pause.filter(|_| !pages.partial && event.kind == EventKind::Start);
+        let mut classify = |flags, class| scene.classes.classify(&pages, flags, class);
+        self.mirror.scan(pages.all, plan, &mut classify, &mut self.out);
+        if plan.slots == Slots::Unclaimed && self.mirror.objects() != scene.vm.keys.counter(Counter::LiveSlots) {
+            self.mirror.scan(pages.all, Plan { sweep: false, slots: Slots::All, ..plan }, &mut classify, &mut self.out);
+        }
         match self.sequence {
             0 => self.write_kinds(scene.classes.kinds()),
             _ => self.write_kinds(&scene.classes.news),

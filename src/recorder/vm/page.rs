@@ -112,6 +112,33 @@ impl PageSource for HeapPage {
             Flag::Zombie => out.fill(0),
         }
     }
+
+    #[inline]
+    fn claimed_free(&self) -> u32 {
+        // SAFETY: the page is mapped, and in every known Ruby its struct starts with five 16-bit counts.
+        unsafe { (self.meta as *const u16).add(2).read_volatile() }.into()
+    }
+
+    #[inline]
+    fn expect_head(&self, slot: usize) {
+        prefetch(self.shape.address_of(slot) as usize);
+    }
+
+    #[inline]
+    fn expect_flags(&self) {
+        let end = self.layout.offset(Bitmap::Uncollectible) + 8 * self.layout.bitmap_words();
+        (0..end + 63).step_by(64).for_each(|offset| prefetch(self.meta + offset));
+    }
+}
+
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(address: usize) {
+    // SAFETY: a prefetch is harmless at any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8)
+    };
 }
 
 /// Packs every 2^`HALVINGS`th bit of `words`, from bit `first` on, into `out`.
