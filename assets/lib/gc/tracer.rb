@@ -1,0 +1,107 @@
+# frozen_string_literal: true
+
+require_relative "tracer/film"
+require_relative "tracer/log"
+
+module GC
+  # The interface of the gc_tracer gem's releases 1.0.0 and 1.5.1, on heapreel's recorder.
+  module Tracer
+    # The last release of that gem whose interface this has.
+    VERSION = "1.5.1"
+
+    MOST_FIELDS = 128
+
+    @log = Log.new(0)
+    @slot_log = Log.new(1)
+    @film = Heapreel::Recording::Slot.new
+    @keys = nil
+    @fields = []
+
+    class << self
+      # Writes a row of counters at each event, until `stop_logging` or the end of the block.
+      def start_logging(name = nil, filename: nil, events: %i[start end_mark end_sweep], tick_type: :time,
+                        gc_stat: true, gc_latest_gc_info: true, rusage: false, custom_fields: nil, &block)
+        raise "the log is named twice; give either the argument or filename:" if name && filename
+
+        fields = Array(custom_fields).map { |field| field.to_s.to_sym }
+        raise ArgumentError, "a log has at most #{MOST_FIELDS} custom fields" if fields.size > MOST_FIELDS
+
+        keys = @keys || Log.keys(gc_stat:, gc_latest_gc_info:, rusage:)
+        @log.open(name || filename || env_logging_filename, events:, tick_type:, keys:, fields:)
+        @fields = fields
+        during(block) { stop_logging }
+      end
+
+      def stop_logging = @log.close
+
+      def flush_logging = Heapreel::Native.flush_logs
+
+      # The log's default file, or nil for standard error.
+      def env_logging_filename
+        base = ENV.fetch("GC_TRACER_LOGFILE", nil)
+        "#{base}-#{Process.pid}" if base
+      end
+
+      # The absolute path that this process is logging to, or nil.
+      def logging_filename = @log.path
+
+      # Chooses the columns of the logs that start from now on; nil restores the default.
+      def setup_logging(keys)
+        @keys = keys && Log.check(Array(keys))
+        nil
+      end
+
+      # Writes a row of this type now.
+      def custom_event_logging(name) = @log.row(name)
+
+      def custom_field_increment(field) = Heapreel::Native.add_to_field(index_of(field), 1)
+
+      def custom_field_decrement(field) = Heapreel::Native.add_to_field(index_of(field), -1)
+
+      def custom_field_get(field) = Heapreel::Native.add_to_field(index_of(field), 0)
+
+      def custom_field_set(field, value)
+        number = Integer.try_convert(value) or raise TypeError, "a custom field holds an Integer, not #{value.class}"
+        raise RangeError, "a custom field holds 64 bits, and #{number} has more" if number.bit_length > 63
+
+        Heapreel::Native.set_field(index_of(field), number)
+      end
+
+      # Writes a log of its own, with a row for each allocation.
+      def start_slot_logging(filename = nil, &block)
+        @slot_log.open(filename, events: %i[newobj], tick_type: :time, keys: @keys || Log.keys, fields: [])
+        during(block) { stop_slot_logging }
+      end
+
+      def stop_slot_logging = @slot_log.close
+
+      # Leaves a picture of the heap for each event in `dirname/ppm`.
+      def start_objspace_recording(dirname, picker = :age, &block)
+        film = @film.start { Film.new(dirname, picker) } or raise "recursive recording is not permitted"
+        during(block) { @film.stop(film) }
+      end
+
+      def stop_objspace_recording = @film.stop
+
+      private
+
+      # With a block: gives its value, and stops however it ends.
+      def during(block)
+        block&.call
+      ensure
+        yield if block
+      end
+
+      def index_of(field)
+        index = field.is_a?(Integer) ? field : @fields.index(field.is_a?(String) ? field.to_sym : field)
+        return index if index&.between?(0, @fields.size - 1)
+
+        raise "unknown custom field: #{field.inspect}; name it in start_logging's custom_fields:"
+      end
+    end
+
+    # This is after every exit handler.
+    ObjectSpace.define_finalizer(Heapreel::Native, proc { flush_logging })
+    private_constant :Film, :Log, :MOST_FIELDS
+  end
+end

@@ -1,0 +1,120 @@
+# frozen_string_literal: true
+
+module Heapreel
+  # The handle that `Heapreel.after_gc` gives.
+  class Subscription
+    # How many seconds `cancel` and the end of the process wait for one call of a block.
+    PATIENCE = 5
+
+    @all = []
+    @round = []
+
+    class << self
+      # The subscriptions that still get cycles. This and the methods below are private to heapreel.
+      attr_reader :all
+
+      # One round of deliveries, in a thread that the native recorder starts for it. It allocates
+      # nothing, since under `GC.stress` each allocation is one more cycle to deliver.
+      def deliver
+        @deliverer = Thread.current
+        while (cycle = Native.next_cycle(Cycle))
+          @round.replace(@all).each { |subscription| subscription.__send__(:receive, cycle) }
+        end
+      ensure
+        @round.clear
+      end
+
+      # Whether a block may be waited for: not by itself, and not once Ruby has ended its threads.
+      def can_wait? = Thread.current != @deliverer && Thread.main.alive?
+
+      # Waits for the blocks to have had every cycle up to `last`, and tells whether they have.
+      def await(last)
+        oldest = deadline = nil
+        while (number = Native.undelivered) && number <= last
+          now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+          deadline = now + PATIENCE unless number == oldest
+          return false if now > deadline
+
+          oldest = number
+          sleep 0.001
+        end
+        true
+      end
+
+      # A handler that is added while exit handlers run, as by a test under minitest, is still run.
+      def deliver_at_exit
+        @deliver_at_exit ||= at_exit do
+          @deliver_at_exit = nil
+          await(Native.settle_cycles.to_i) unless @all.empty?
+        end
+      end
+    end
+
+    # How many cycles the VM hid, so that the block was not called for them.
+    attr_reader :missed
+
+    def initialize(block)
+      Recorder.check!
+      @block = block
+      @missed = 0
+      @last = nil
+      @faults = []
+      Subscription.deliver_at_exit
+      @before = Native.subscribe or raise Error, "the recorder has stopped"
+      Subscription.all << self
+    end
+
+    # Delivers the cycles that have begun so far, and no later one. Within a block it takes effect at once.
+    def cancel
+      return if cancelled?
+      return retire unless Subscription.can_wait?
+
+      @last = Native.settle_cycles.to_i
+      retire if Subscription.await(@last)
+    end
+
+    def cancelled? = !@last.nil?
+
+    def inspect = "#<#{self.class} #{cancelled? ? "cancelled" : "active"}, missed #{missed}>"
+
+    private
+
+    # `cycle` is just a number if the VM hid it.
+    def receive(cycle)
+      number = cycle.is_a?(Cycle) ? cycle.number : cycle
+      return if number <= @before
+      return retire if @last && number > @last
+
+      cycle.is_a?(Cycle) ? call(cycle) : @missed += 1
+    end
+
+    def retire
+      @last = @before
+      Native.unsubscribe if Subscription.all.delete(self)
+      nil
+    end
+
+    # The code that was interrupted has nothing to do with the block's exceptions, except for `exit`.
+    def call(cycle)
+      @block.call(cycle)
+    rescue SystemExit => e
+      retire
+      Thread.main.raise(e)
+    rescue Exception => e # rubocop:disable Lint/RescueException
+      report(e)
+    end
+
+    def report(error)
+      return if @faults.include?(error.class)
+
+      @faults << error.class
+      $stderr.write("heapreel: an after_gc block raised #{error.class} (#{error.message.b[/.*/]}) " \
+                    "at #{error.backtrace&.first&.b}; it is still called, and this is said once\n")
+    rescue StandardError
+      nil # There is nobody to tell.
+    end
+  end
+
+  # The native recorder calls this.
+  def Native.deliver = Subscription.deliver
+end
