@@ -211,3 +211,11 @@ fn a_stop_with_a_final_collection_lets_the_programs_timeouts_through() {
         assert_eq!((&scratch.reels()[0]["cycles"], &scratch.reels()[0]["complete"]), (&2.into(), &true.into()));
     });
 }
+
+#[test]
+fn more_reels_than_the_usual_limit_of_open_files_can_be_read() {
+    let scratch = Scratch::new();
+    scratch.record(&newest_ruby(), &[], "80.times { Process.wait(fork { GC.start }) }");
+    let info = scratch.run("sh", &["-c", "ulimit -S -n 40 && exec \"$0\" info out --json", HEAPREEL]).ok().json();
+    assert_eq!(info["reels"].as_array().unwrap().len(), 81);
+}

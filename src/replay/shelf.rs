@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::Reel;
-use crate::reel::Recording;
 use crate::reel::text::shell_path;
+use crate::reel::{Recording, files};
 
 pub struct Shelf {
     pub recording: Recording,
@@ -19,6 +19,7 @@ pub struct Shelf {
 impl Shelf {
     pub fn open(path: &Path) -> Result<Shelf> {
         let recording = Recording::open(path)?;
+        files::allow_many_open_files();
         let (mut reels, mut failures) = (Vec::new(), Vec::new());
         for folder in recording.reels()? {
             match Reel::open(&folder) {
