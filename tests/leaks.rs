@@ -107,7 +107,7 @@ fn bounded_caches_are_no_leaks() {
 #[test]
 fn start_up_batches_and_old_garbage_are_no_leaks() {
     on_each_ruby(|ruby, scratch| {
-        for shapes in ["start_up minors", "requires", "batches majors", "two_batches", "dropped minors"] {
+        for shapes in ["start_up minors", "requires", "batches majors", "two_batches", "filtered", "dropped minors"] {
             assert_leaks(&report(ruby, scratch, &[], shapes), &[], 0.0);
         }
         let report = report(ruby, scratch, &[], "dropped majors");

@@ -52,3 +52,13 @@ fn with_the_leak_removed_there_is_none() {
     assert_eq!(report["verdict"][0]["about"], "no_leak", "{:#}", report["verdict"]);
     scratch.heapreel(&["check", "out", "--no-leaks"]).ok();
 }
+
+#[test]
+fn loading_code_is_start_up_and_no_leak() {
+    const LOADS: &str = "%w[logger active_support/all active_record action_controller action_view].each { require _1 }
+        [ActiveRecord::Base, ActionController::Base]";
+    let (Some(ruby), scratch) = (ruby_with_rails(), Scratch::new()) else { return };
+    scratch.record(&ruby, &["--final-gc"], LOADS);
+    let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
+    assert_eq!(report["leaks_unjudged"], "only_start_up", "{:#}", report["verdict"]);
+}

@@ -74,6 +74,10 @@ SHAPES = {
     KEPT[:two_batches] << Entry.new(i)
   },
   dropped: ->(i) { i == REQUESTS - 1 ? KEPT[:dropped].clear : KEPT[:dropped] << Entry.new(i) },
+  filtered: lambda { |i|
+    KEPT[:filtered] << Entry.new(i)
+    every(1, i) { GC.start || KEPT[:filtered].select! { RANDOM.rand < 0.1 } }
+  },
   large_garbage: ->(_) { "x" * 100_000 },
 
   # These drive the collector.

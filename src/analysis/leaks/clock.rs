@@ -19,11 +19,17 @@ pub fn start_up(kinds: &Kinds, periods: &[Period], census: &Census) -> Vec<bool>
     // Code that piles up at one pace all along is a leak like any other.
     let pace = Clock::new(periods, &vec![false; periods.len()], census).windows(code);
     let usual = growth::median(&pace);
-    let piles_up = usual > 0.0 && pace[1..].iter().all(|&window| (0.75 * usual..1.33 * usual).contains(&window));
+    let piles_up = usual > 0.0 && pace[1..].iter().all(|&window| (0.9 * usual..1.1 * usual).contains(&window));
     let loads = |(index, period): (usize, &Period)| {
         at(code, index) >= f64::max(30.0, period.dated as f64 / 1000.0) && !piles_up
     };
     let mut starting: Vec<bool> = periods.iter().enumerate().map(loads).collect();
+
+    // Loading has its lulls.
+    let mostly = |end: &usize| starting[*end] && starting[..=*end].iter().filter(|&&it| it).count() * 3 > end * 2 + 2;
+    if let Some(end) = (0..seen).rfind(mostly) {
+        starting[..end].fill(true);
+    }
 
     let survivors = |period| census.classes.values().map(|alive| at(&alive.born, period)).sum::<f64>();
     let kept: Vec<f64> = (0..seen).map(|index| survivors(index) / periods[index].dated.max(1) as f64).collect();

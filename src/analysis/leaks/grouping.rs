@@ -24,6 +24,9 @@ const LIBRARY_CLASSES: usize = 10;
 /// More than this many objects for each leaked one are a leak of their own.
 const MOST_PER_OBJECT: u64 = 500;
 
+/// The VM's caches fill for as long as code runs in new ways, so fewer of these are no finding.
+const LEAST_INTERNAL: u64 = 1000;
+
 /// Whether a class is Ruby's own, and so says little about which code leaks.
 pub fn is_core(class: &Class) -> bool {
     class.role != Role::Instance || CORE.contains(&class.name.as_str())
@@ -78,7 +81,7 @@ pub fn group(kinds: &Kinds, growing: Vec<Growth>) -> Vec<Vec<Growth>> {
         let fit = |group: &&mut Vec<Growth>| (misfit(&group[0], &growth) * 50.0) as u64;
         match groups.iter_mut().filter(|group| in_step(&group[0])).min_by_key(fit) {
             Some(group) => group.push(growth),
-            None if growth.doubtful => {}
+            None if growth.doubtful || rank == Rank::Internal && growth.objects < LEAST_INTERNAL => {}
             None => groups.push(vec![growth]),
         }
     }

@@ -114,7 +114,10 @@ impl<'a> Judge<'a> {
         };
         // At an earlier marking a cache may still have held the oldest objects, so it can only confirm.
         let confirmed = || within(trend.start + 4).map(shrank).filter(|shrank| !shrank);
-        within(trend.start + 5).map(shrank).or_else(confirmed)
+        // A later one leaves the objects little time to die, so it can only refute.
+        let refuted =
+            || self.censuses.iter().find(|census| position(census) >= WINDOWS - 1).map(shrank).filter(|&shrank| shrank);
+        within(trend.start + 5).map(shrank).or_else(refuted).or_else(confirmed)
     }
 
     /// Counts the survivors that belong to a trend.

@@ -31,7 +31,7 @@ pub struct Leaks {
     /// Why an empty list does not mean that nothing leaks.
     #[serde(rename = "leaks_unjudged")]
     pub unjudged: Option<Unjudged>,
-    /// What grew like a leak for most of the run, and was gone at the last major marking.
+    /// The program's classes that grew like a leak for most of the run, and were gone at the last major marking.
     pub released: Vec<Leak>,
     /// The first cycle after start-up.
     pub start_up_until: Option<u64>,
@@ -139,7 +139,9 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
             let gone = |class| then.of(class).objects.saturating_sub(now.of(class).objects);
             growing.retain(|growth| gone(growth.class) * 10 >= growth.objects * 9);
             growing.retain(|growth| found.iter().all(|leak| leak.classes().all(|class| class != growth.class)));
-            Some(findings(reel, &Censuses::default(), then, None, growing))
+            let mut released = findings(reel, &Censuses::default(), then, None, growing);
+            released.retain(|leak| !grouping::is_core(reel.kinds.class(leak.head.id)));
+            Some(released)
         });
         Ok(Leaks { found, released: released.unwrap_or_default(), ..Leaks::default() })
     };
