@@ -65,8 +65,11 @@ pub fn steady(growth: &Windows, least: f64) -> Option<Trend> {
     let usual: Vec<f64> = span.iter().copied().filter(|&window| !exceeds(window, 1.5, floor)).collect();
     let pace = usual.iter().sum::<f64>() / usual.len() as f64;
     // What fills a bounded key space slows down all along, and never settles on a pace.
-    let settled = pace >= least / 2.0 && growth[WINDOWS - 1] >= 0.8 * growth[WINDOWS - 3];
-    let fading = growth[WINDOWS - 1] < STEADY * median(span) && !settled;
+    // Objects still in use can hide that in the last window, and then the one before must tell.
+    let [.., earlier, before, last] = *growth;
+    let last = if exceeds(last, 1.5, before) { 0.75 * before } else { last };
+    let settled = pace >= least / 2.0 && last >= 0.7 * earlier;
+    let fading = last < STEADY * median(span) && !settled;
     (pace * span.len() as f64 >= least && !fading).then_some(Trend { start, pace, uneven: false })
 }
 
@@ -164,6 +167,7 @@ mod tests {
         assert!(!leaks([500, 500, 500, 500, 500, 500, 200, 0], [0; 8]), "a table that fills late");
         assert!(!leaks([800, 550, 380, 260, 180, 120, 85, 60], [0; 8]), "a memo of random keys");
         assert!(!leaks([393, 239, 145, 88, 53, 32, 20, 12], [0; 8]), "a memo that is nearly full");
+        assert!(!leaks([393, 239, 145, 88, 53, 32, 20, 52], [0; 8]), "the same, with objects in use");
         assert!(!leaks([0, 300, 500, 500, 500, 500, 500, 500], [500, 200, 0, 0, 0, 0, 0, 0]), "a queue");
         assert!(!leaks([300, 500, 500, 500, 500, 500, 500, 500], [200, 0, 0, 0, 0, 0, 0, 0]), "a queue just full");
         assert!(
