@@ -219,7 +219,7 @@ extern "C" fn leave(address: Value) -> Value {
 /// As for [`hooks::set`].
 pub unsafe fn switch_hook() {
     // On Ruby 3, a hook that is switched in another Ractor switches the main one's off.
-    if hooks::ractors_started() && crate::vm::Vm::get().is_some_and(|vm| vm.version.hooks_belong_to_ractors()) {
+    if hooks::ractors_started() {
         return;
     }
     let searching = tap::with(|_, tap, _| {

@@ -1,0 +1,85 @@
+//! The three profilers. The checks themselves are in `tests/profilers/`.
+
+mod common;
+#[path = "common/examples.rs"]
+mod examples;
+
+use common::{PROJECT, Ran, Scratch, has, newest_ruby, on_each_ruby};
+
+fn script(name: &str) -> String {
+    format!("{PROJECT}/tests/profilers/{name}")
+}
+
+/// Asserts that each check of the script has run and passed.
+#[track_caller]
+fn assert_passed(name: &str, ran: Ran) {
+    let checks = std::fs::read_to_string(script(name)).unwrap().matches("\ncheck \"").count();
+    let ran = ran.ok();
+    assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("ok ")).count(), checks, "{ran:?}");
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+}
+
+fn recorded(scratch: &Scratch, flags: &[&str], command: &[&str]) -> Ran {
+    scratch.heapreel(&[&["record", "-o", "out", "--force", "--no-frames"], flags, &["--"], command].concat())
+}
+
+/// Runs Ruby with heapreel's library on its load path, as the gem would put it, and records nothing.
+fn alone(scratch: &Scratch, command: &[&str]) -> Ran {
+    recorded(scratch, &[], &[&["env", "-u", "HEAPREEL_DIR", "-u", "RUBYOPT"], command].concat())
+}
+
+#[test]
+fn the_portable_checks_pass_on_cruby_alone_and_beside_a_recording() {
+    on_each_ruby(|ruby, scratch| {
+        let command = [&ruby.path, "-w", &script("portable.rb")];
+        assert_passed("portable.rb", alone(scratch, &command));
+        assert_passed("portable.rb", recorded(scratch, &["--sites", "--probes", "gc,require,raise"], &command));
+        let reel = &scratch.reels()[0];
+        assert_eq!((&reel["complete"], &reel["missed_cycles"]), (&true.into(), &0.into()));
+    });
+}
+
+#[test]
+fn the_portable_checks_pass_on_jruby() {
+    if has("jruby") {
+        let (scratch, portable) = (Scratch::new(), script("portable.rb"));
+        assert_passed("portable.rb", alone(&scratch, &["jruby", "--dev", "--disable-gems", &portable]));
+        assert_passed(
+            "portable.rb",
+            alone(&scratch, &["jruby", "--dev", "--disable-gems", "--debug", &portable, "debug"]),
+        );
+    }
+}
+
+#[test]
+fn the_numbers_are_crubys_own_in_hard_cases_too() {
+    on_each_ruby(|ruby, scratch| {
+        assert_passed("cruby.rb", alone(scratch, &[&ruby.path, "--disable-gems", &script("cruby.rb")]))
+    });
+}
+
+#[test]
+fn the_memory_profiler_gem_works_beside_them_whichever_is_loaded_first() {
+    let scratch = Scratch::new();
+    if !has("/usr/bin/ruby") || scratch.run("/usr/bin/ruby", &["-rmemory_profiler", "-e", ""]).code != Some(0) {
+        assert!(std::env::var_os("CI").is_none(), "ruby-memory-profiler is missing");
+        return eprintln!("LEFT OUT: Debian's ruby-memory-profiler is not installed");
+    }
+    let program = "def fill = Array.new(100) { 'x' * 10_000 }
+        MemoryProfiler.enable_profiling
+        theirs = MemoryProfiler.report { fill }
+        ours = MemoryProfiler.disable_profiling
+        p theirs.allocated_objects_by_class.find { |row| row[:data] == 'Array' }[:count], ours.by_method['Object#fill'] / 100_000";
+    for [first, second] in [["-rmemory_profiler", "-rprofiler/memory"], ["-rprofiler/memory", "-rmemory_profiler"]] {
+        let ran = alone(&scratch, &["/usr/bin/ruby", "-w", first, second, "-e", program]).ok();
+        assert_eq!(ran.stdout, "1\n10\n");
+        assert!(!ran.stderr.contains("profiler/memory"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_manuals_examples_print_what_it_shows() {
+    for example in examples::examples("docs/profilers.md", "ruby") {
+        example.assert_prints(&Scratch::new().record(&newest_ruby(), &[], &example.code).stdout);
+    }
+}
