@@ -59,7 +59,7 @@ fn loading_is_counted_and_ranked() {
         scratch.write("lib/shop/cart.rb", "2000.times { Object.new }");
         scratch.write("lib/tax.rb", "sleep 0.05\n50_000.times { Object.new }");
         scratch.write("lib/lazy.rb", "Lazy = 1");
-        scratch.write("lib/broken.rb", "def (");
+        scratch.write("lib/broken.rb", "raise NotImplementedError");
         scratch
             .write("task.rb", "eval '1'; binding.eval '2'; instance_eval '3'; Class.new.class_eval('4', 'named.rb')");
         let program = "$:.unshift File.expand_path('lib')
@@ -74,11 +74,11 @@ fn loading_is_counted_and_ranked() {
         let report = report(scratch, &[]);
         let expected = json!({
             "require-entry": 7, "require-return": 7, "find-require-entry": 7, "find-require-return": 7,
-            "load-entry": 1, "load-return": 1, "parse-begin": 10, "parse-end": 10,
+            "load-entry": 1, "load-return": 1, "parse-begin": 11, "parse-end": 11,
         });
         assert_eq!(counts(&report), expected);
         let libraries = report["probes"]["libraries"].as_array().unwrap();
-        assert_eq!(libraries.len(), 3);
+        assert_eq!(libraries.len(), 4);
         for (name, files, own, total) in [("tax", 1, 50_000, 50_000), ("shop", 2, 3000, 53_000), ("lazy", 1, 0, 0)] {
             let library = libraries.iter().find(|library| library["name"] == name).unwrap();
             let near = |key: &str, least: u64| (least..least + 400).contains(&library[key].as_u64().unwrap());
@@ -270,6 +270,7 @@ fn probes_follow_forks_and_start_and_stop() {
         def ask(request)
           asking = spawn(ENV['HEAPREEL_COMMAND'], request, 'out', err: File::NULL)
           GC.start(full_mark: false) && sleep(0.01) until Process.wait(asking, Process::WNOHANG)
+          GC.start
         end
         fail_times 1
         ask 'start'

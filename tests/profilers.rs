@@ -69,10 +69,10 @@ fn the_memory_profiler_gem_works_beside_them_whichever_is_loaded_first() {
         MemoryProfiler.enable_profiling
         theirs = MemoryProfiler.report { fill }
         ours = MemoryProfiler.disable_profiling
-        p theirs.allocated_objects_by_class.find { |row| row[:data] == 'Array' }[:count], ours.by_method['Object#fill'] / 100_000";
+        p theirs.allocated_objects_by_class.find { |row| row[:data] == 'Array' }[:count], ours.by_method['Object#fill'].round(-5)";
     for [first, second] in [["-rmemory_profiler", "-rprofiler/memory"], ["-rprofiler/memory", "-rmemory_profiler"]] {
         let ran = alone(&scratch, &["/usr/bin/ruby", "-w", first, second, "-e", program]).ok();
-        assert_eq!(ran.stdout, "1\n10\n");
+        assert_eq!(ran.stdout, "1\n1000000\n");
         assert!(!ran.stderr.contains("profiler/memory"), "{}", ran.stderr);
     }
 }

@@ -29,7 +29,7 @@ rescue StandardError => e
 end
 
 module Foo
-  class Bar; end # rubocop:disable Lint/EmptyClass
+  class Bar; end
 end
 
 # Each method allocates what it says.

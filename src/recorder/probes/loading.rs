@@ -230,10 +230,11 @@ pub unsafe fn switch_hook() {
 }
 
 /// The search makes only Strings and Arrays. Having found a file, Ruby at once makes the lock that keeps
-/// other threads from loading it, which is a `DATA` object.
+/// other threads from loading it, which is a `DATA` object without a class.
 extern "C" fn on_allocation(_: Value, event: &TraceArg) {
     // SAFETY: the event is NEWOBJ, which has an object.
-    if unsafe { values::type_of(api::rb_tracearg_object(event)) } == Type::DATA {
+    let (flags, class) = unsafe { values::head(api::rb_tracearg_object(event)) };
+    if Type(flags as u8 & 31) == Type::DATA && class == 0 {
         state::guard(|| {
             tap::with(|_, tap, take| {
                 let innermost = tap.calls.iter().rposition(|call| call.lane.thread == events::thread());

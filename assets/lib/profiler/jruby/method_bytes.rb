@@ -10,7 +10,7 @@ module Heapreel
       # One thread's running methods, its count after the last event, whether it has raised since, and its sums.
       Tally = Struct.new(:stack, :mark, :raised, :bytes)
 
-      HOME = "#{File.dirname(__dir__)}/"
+      HOME = File.join(File.dirname(__dir__), "").freeze
       OUTSIDE = "(no method)"
 
       # JRuby has events for calls only under `--debug`.
@@ -44,6 +44,7 @@ module Heapreel
       def see(event)
         count = THREADS.current_thread_allocated_bytes
         tally = (@tallies[Java::JavaLang::Thread.current_thread.id] ||= Tally.new([], nil, false, Hash.new(0)))
+        unwind(tally.stack) if tally.raised
         charge(tally, count - tally.mark) if tally.mark
         follow(tally, event)
         tally.mark = THREADS.current_thread_allocated_bytes
@@ -54,18 +55,18 @@ module Heapreel
         tally.bytes[tally.stack.last] += bytes - @event_cost
       end
 
+      # JRuby reports no return from a method that an exception ends.
+      def unwind(stack)
+        running = caller_locations.map(&:base_label)
+        stack.pop until stack.empty? || running.include?(stack.last.name.to_s)
+      end
+
       def follow(tally, event)
         stack = tally.stack
-        # JRuby reports no return from a method that an exception ends.
-        if tally.raised
-          running = caller_locations.map(&:base_label)
-          stack.pop until stack.empty? || running.include?(stack.last.name.to_s)
-        end
         tally.raised = event.event == :raise
-        if event.event == :call
-          stack << Site.new(event.method_id, event.path, event.lineno)
-        elsif event.event == :return
-          stack.slice!((stack.rindex { |site| site.name == event.method_id } || stack.size)..-1)
+        case event.event
+        when :call then stack << Site.new(event.method_id, event.path, event.lineno)
+        when :return then stack.slice!((stack.rindex { |site| site.name == event.method_id } || stack.size)..-1)
         end
       end
 
