@@ -129,6 +129,8 @@ pub struct Call {
     began: u64,
     /// When the search for the file ended; only a `require` has one.
     found: Option<u64>,
+    /// Whether the thread's last allocation may be the first half of the file's lock.
+    half_locked: bool,
     /// The file that it has compiled.
     compiled: Option<Vec<u8>>,
 }
@@ -178,7 +180,7 @@ unsafe fn enter(id: Value, &Loader(names, span, _): &Loader, argument: Value) ->
             tap.calls.retain(|call| call.id != id);
             let began = os::now();
             let found = (span != Probe::REQUIRE).then_some(began);
-            tap.calls.push(Call { id, span, lane, feature, began, found, compiled: None });
+            tap.calls.push(Call { id, span, lane, feature, began, found, half_locked: false, compiled: None });
             Some(())
         })??;
         switch_hook();
@@ -229,19 +231,19 @@ pub unsafe fn switch_hook() {
     unsafe { hooks::set(on_allocation, if searching == Some(true) { event::NEWOBJ } else { 0 }) };
 }
 
-/// The search makes only Strings and Arrays. Having found a file, Ruby at once makes the lock that keeps
-/// other threads from loading it, which is a `DATA` object without a class.
+/// Having found a file, Ruby at once makes the lock that keeps other threads from loading it: two `DATA`
+/// objects without a class, one after the other. One alone may be a table of call caches, on Ruby 4.
 extern "C" fn on_allocation(_: Value, event: &TraceArg) {
     // SAFETY: the event is NEWOBJ, which has an object.
     let (flags, class) = unsafe { values::head(api::rb_tracearg_object(event)) };
-    if Type(flags as u8 & 31) == Type::DATA && class == 0 {
-        state::guard(|| {
-            tap::with(|_, tap, take| {
-                let innermost = tap.calls.iter().rposition(|call| call.lane.thread == events::thread());
-                innermost.map(|index| end_search(tap, take, index, os::now()))
-            })
-        });
-    }
+    let hidden_data = Type(flags as u8 & 31) == Type::DATA && class == 0;
+    state::guard(|| {
+        tap::with(|_, tap, take| {
+            let index = tap.calls.iter().rposition(|call| call.lane.thread == events::thread())?;
+            let second = std::mem::replace(&mut tap.calls[index].half_locked, hidden_data) && hidden_data;
+            second.then(|| end_search(tap, take, index, os::now()))
+        })
+    });
 }
 
 /// The path of the code that has been compiled, and whether it came from a String. Ruby exports a
