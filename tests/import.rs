@@ -425,3 +425,19 @@ fn every_command_works_on_an_import() {
     scratch.heapreel(&["import", "1.json", "-o", "out", "--force"]).ok();
     assert!(!scratch.path("out/frames/site/00000003.5.png").exists());
 }
+
+#[test]
+fn objects_that_pass_to_a_new_array_stay_the_same_without_tracing() {
+    let scratch = Scratch::new();
+    let program = "
+        class Plain; end
+        $all = Array.new(3000) { Plain.new }
+        %w[1.json 2.json 3.json].each do |name|
+          $all += Array.new(500) { Plain.new }
+          GC.start
+          dump(name)
+        end
+    ";
+    run(&newest_ruby(), &scratch, program);
+    assert_eq!(leaked(&import(&scratch, &["1.json", "2.json", "3.json"]).1)["Plain"], 500);
+}

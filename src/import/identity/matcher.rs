@@ -14,6 +14,8 @@ use crate::reel::wire::kinds::Type;
 /// So many classes, pieces of code and interned strings in other slots prove a compaction, since
 /// programs hardly ever replace these with equal ones.
 const LANDMARKS: u64 = 16;
+/// So many objects of one holder do not all look unchanged by chance.
+const COMPANY: usize = 8;
 
 pub struct Matcher<'a> {
     judge: &'a Judge<'a>,
@@ -55,12 +57,7 @@ impl<'a> Matcher<'a> {
         }
         matcher.join_modules();
         matcher.walk();
-        for (old, new) in in_place() {
-            if judge.is_unchanged(old, new) && matcher.join(old, new) {
-                matcher.doubtful += u64::from(before.reachable[old as usize]);
-                matcher.walk();
-            }
-        }
+        matcher.join_by_looks();
         if follows_moves {
             matcher.join_by_trace();
         }
@@ -117,6 +114,38 @@ impl<'a> Matcher<'a> {
             }
             if self.follows_moves {
                 self.follow(held_before, held_now);
+            }
+        }
+    }
+
+    /// An object with another holder, whose slot looks as it did. In a busy heap many slots do so by chance,
+    /// so it must be the only one that looks so, or be held with many others that have all stayed.
+    fn join_by_looks(&mut self) {
+        let (judge, now) = (self.judge, self.judge.now);
+        let looks = |new: u32| (now.census.kind(now.slot(new)), now.prints[new as usize]);
+        let earlier =
+            |new: u32| Some(judge.candidates[new as usize]).filter(|&old| old != NEW && judge.is_unchanged(old, new));
+        let left: Vec<u32> =
+            now.dump().objects().map(|(new, _)| new as u32).filter(|&new| self.origins[new as usize] == NEW).collect();
+        let mut counts = FxHashMap::<_, u32>::default();
+        left.iter().for_each(|&new| *counts.entry(looks(new)).or_default() += 1);
+
+        // Garbage that has not been swept has no holder to be found by.
+        let mut likely: Vec<u32> =
+            left.iter().copied().filter(|&new| counts[&looks(new)] == 1 || !now.reachable[new as usize]).collect();
+        for holder in now.dump().objects().map(|(holder, _)| holder as u32) {
+            let gained = || now.targets(holder).iter().copied().filter(|&new| self.origins[new as usize] == NEW);
+            let stayed = gained().filter(|&new| earlier(new).is_some()).count();
+            if stayed >= COMPANY && stayed * 2 >= gained().count() {
+                likely.extend(gained());
+            }
+        }
+        // Without roots there was no walk that could have found the holders.
+        let is_rootless = [judge.before, now].iter().any(|side| side.targets(side.root()).is_empty());
+        for new in if is_rootless { left } else { likely } {
+            if let Some(old) = earlier(new).filter(|&old| self.join(old, new)) {
+                self.doubtful += u64::from(judge.before.reachable[old as usize]);
+                self.walk();
             }
         }
     }
