@@ -37,6 +37,8 @@ fn installs_on_each_ruby_and_works_through_bundler() {
     on_each_ruby(|ruby, scratch| {
         let home = scratch.path("my gems");
         packaged::install(ruby, scratch, &gem(false), &home);
+        // A relocatable Ruby's wrappers look for `ruby` beside themselves.
+        std::os::unix::fs::symlink(&ruby.path, home.join("bin/ruby")).unwrap();
         let command = home.join("bin/heapreel");
         let ran = run_with(&home, scratch, &[&ruby.path, text(&command), "record", "--", &ruby.path, "-e", "exit 5"]);
         assert_eq!(ran.code, Some(5), "{ran:?}");
@@ -53,7 +55,9 @@ fn installs_on_each_ruby_and_works_through_bundler() {
 
 #[test]
 fn under_record_a_gem_of_another_release_uses_the_injected_recorder() {
+    // Bundler leaves the injected files first on the load path, but a program need not.
     let program = r#"
+        $LOAD_PATH.unshift(*Gem.loaded_specs["heapreel"].full_require_paths)
         require "heapreel"
         require "rack/gc_tracer"
         Heapreel.record("inner") { Heapreel.mark("here"); GC.start }

@@ -93,7 +93,7 @@ module GC
       end
 
       def index_of(field)
-        index = field.is_a?(Integer) ? field : @fields.index(field.is_a?(String) ? field.to_sym : field)
+        index = field.is_a?(Integer) ? field : @fields.index(field.to_s.to_sym)
         return index if index&.between?(0, @fields.size - 1)
 
         raise "unknown custom field: #{field.inspect}; name it in start_logging's custom_fields:"

@@ -18,7 +18,7 @@ module Heapreel
   class << self
     # Records the block into the folder `dir`, and gives the block's value.
     def record(dir, **options)
-      raise ArgumentError, "Heapreel.record needs a block; without one, use Heapreel.start and .stop" unless block_given?
+      raise ArgumentError, "Heapreel.record needs a block; or use Heapreel.start and .stop" unless block_given?
 
       recording = begin_recording(dir, options)
       begin

@@ -9,6 +9,9 @@ module Heapreel
     @all = []
     @round = []
 
+    # The native recorder calls this.
+    def Native.deliver = Subscription.deliver
+
     class << self
       # The subscriptions that still get cycles. This and the methods below are private to heapreel.
       attr_reader :all
@@ -114,7 +117,4 @@ module Heapreel
       nil # There is nobody to tell.
     end
   end
-
-  # The native recorder calls this.
-  def Native.deliver = Subscription.deliver
 end

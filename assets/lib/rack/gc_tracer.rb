@@ -59,11 +59,13 @@ module Rack
       fields = %i[accesses] | Array(options[:custom_fields])
       GC::Tracer.start_logging(rusage: true, **options.except(:logging_filename), filename:, custom_fields: fields)
       @page = nil unless GC::Tracer.logging_filename
+      @text_page = "#{@page.chomp("/")}/text" if @page
     end
 
     def call(env)
       path = env["PATH_INFO"]
-      return show(env, html: path == @page) if @page && (path == @page || path == "#{@page.chomp("/")}/text")
+      return show(env, html: true) if @page && path == @page
+      return show(env, html: false) if @page && path == @text_page
 
       count_access
       @app.call(env)

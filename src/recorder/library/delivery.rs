@@ -17,7 +17,7 @@ use crate::state::{self, Sink};
 use crate::vm::api::{FALSE, Value, rb_errinfo, rb_intern, rb_protect, rb_set_errinfo};
 use crate::vm::{Vm, stats, values};
 use crate::wire::kinds::Type;
-use crate::{collector, tend};
+use crate::{collector, hooks, tend};
 
 /// How long the interrupted thread waits for the round's thread to get its turn, and then to finish.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -73,8 +73,10 @@ extern "C" fn settle_cycles(_: Value) -> Value {
     body(|| {
         // SAFETY: a method may finish a collection.
         unsafe { collector::between_cycles(Vm::get()?, |recorder, _| sink::<Cycles>(recorder).settle()) };
-        tend::soon();
-        Some(values::integer(stats::cycle()))
+        let last = stats::cycle();
+        // Not through the postponed job, which does not run within a finalizer.
+        errand();
+        Some(values::integer(last))
     })
 }
 
@@ -131,11 +133,13 @@ unsafe fn without_stress<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Runs in the postponed job.
+/// Starts a round if one is wanted, and waits for it. Only at a safe point.
 fn errand() {
-    // SAFETY: the job runs at a safe point.
+    // SAFETY: the callers are the postponed job and a method.
     unsafe {
-        if HOME.get().is_none_or(|&home| !values::is_truthy(api::rb_ractor_local_storage_value(home))) {
+        if HOME.get().is_none_or(|&home| !values::is_truthy(api::rb_ractor_local_storage_value(home)))
+            || hooks::is_shutting_down()
+        {
             return;
         }
         if with(|cycles: &mut Cycles| cycles.is_own_round()) != Some(false) {

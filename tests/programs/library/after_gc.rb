@@ -181,7 +181,7 @@ check "a forked child gets its own cycles and none of its parent's" do
   in_child do
     2.times { GC.start }
     handle.cancel
-    same [at_fork + 1, at_fork + 2], seen.filter_map { |pid, number| number if pid == Process.pid }
+    same [at_fork + 1, at_fork + 2], (seen.filter_map { |pid, number| number if pid == Process.pid })
     same 0, handle.missed
   end
   GC.enable

@@ -17,12 +17,13 @@ check "the page shows the log, escaped, and only the app's requests count" do
   GC::Tracer.custom_event_logging("<script>alert('&\xff')</script>")
   page = site.get("/gc")
   same [200, "text/html; charset=utf-8"], [page.status, page.content_type]
-  wanted = ["<th>ru_utime</th>", "<th>accesses</th><th>&lt;i&gt;</th></tr>", "<td>end_sweep</td>", "<td>3</td><td>0</td></tr>",
-            "<td>&lt;script&gt;alert(&#39;&amp;"]
+  wanted = ["<th>ru_utime</th>", "<th>accesses</th><th>&lt;i&gt;</th></tr>", "<td>end_sweep</td>",
+            "<td>3</td><td>0</td></tr>", "<td>&lt;script&gt;alert(&#39;&amp;"]
   assert wanted.all? { page.body.include?(_1) } && !page.body.match?(/<script|<i>/), page.body
   text = site.get("/gc/text")
   same "text/plain; charset=utf-8", text.content_type
-  assert File.binread("log").force_encoding("UTF-8").scrub.b.start_with?(text.body.b) && text.body.include?("end_sweep\t")
+  assert File.binread("log").force_encoding("UTF-8").scrub.b.start_with?(text.body.b)
+  assert text.body.include?("end_sweep\t")
   same ["", 3], [site.request("HEAD", "/gc").body, GC::Tracer.custom_field_get(:accesses)]
 
   in_child do

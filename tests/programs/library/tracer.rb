@@ -41,13 +41,15 @@ check "a log has the VM's keys and values" do
   same %w[none marking sweeping none], (rows.map { _1["state"] })
   same %w[method 0 1 0], rows[1].values_at("gc_by", "have_finalizer", "immediate_sweep", "a")
   same stat.values_at(:count, :old_objects), rows.last.values_at("count", "old_objects").map(&:to_i)
-  assert (rows.map { _1["tick"].to_i }).all? { _1.between?(began, Time.now.to_r * 1_000_000) }
-  assert rows.last["ru_utime"].to_i.between?(1000, Process.times.utime * 1e6 + 1e4) && rows.last["ru_maxrss"].to_i > 1000
+  assert rows.all? { _1["tick"].to_i.between?(began, Time.now.to_r * 1_000_000) }, rows
+  assert rows.last["ru_utime"].to_i.between?(1000, Process.times.utime * 1e6 + 1e4)
+  assert rows.last["ru_maxrss"].to_i > 1000
 end
 
 check "ticks of every type" do
   clocks = { nano_time: -> { Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) }, none: -> { 0 },
-             user_time: -> { (Process.times.utime * 1e6).round }, system_time: -> { (Process.times.stime * 1e6).round } }
+             user_time: -> { (Process.times.utime * 1e6).round },
+             system_time: -> { (Process.times.stime * 1e6).round } }
   clocks.each do |tick_type, clock|
     before = clock.call
     log(tick_type:, **BARE) { GC.start }
@@ -112,7 +114,8 @@ end
 check "custom fields count by name and by index" do
   2.times do
     log(custom_fields: [:a, :b, *Array.new(126) { :"f#{_1}" }], **BARE) do
-      same [1, 2, -1], [Tracer.custom_field_increment(:a), Tracer.custom_field_increment(0), Tracer.custom_field_decrement("b")]
+      same [1, 2, -1], [Tracer.custom_field_increment(:a), Tracer.custom_field_increment(0),
+                        Tracer.custom_field_decrement("b")]
       Tracer.custom_field_set(127, -2**63)
       [:c, 128, -1, nil, 2**70].each { |field| raises(RuntimeError, "unknown") { Tracer.custom_field_get(field) } }
       raises(TypeError) { Tracer.custom_field_set(:a, "1") }
@@ -152,7 +155,8 @@ end
 
 check "the heap is recorded as gc_tracer's frames" do
   File.write("notes", "mine")
-  { [] => "infant\t#1f77b4", [:type] => "STRING\t#", ["fate"] => "dies young\t#", [:site] => "" }.each do |picker, entry|
+  entries = { [] => "infant\t#1f77b4", [:type] => "STRING\t#", ["fate"] => "dies young\t#", [:site] => "empty slot\t#" }
+  entries.each do |picker, entry|
     GC.disable
     before = GC.count
     same :value, Tracer.start_objspace_recording(".", *picker) { 2.times { GC.start } && :value }
