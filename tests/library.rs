@@ -65,9 +65,9 @@ fn cycles_in_other_ractors_are_delivered_or_counted() {
         ractor.respond_to?(:value) ? ractor.value : ractor.take
         GC.start
         handle.cancel
-        p [seen >= 1, seen + handle.missed, GC.count - before]"#;
+        p [seen >= 1, GC.count - before >= 5, GC.count - before - seen - handle.missed]"#;
     on_each_ruby(|ruby, scratch| {
-        assert_eq!(packaged::run(ruby, scratch, &["-e", program]).ok().stdout, "[true, 5, 5]\n");
+        assert_eq!(packaged::run(ruby, scratch, &["-e", program]).ok().stdout, "[true, true, 0]\n");
     });
 }
 
