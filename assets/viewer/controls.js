@@ -24,7 +24,8 @@ export function wireControls(viewer) {
   const addPane = () => {
     const { pickers } = viewer.view;
     const unused = viewer.reel.sheet.pickers.find(({ name }) => !pickers.includes(name));
-    if (unused && pickers.length < viewer.reel.sheet.pickers.length) viewer.change({ pickers: [...pickers, unused.name] });
+    const hasRoom = pickers.length < viewer.reel.sheet.pickers.length;
+    if (unused && hasRoom) viewer.change({ pickers: [...pickers, unused.name] });
   };
 
   /** @type {[button: string, keys: string[], action: () => void][]} */
@@ -68,8 +69,12 @@ export function wireControls(viewer) {
   let byMouse = false;
   document.addEventListener("pointerdown", () => (byMouse = true));
   document.addEventListener("keydown", () => (byMouse = false));
-  document.addEventListener("click", ({ target }) => byMouse && target instanceof Element && target.closest("button")?.blur());
-  document.addEventListener("change", ({ target }) => byMouse && target instanceof HTMLSelectElement && target.blur());
+  document.onclick = ({ target }) => {
+    if (byMouse && target instanceof Element) target.closest("button")?.blur();
+  };
+  document.onchange = ({ target }) => {
+    if (byMouse && target instanceof HTMLSelectElement) target.blur();
+  };
 
   reelList.replaceChildren(...viewer.index.reels.map(({ id, name }) => new Option(name, id)));
   reelList.hidden = viewer.index.reels.length < 2;
@@ -106,7 +111,7 @@ function findClass(viewer) {
  */
 export function furnishControls({ reel }) {
   const kinds = ["start", "end_mark", "end_sweep"].filter((kind) => reel.sheet.frames.some((it) => it.kind === kind));
-  onlyList.replaceChildren(new Option("every event", ""), ...kinds.map((kind) => new Option(`only ${kind}`, kind)));
+  onlyList.replaceChildren(new Option("all events", ""), ...kinds.map((kind) => new Option(kind, kind)));
   onlyList.hidden = kinds.length < 2;
   byId("classes").replaceChildren(...reel.classes().sort().map((name) => new Option("", name)));
   reelList.value = reel.id;

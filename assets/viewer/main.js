@@ -13,8 +13,8 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** @import { View } from "./state.js" */
 
-/** Browsers ration changes of the address, so it follows the view at most once in this many milliseconds. */
-const ADDRESS_PACE = 350;
+/** Browsers ration changes of the address: after a burst of so many, one is made in so many milliseconds. */
+const ADDRESS = { burst: 30, pace: 500 };
 
 export class Viewer {
   /**
@@ -35,6 +35,7 @@ export class Viewer {
     this.timeline = new Timeline(this);
     this.playing = false;
     this.timers = { play: 0, address: 0 };
+    this.published = { hash: "", due: -Infinity };
     /** The page lags behind the view. */
     this.stale = false;
     /** @type {Promise<void> | null} Ends when the page shows the view. */
@@ -59,7 +60,7 @@ export class Viewer {
   /** @param {URLSearchParams} address */
   async visit(address) {
     clearTimeout(this.timers.address);
-    this.timers.address = 0;
+    this.published.hash = "";
     document.body.ariaBusy = "true";
     const id = reelOf(this.index, address);
     const reel = id === this.reel.id ? this.reel : await Reel.open(id);
@@ -95,11 +96,22 @@ export class Viewer {
     }
     this.work = null;
     document.body.ariaBusy = "false";
-    this.timers.address ||= setTimeout(() => {
-      this.timers.address = 0;
-      history.replaceState(null, "", writeView(this.reel.id, this.reel.sheet, this.view));
-    }, ADDRESS_PACE);
+    this.publish();
     setTimeout(() => this.reel.prepare().catch(fail));
+  }
+
+  /** Puts the view in the address, now or as soon as the ration allows. */
+  publish() {
+    const hash = writeView(this.reel.id, this.reel.sheet, this.view);
+    const now = performance.now();
+    clearTimeout(this.timers.address);
+    if (hash === this.published.hash) return;
+    if (now < this.published.due) {
+      this.timers.address = setTimeout(() => this.publish(), this.published.due - now);
+      return;
+    }
+    history.replaceState(null, "", hash);
+    this.published = { hash, due: Math.max(this.published.due, now - ADDRESS.burst * ADDRESS.pace) + ADDRESS.pace };
   }
 
   render() {
@@ -113,6 +125,7 @@ export class Viewer {
       byId("panes").append(pane.element);
     }
     byId("panes").dataset.count = String(panes.length);
+    byId("panes").classList.toggle("fitted", !view.camera);
     updateSummary(this);
     updateControls(this);
     this.timeline.point(reel.frame);
@@ -140,7 +153,8 @@ export class Viewer {
 
   /** The frames that playing and stepping stop at. */
   stops() {
-    return this.reel.sheet.frames.flatMap(({ kind }, frame) => (!this.view.only || kind === this.view.only ? frame : []));
+    const { only } = this.view;
+    return this.reel.sheet.frames.flatMap(({ kind }, frame) => (!only || kind === only ? frame : []));
   }
 
   /** @param {number} count negative for back */

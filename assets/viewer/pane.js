@@ -79,8 +79,8 @@ export class Pane {
   /** @param {number[]} place in CSS pixels */
   slotAt(place) {
     const { left, top, scale } = this.placement();
-    const [x, y] = place.map((at, axis) => Math.floor((Math.floor(at * devicePixelRatio) + 0.5 - [left, top][axis]) / scale));
-    return this.viewer.reel.slotAt(x, y);
+    const [x, y] = place.map((at) => Math.floor(at * devicePixelRatio) + 0.5);
+    return this.viewer.reel.slotAt(Math.floor((x - left) / scale), Math.floor((y - top) / scale));
   }
 
   /** Brings the text up to date. It may change the size of every canvas, so it comes before any is drawn. */
@@ -114,7 +114,7 @@ export class Pane {
     });
     const legend = find(".legend", HTMLElement, this.element);
     legend.replaceChildren(...this.entries.map(({ button }) => button));
-    legend.classList.toggle("wide", picker.entries.some((name) => name.length > 20));
+    legend.classList.toggle("wide", picker.entries.some((name) => name.length > 26));
   }
 
   draw() {
@@ -134,7 +134,8 @@ export class Pane {
     const [{ left, top, scale }, { reel, light }] = [this.placement(), this.viewer];
     /** @type {(x: number, y: number, width: number, height: number, outset: number) => void} */
     const outline = (x, y, width, height, outset) => {
-      const [x0, y0, x1, y1] = [x, y, x + width, y + height].map((at, n) => Math.round([left, top][n % 2] + at * scale));
+      const [x0, x1] = [x, x + width].map((at) => Math.round(left + at * scale));
+      const [y0, y1] = [y, y + height].map((at) => Math.round(top + at * scale));
       pen.strokeRect(x0 - outset, y0 - outset, x1 - x0 + 2 * outset, y1 - y0 + 2 * outset);
     };
     const outlinePage = (/** @type {Page} */ page) => outline(page.x, page.y, reel.sheet.tileWidth, page.height, -0.5);

@@ -14,6 +14,8 @@ import { litPages, litSlots } from "./light.js";
 
 /** Lit slots are enlarged to at most this many CSS pixels a side, and until they cover this share of the frame. */
 const MARK = { side: 6, cover: 0.12 };
+/** Tiles of fewer pixels a side are not parted by lines. */
+const GRID_PITCH = 10;
 
 /** @param {number[]} colour */
 const packed = (colour) => new Uint32Array(Uint8ClampedArray.of(...colour, 255).buffer)[0];
@@ -42,7 +44,8 @@ export class Raster {
     this.picker = picker;
     this.light = light;
     this.plain = inks.map((ink) => plain[ink]);
-    this.shown = light ? inks.map((ink, look) => (look === 0 ? plain : light.looks[look] ? lit : dim)[ink]) : this.plain;
+    this.shown = light ? inks.map((ink, look) => (light.looks[look] ? lit : dim)[ink]) : this.plain;
+    this.shown[0] = plain[0];
   }
 
   /**
@@ -70,12 +73,23 @@ export class Raster {
    * @param {Uint32Array} colours by look
    */
   fill(image, { left, top, scale }, part, colours) {
-    const [out, { cells, sheet }] = [new Uint32Array(image.data.buffer), this.reel];
+    const [out, { cells, sheet, tiled }] = [new Uint32Array(image.data.buffer), this.reel];
     const [fromX, toX] = [part[0], part[2]].map((x) => clamp(Math.round(left + x * scale), 0, image.width));
     const [fromY, toY] = [part[1], part[3]].map((y) => clamp(Math.round(top + y * scale), 0, image.height));
-    const columns = new Int32Array(toX - fromX).map((_, x) => Math.min((fromX + x + 0.5 - left) / scale, part[2] - 1));
+    const hasGrid = sheet.tileWidth * scale >= GRID_PITCH;
+    /** @type {(pixel: number, last: number, tiled: Uint8Array) => number} */
+    const sample = (pixel, last, tiled) => {
+      const middle = Math.min(Math.floor((pixel + 0.5) / scale), last);
+      if (scale >= 1) return middle;
+      // The lines between tiles are thinner than a pixel: all are shown or none, since some would look like a pattern.
+      const [from, to] = [pixel, pixel + 1].map((edge) => Math.min(Math.round(edge / scale), last + 1));
+      const wanted = Number(!hasGrid);
+      const found = tiled[middle] === wanted ? -1 : tiled.subarray(from, to).indexOf(wanted);
+      return found < 0 ? middle : from + found;
+    };
+    const columns = new Int32Array(toX - fromX).map((_, x) => sample(fromX + x - left, part[2] - 1, tiled.columns));
     for (let y = fromY, above = -1; y < toY; y++) {
-      const row = Math.min(Math.floor((y + 0.5 - top) / scale), part[3] - 1) * sheet.width;
+      const row = sample(y - top, part[3] - 1, tiled.rows) * sheet.width;
       const start = y * image.width + fromX;
       if (row === above) out.copyWithin(start, start - image.width, start - image.width + columns.length);
       else for (let x = 0; x < columns.length; x++) out[start + x] = colours[cells[row + columns[x]]];

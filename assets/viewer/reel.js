@@ -39,6 +39,12 @@ export class Reel {
     this.offsets = new Int32Array(tallest * sheet.tileWidth).map(
       (_, cell) => Math.floor(cell / sheet.tileWidth) * sheet.width + (cell % sheet.tileWidth),
     );
+    /** 1 for each column and row of the frame that crosses a tile. */
+    this.tiled = { columns: new Uint8Array(sheet.width), rows: new Uint8Array(sheet.height) };
+    for (const { x, y, height } of sheet.pages) {
+      this.tiled.columns.fill(1, x, x + sheet.tileWidth);
+      this.tiled.rows.fill(1, y, y + height);
+    }
     /** @type {Map<string, Promise<Uint8Array>>} */
     this.unpacked = new Map();
   }

@@ -60,7 +60,8 @@ export function readView(address, sheet, opening) {
  */
 export function writeView(reel, sheet, view) {
   const { pickers, camera, light, speed, only } = view;
-  const parts = { reel, at: frameName(sheet.frames[view.frame]), pickers: pickers.join(), ...camera, light, speed, only };
+  const at = frameName(sheet.frames[view.frame]);
+  const parts = { reel, at, pickers: pickers.join(), ...camera, light, speed, only };
   const spell = (/** @type {string | number} */ value) =>
     typeof value === "number" ? +value.toFixed(4) : encodeURIComponent(value).replace(/%2C|%3A/g, decodeURIComponent);
   const given = Object.entries(parts).filter(([, value]) => value !== "");

@@ -22,7 +22,7 @@ export function showTooltip(reel, { page, index, look }, x, y) {
     ["Page", `${page.address}, slot ${grouped(index)} of ${grouped(page.slots)}`],
     ["Address", `0x${(BigInt(page.address) + BigInt(index * page.slotSize)).toString(16)}`],
   ];
-  const cells = rows.filter(([, value]) => value).flatMap(([name, value]) => [make("dt", "", name), make("dd", "", value)]);
+  const cells = rows.flatMap(([name, value]) => (value ? [make("dt", "", name), make("dd", "", value)] : []));
   tooltip.replaceChildren(make("strong", "", word(facts.class) || word(facts.type)), make("dl", "", ...cells));
   tooltip.hidden = false;
 

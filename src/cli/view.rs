@@ -7,6 +7,7 @@ use std::slice;
 use anyhow::{Context, Result, ensure};
 
 use super::look::{Look, Select, progress_bar};
+use super::record::parse_size;
 use super::say;
 use super::source::Source;
 use crate::film::DEFAULT_MAX_FRAMES;
@@ -36,8 +37,8 @@ pub struct Args {
     #[arg(long)]
     open: bool,
 
-    /// The most that the file may take
-    #[arg(long, value_name = "BYTES", default_value = "25000000")]
+    /// Keep the file within this size
+    #[arg(long, value_name = "BYTES", default_value = "23M", value_parser = parse_size)]
     max_size: u64,
 
     #[command(flatten)]

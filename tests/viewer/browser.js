@@ -21,6 +21,12 @@ const FLAGS = [
   ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
 ];
 
+const FAULTS = [
+  "Runtime.exceptionThrown",
+  "Runtime.consoleAPICalled",
+  "Log.entryAdded",
+  "Page.javascriptDialogOpening",
+];
 const KEY_CODES = { Enter: 13, Escape: 27, " ": 32, ArrowUp: 38, ArrowDown: 40 };
 
 /** Gives a page to `use`, and closes the browser after it. */
@@ -62,9 +68,7 @@ class Page {
     if (error) this.#calls[id - 1].reject(new Error(error.message));
     else if (id) this.#calls[id - 1].resolve(result);
     else if (method === "Network.requestWillBeSent") this.requests.push(params.request.url);
-    else if (/^(Runtime.(exceptionThrown|consoleAPICalled)|Log.entryAdded|Page.javascriptDialogOpening)$/.test(method)) {
-      this.errors.push(JSON.stringify(params));
-    }
+    else if (FAULTS.includes(method)) this.errors.push(JSON.stringify(params));
   }
 
   send(method, params = {}) {

@@ -1,0 +1,194 @@
+//! `heapreel view`. What happens in the browser is in `viewer/scenes.js`.
+
+mod common;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use common::{HEAPREEL, PROJECT, Ruby, Scratch, has, newest_ruby, rubies};
+
+const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
+
+/// 300 objects leak among 200,000 that stay, all allocated on line 6.
+const LEAK: &str = "class Ticket; end
+$steady = Array.new(200_000) { Object.new }
+$tickets = []
+3.times { GC.start }
+20.times do
+  15.times { $tickets << Ticket.new; 500.times { [] } }
+  GC.start
+end
+";
+
+/// Plays a scene in Chromium, on the files in the folder.
+fn scene(here: &Scratch, name: &str) {
+    if has("node") && has("chromium") {
+        here.run("node", &[&format!("{PROJECT}/tests/viewer/scenes.js"), name]).ok();
+    }
+}
+
+fn record_sample(here: &Scratch, ruby: &Ruby, flags: &[&str], name: &str) {
+    here.record(ruby, flags, &fs::read_to_string(format!("{PROJECT}/samples/{name}.rb")).unwrap());
+}
+
+fn save_report(here: &Scratch) {
+    here.write("report.json", here.heapreel(&["report", "out", "--json"]).ok().stdout);
+}
+
+fn paint(here: &Scratch, pickers: &str, flags: &[&str]) {
+    here.heapreel(&[&["frames", "out", "--max-frames", "0", "--picker", pickers], flags].concat()).ok();
+}
+
+const PICKERS_BUT_SITE: &str = "age,type,class,change,birth,fate";
+
+#[test]
+fn the_canvas_equals_the_frames_however_they_are_reached() {
+    let ends = [rubies().remove(0), newest_ruby()];
+    for (ruby, look) in ends.iter().zip([&["--layout", "rows", "--palette", "colorblind"][..], &[]]) {
+        let here = Scratch::new();
+        record_sample(&here, ruby, &["--sites"], "fragmentation");
+        paint(&here, &format!("{PICKERS_BUT_SITE},site"), look);
+        here.heapreel(&[&["view", "out"], look].concat()).ok();
+        scene(&here, "pixels");
+    }
+}
+
+#[test]
+fn every_control_works_and_a_leak_lights_up() {
+    let here = Scratch::new();
+    here.record(&newest_ruby(), &["--sites"], LEAK);
+    save_report(&here);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "controls");
+    scene(&here, "leak");
+    scene(&here, "phone");
+}
+
+#[test]
+fn fragmentation_lights_up_the_nearly_empty_pages() {
+    let here = Scratch::new();
+    let program = "Record = Struct.new(:id)
+        $records = Array.new(200_000) { |id| Record.new(id) }
+        GC.compact
+        $records.select! { |record| record.id % 25 == 0 }
+        3.times { GC.start }";
+    here.record(&newest_ruby(), &[], program);
+    save_report(&here);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "fragmentation");
+}
+
+#[test]
+fn names_stay_text() {
+    let (here, ruby) = (Scratch::new(), newest_ruby());
+    let program = format!(
+        "require 'heapreel'
+        name = '{HOSTILE}'
+        odd = Class.new
+        odd.respond_to?(:set_temporary_name) ? odd.set_temporary_name(name) : abort('this needs Ruby 3.3')
+        Heapreel.mark(name)
+        $kept = []
+        20.times {{ eval('2000.times {{ $kept << odd.new; 20.times {{ [] }} }}', binding, name); GC.start }}"
+    );
+    here.record(&ruby, &["--sites"], &program);
+    here.heapreel(&["view", "out", "--picker", "class,site"]).ok();
+    assert!(!here.read("out/viewer.html").contains("onerror"));
+    scene(&here, "names");
+}
+
+#[test]
+fn a_long_recording_keeps_whole_cycles_within_the_size() {
+    let here = Scratch::new();
+    let program = "random = Random.new(1)
+        kept = []
+        150.times { 3000.times { kept[random.rand(4000)] = random.rand < 0.5 ? [] : Object.new }; GC.start }";
+    here.record(&newest_ruby(), &[], program);
+    let ran = here.heapreel(&["view", "out", "--max-size", "600K"]).ok();
+    assert!(ran.stderr.contains("evenly spread") && ran.stderr.contains("--max-size"), "{ran:?}");
+    let bytes = here.path("out/viewer.html").metadata().unwrap().len();
+    assert!((300 << 10..=600 << 10).contains(&bytes), "{bytes}");
+    paint(&here, PICKERS_BUT_SITE, &[]);
+    scene(&here, "thinned");
+    scene(&here, "pixels");
+}
+
+#[test]
+fn processes_can_be_switched_and_those_left_out_are_told() {
+    let here = Scratch::new();
+    let program = "class Worker; end
+        25.times { Process.wait(fork { $own = Array.new(777) { Worker.new }; GC.start }) }
+        9.times { GC.start }";
+    here.record(&newest_ruby(), &[], program);
+    let ran = here.heapreel(&["view", "out"]).ok();
+    assert!(ran.stderr.contains("leaves out 2 of 26 reels"), "{ran:?}");
+    scene(&here, "processes");
+
+    here.heapreel(&["view", "out", "--max-size", "400K", "-o", "small.html"]).ok();
+    assert!(here.path("small.html").metadata().unwrap().len() <= 400 << 10);
+    let id = here.reels()[3]["id"].as_str().unwrap().to_owned();
+    here.heapreel(&["view", "out", "--reel", &id, "-o", "one.html"]).ok();
+    let one = here.read("one.html");
+    assert!(one.contains(&format!("\"data/{id}/sheet\"")) && one.matches("/sheet\">").count() == 1);
+}
+
+#[test]
+fn imported_dumps_play() {
+    let here = Scratch::new();
+    let program = "require 'objspace'
+        class Ticket; end
+        $tickets = []
+        (1..3).each do |n|
+          40.times { $tickets << Ticket.new }
+          GC.start
+          File.open(%(#{n}.json), 'w') { |file| ObjectSpace.dump_all(output: file) }
+        end";
+    here.run(&newest_ruby().path, &["-e", program]).ok();
+    here.heapreel(&["import", "1.json", "2.json", "3.json", "-o", "out"]).ok();
+    paint(&here, PICKERS_BUT_SITE, &[]);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "pixels");
+    scene(&here, "dumps");
+}
+
+#[test]
+fn a_gap_is_on_the_timeline() {
+    let Some(ruby) = rubies().into_iter().rfind(|ruby| ruby.version.0 == 3) else {
+        return assert!(!has("a Ruby 3, whose Ractors leave gaps,"));
+    };
+    let here = Scratch::new();
+    here.record(&ruby, &[], "GC.start; Ractor.new { 3.times { GC.start } }.take; 3.times { GC.start }");
+    paint(&here, PICKERS_BUT_SITE, &[]);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "gap");
+    scene(&here, "pixels");
+}
+
+#[test]
+fn a_recording_without_a_cycle_plays_and_the_command_minds_its_output() {
+    let here = Scratch::new();
+    here.record(&newest_ruby(), &[], "GC.disable");
+    paint(&here, PICKERS_BUT_SITE, &[]);
+    here.heapreel(&["view", "out"]).ok();
+    assert_eq!(here.path("out/viewer.html").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    scene(&here, "pixels");
+    scene(&here, "damaged");
+
+    let before = here.read("out/viewer.html");
+    here.heapreel(&["view", "out", "--max-size", "1K"]).refused(1, &["raise --max-size"]);
+    here.heapreel(&["view", "out", "--picker", "site"]).refused(1, &["--sites"]);
+    here.heapreel(&["view", "out", "--picker", "colour"]).refused(2, &["no picker"]);
+    here.heapreel(&["view", "out", "--gc", "900..901"]).refused(1, &["no event"]);
+    here.heapreel(&["view", "out", "-o", "nowhere/a.html"]).refused(1, &["does not exist"]);
+    here.heapreel(&["view", "nowhere"]).refused(1, &["does not exist"]);
+    assert_eq!(here.read("out/viewer.html"), before);
+
+    let open = || here.command(HEAPREEL, &["view", "out", "--open"]).env("PATH", here.path("bin")).output().unwrap();
+    let failed = common::Ran::from(open());
+    assert!(failed.code == Some(1) && failed.stderr.contains("open out/viewer.html in one yourself"), "{failed:?}");
+    for opener in ["bin/xdg-open", "bin/open"] {
+        let script = here.write(opener, "#!/bin/sh\necho \"$1\" > opened");
+        fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    assert!(open().status.success());
+    assert!(here.read("opened").starts_with('/') && here.read("opened").ends_with("/out/viewer.html\n"));
+}

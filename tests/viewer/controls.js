@@ -1,0 +1,193 @@
+// Works every control, by mouse, keyboard and touch.
+
+import assert from "node:assert/strict";
+
+import { FILE, countPixels, number, pictures, shown, tooltip } from "./reading.js";
+
+const OLD = [0x2c, 0xa0, 0x2c];
+
+const position = async (page) => (await page.text("#position")).split("/").map(number);
+const value = (page, selector) => page.run((css) => document.querySelector(css).value, selector);
+const pickers = (page) => page.run(() => [...document.querySelectorAll(".pane select")].map((it) => it.value).join());
+
+async function time(page) {
+  const [, last] = await position(page);
+  const moves = [
+    ["#first", 1],
+    ["#back", 1],
+    ["#forward", 2],
+    ["ArrowRight", 3],
+    ["PageDown", 13],
+    ["ArrowLeft", 12],
+    ["#back", 11],
+    ["PageUp", 1],
+    ["End", last],
+    ["ArrowRight", last],
+    ["Home", 1],
+    ["#last", last],
+  ];
+  for (const [move, frame] of moves) {
+    await (move.startsWith("#") ? page.click(move) : page.press(move));
+    assert.equal((await position(page))[0], frame, move);
+  }
+  await page.press("ArrowLeft", { shift: true });
+  assert.equal((await position(page))[0], last - 10);
+
+  await page.click("#track", 20.5 / last);
+  assert.equal((await position(page))[0], 21);
+  await page.drag(await page.place("#track", 0.1), await page.place("#track", 40.5 / last));
+  assert.equal((await position(page))[0], 41);
+  const gauges = ["all slots", "live slots", "RSS", "heap size", "longest pause"];
+  assert.deepEqual(await page.texts(".gauge .name"), gauges);
+  assert.ok(number((await page.texts(".gauge .count"))[1]) > 200_000);
+
+  await page.choose("#only", "end_mark");
+  await page.press("ArrowRight");
+  const cycle = parseInt(await shown(page));
+  await page.press("ArrowRight");
+  assert.equal(await shown(page), `${cycle + 1}.end_mark`);
+  await page.choose("#only", "");
+
+  await page.press("]");
+  assert.equal(await value(page, "#speed"), "8");
+  await page.press("[");
+  assert.equal(await value(page, "#speed"), "4");
+  const label = () => page.run(() => document.querySelector("#play").ariaLabel);
+  await page.choose("#speed", "1");
+  await page.press("Home");
+  await page.click("#play");
+  assert.equal(await label(), "Pause");
+  await page.until(() => parseInt(document.querySelector("#position").textContent) > 2);
+  await page.press(" ");
+  assert.equal(await label(), "Play");
+  await page.choose("#speed", "30");
+  await page.press(" ");
+  await page.until(() => document.querySelector("#play").ariaLabel === "Play");
+  assert.deepEqual(await position(page), [last, last]);
+}
+
+async function camera(page) {
+  const fitted = await pictures(page);
+  await page.choose(".pane:last-child select", "age");
+  const views = new Set();
+  const expectNewView = async (what) => {
+    const [left, right] = await pictures(page);
+    assert.ok(left === right && !views.has(left), what);
+    views.add(left);
+  };
+  await expectNewView("fitted");
+  for (const button of ["#zoom-in", "#zoom-in"]) await page.click(button).then(() => expectNewView(button));
+  for (const key of ["+", "w", "a", "-", "s", "d"]) await page.press(key).then(() => expectNewView(key));
+  await page.click("#zoom-out").then(() => expectNewView("#zoom-out"));
+  await page.click("#fit");
+  assert.equal((await pictures(page))[0], fitted[0]);
+
+  // The slot under the pointer stays there through zooming and dragging.
+  const place = await page.place(".overlay", 0.47, 0.3);
+  await page.mouse("mouseWheel", place, { deltaX: 0, deltaY: -1200 }).then(() => expectNewView("wheel"));
+  const slots = [];
+  for (const nudge of [0, 30]) {
+    await page.mouse("mouseMoved", { x: place.x + nudge, y: place.y + nudge });
+    slots.push([{ x: place.x + nudge, y: place.y + nudge }, await tooltip(page)]);
+  }
+  const [from, told] = slots.find(([, it]) => it);
+  const to = { x: from.x + 70, y: from.y + 40 };
+  await page.drag(from, to).then(() => expectNewView("drag"));
+  await page.mouse("mouseMoved", to);
+  assert.equal((await tooltip(page)).Address, told.Address);
+
+  const colours = await page.run(() => {
+    const canvas = document.querySelector(".heap");
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    return new Set(new Uint32Array(copy.getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size;
+  });
+  assert.ok(colours <= 1 + (await page.texts(".pane:first-child .entry")).length, "zooming blurs");
+  await page.press("0");
+  await page.choose(".pane:last-child select", "class");
+  assert.deepEqual(await pictures(page), fitted);
+}
+
+async function lights(page) {
+  const plain = await pictures(page);
+  const isLit = () => page.run(() => !document.querySelector("#light").hidden);
+  await page.click(".entry[title=shady]");
+  assert.equal(number(await page.text("#light-amount")), number(await page.text(".entry[title=shady] .count")));
+  assert.equal(await countPixels(page, OLD), 0);
+  await page.click(".entry[title=shady]");
+  assert.deepEqual(await pictures(page), plain);
+
+  await page.press("/");
+  for (const key of [..."icket", "Enter"]) await page.press(key);
+  assert.deepEqual([await page.text("#light-label"), await page.text("#light-amount")], ["Ticket", "300 slots"]);
+  await page.press("Escape");
+  assert.equal(await isLit(), false);
+  await page.click(".entry[title=old]");
+  await page.click("#light");
+  await page.click("#search");
+  for (const key of [..."zzz", "Enter"]) await page.press(key);
+  assert.match(await page.run(() => document.querySelector("#search").validationMessage), /No frame has/);
+  assert.equal(await isLit(), false);
+  await page.press("Escape");
+}
+
+async function panes(page) {
+  await page.click("#add");
+  await page.press("p");
+  assert.equal(await pickers(page), "age,class,type,change");
+  await page.click(".pane:nth-child(2) .close");
+  assert.equal(await pickers(page), "age,type,change");
+
+  const isHelping = () => page.run(() => document.querySelector("#help").open);
+  await page.click("#keys");
+  assert.equal(await isHelping(), true);
+  await page.click("#help button");
+  assert.equal(await isHelping(), false);
+  await page.press("?");
+  assert.equal(await isHelping(), true);
+  await page.press("Escape");
+}
+
+async function address(page) {
+  for (const key of ["PageUp", "+", "+", "d"]) await page.press(key);
+  await page.click(".entry[title=ARRAY]");
+  await page.until(() => location.hash.includes("light=entry:type:ARRAY"));
+  const view = async () => [await pictures(page), await shown(page), await pickers(page), await value(page, "#speed")];
+  const [hash, expected] = [await page.run(() => location.hash), await view()];
+  await page.open(FILE, hash);
+  assert.deepEqual(await view(), expected);
+
+  await page.run(() => (location.hash = "at=junk&pickers=junk,birth&zoom=-1&x=NaN&light=finding:99&speed=0&only=x"));
+  await page.until(() => document.querySelectorAll(".pane").length === 1);
+  assert.deepEqual([await pickers(page), await page.text("#fit")], ["birth", "Fit"]);
+}
+
+export async function controls(page) {
+  await page.open(FILE);
+  for (const part of [time, camera, lights, panes, address]) await part(page);
+}
+
+export async function phone(page) {
+  await page.resize(390, 844, 2);
+  await page.open(FILE);
+  assert.equal(await page.run(() => document.documentElement.scrollWidth), 390);
+  assert.ok(await page.run(() => document.querySelector(".heap").width <= 2 * 390));
+  await page.run(() => document.querySelector(".overlay").scrollIntoView());
+  const { x, y } = await page.place(".overlay", 0.5, 0.3);
+  const touch = async (type, ...across) => {
+    await page.send("Input.dispatchTouchEvent", { type, touchPoints: across.map((dx, id) => ({ x: x + dx, y, id })) });
+    await page.settle();
+  };
+  await touch("touchStart", -10, 10);
+  for (const apart of [40, 80]) await touch("touchMove", -apart, apart);
+  await touch("touchEnd");
+  assert.ok(parseFloat(await page.text("#fit")) > 2, "pinching zooms");
+
+  const told = [];
+  for (const dx of [-50, 50]) {
+    await touch("touchStart", dx);
+    await touch("touchEnd");
+    told.push(await tooltip(page));
+  }
+  assert.ok(told.some(Boolean), "a tap tells of a slot");
+}

@@ -1,0 +1,43 @@
+// Ways to read what the viewer shows.
+
+import { readFileSync } from "node:fs";
+
+export const FILE = "out/viewer.html";
+
+export const report = () => JSON.parse(readFileSync("report.json", "utf8"));
+
+export const number = (text) => Number(text.replace(/\D/g, ""));
+
+/** The frame on view, such as `12.end_mark`. */
+export const shown = (page) => page.run(() => document.body.dataset.shown.split("/")[1]);
+
+/** In the page: where a canvas has a colour. It is copied, since Chromium warns of a canvas that is read often. */
+function placesOf(selector, colour) {
+  const canvas = document.querySelector(selector);
+  const { width, height } = canvas;
+  const copy = new OffscreenCanvas(width, height).getContext("2d");
+  copy.drawImage(canvas, 0, 0);
+  const pixels = new Uint32Array(copy.getImageData(0, 0, width, height).data.buffer);
+  const [wanted] = new Uint32Array(Uint8Array.of(...colour, 255).buffer);
+  const [box, first] = [canvas.getBoundingClientRect(), pixels.indexOf(wanted)];
+  return {
+    count: pixels.filter((pixel) => pixel === wanted).length,
+    first: { x: box.left + (first % width) + 0.5, y: box.top + Math.floor(first / width) + 0.5 },
+  };
+}
+
+export const countPixels = async (page, colour, selector = ".heap") =>
+  (await page.run(placesOf, selector, colour)).count;
+
+export const pointAtColour = async (page, colour) =>
+  page.mouse("mouseMoved", (await page.run(placesOf, ".heap", colour)).first);
+
+export const pictures = (page) => page.run(() => [...document.querySelectorAll(".heap")].map((it) => it.toDataURL()));
+
+/** The tooltip's title and rows; null if there is none. */
+export const tooltip = (page) =>
+  page.run(() => {
+    const box = document.querySelector("#tooltip");
+    const rows = [...box.querySelectorAll("dt")].map((name) => [name.textContent, name.nextSibling.textContent]);
+    return box.hidden ? null : { title: box.firstChild.textContent, ...Object.fromEntries(rows) };
+  });
