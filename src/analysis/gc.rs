@@ -52,6 +52,7 @@ pub struct CycleRow {
     /// Slots, free or not.
     pub total_objects: u64,
     pub time_ms: f64,
+    pub recorder_ms: f64,
     pub major: bool,
     pub compacting: bool,
     /// `:gc_by` of `GC.latest_gc_info`.
@@ -66,6 +67,8 @@ pub struct CycleRow {
     pub longest_pause_ms: f64,
     #[serde(skip)]
     cpu: u64,
+    #[serde(skip)]
+    own_cpu: u64,
 }
 
 pub(super) struct Survey<'a> {
@@ -153,7 +156,8 @@ impl<'a> Survey<'a> {
         let mut recent = self.open.iter_mut().chain(self.rows.iter_mut().rev().take(4));
         if let Some(row) = recent.find(|row| row.cycle == pause.cycle) {
             row.cpu = row.cpu.saturating_add(cpu);
-            row.time_ms = milliseconds(row.cpu);
+            row.own_cpu = row.own_cpu.saturating_add(pause.own_cpu);
+            (row.time_ms, row.recorder_ms) = (milliseconds(row.cpu), milliseconds(row.own_cpu));
             row.pauses += 1;
             row.longest_pause_ms = row.longest_pause_ms.max(milliseconds(wall));
         }
