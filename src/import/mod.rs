@@ -120,7 +120,7 @@ impl<W: Write> Reel<W> {
     fn new(out: W, first: &Dump) -> io::Result<Self> {
         let geometry = Geometry::of(first);
         let page_size = (geometry.page_size * geometry.scale) as u32;
-        let header = Header { command: "heap dump".into(), page_size, site_rate: 1, ..Header::default() };
+        let header = Header { command: "dump_all".into(), page_size, site_rate: 1, ..Header::default() };
         let mut writer = ReelWriter::new(out, &header)?;
         writer.chunk(Tag::RESET, &[])?;
         let (kinds, last, summary) = Default::default();
