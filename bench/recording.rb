@@ -67,8 +67,8 @@ RUBIES.each do |version, ruby|
                  format("dump_all %.0f", old[:dumping] / old[:count]))
     plain, recorded = [[], record].map { |prefix| measure.call(prefix, 3_000_000, 20) }
     extra = recorded[:memory] - plain[:memory]
-    Bench.report("recorder's memory, less 4 MiB, over the heap's pages", (extra - (4 << 20)) / plain[:pages], ..0.1,
-                 format("%<extra>.1f MiB beside %<pages>.0f MiB", extra: extra / (1 << 20), pages: plain[:pages] / (1 << 20)))
+    Bench.report("recorder's memory over the heap's pages", extra / plain[:pages], ..0.1,
+                 "#{(extra / (1 << 20)).round(1)} MiB beside #{(plain[:pages] / (1 << 20)).round} MiB")
     small, large = [1_000_000, 10_000_000].map { |objects| measure.call(record, objects, 50)[:event] }
     Bench.report("an event on 10 million objects over one on 1 million", large / small)
     few, many = [500, 5000].map { |cycles| measure.call(record, 200_000, cycles)[:event] * cycles }

@@ -10,7 +10,7 @@ HEAPREEL = File.expand_path(ARGV.fetch(0))
 
 def picture(name) = File.join(ROOT, "assets/pictures", name)
 def heapreel(*words) = system(HEAPREEL, *words, exception: true)
-def record(folder, flags, *program) = heapreel("record", "-o", folder, "--no-frames", *flags, "--", RbConfig.ruby, *program)
+def record(out, flags, *program) = heapreel("record", "-o", out, "--no-frames", *flags, "--", RbConfig.ruby, *program)
 
 FileUtils.mkdir_p(picture(""))
 Dir.mktmpdir do |scratch|

@@ -78,7 +78,7 @@ fn the_fixture_opens_whole() {
     let reel = super::only_reel(&fixture());
     super::audit::agrees_with_counters(&reel, false);
     assert!(reel.is_complete() && reel.gaps.is_empty() && segments().len() > 2);
-    assert_eq!((reel.header.ruby.as_str(), reel.header.command.as_str()), ("3.4.8", "format-1.rb"));
+    assert_eq!((reel.header.ruby.as_str(), reel.header.command.as_str()), ("3.4.8", "format_1.rb"));
     assert_eq!(reel.markers.iter().map(|marker| marker.label.as_str()).collect::<Vec<_>>(), ["compacting"]);
     let (mut player, mut born, mut moved) = (reel.play(), 0, 0);
     while let Some(heap) = player.advance().unwrap() {

@@ -1,10 +1,10 @@
-# Collects at every depth near the end of a fiber's machine stack. Array#each recurses through C.
+# Collects at every depth near the end of a fiber's machine stack. each_entry recurses through C.
 def dive(depth, &bottom)
   depth.zero? ? bottom.call : [1].each_entry { dive(depth - 1, &bottom) }
 end
 
-def fits?(depth)
-  Fiber.new { dive(depth) { yield } }.resume
+def fits?(depth, &bottom)
+  Fiber.new { dive(depth, &bottom) }.resume
   true
 rescue SystemStackError
   false

@@ -1,8 +1,10 @@
+# Any call on it ends the program.
 class Proxy < BasicObject
   def method_missing(name, *) = ::Kernel.abort("#{name} was called")
   def respond_to_missing?(*) = ::Kernel.abort("respond_to_missing? was called")
 end
 
+# So does asking it what it is.
 class Touchy
   class << self
     %i[name to_s inspect hash].each { |method| define_method(method) { abort "#{method} was called" } }
