@@ -87,13 +87,14 @@ fn the_profile_agrees_with_the_vm() {
             [json!([true, "method", "app.rb", 3]), json!([false, "method", "app.rb", 4])]
         );
         assert_eq!((&minor["cycle"], &minor["index"], &cycles[0]["reason"]), (&vm[0], &gc["count"], &"newobj".into()));
-        // Before 3.4 the VM also counts empty pages that it has set aside.
-        assert!((0.9..=1.0).contains(&(number(&minor["total_objects"]) / number(&vm[1]))), "{minor} {vm}");
+        // The VM's count is from after the sweep, and before 3.4 includes empty pages that it has set aside.
+        assert!((0.8..1.25).contains(&(number(&minor["total_objects"]) / number(&vm[1]))), "{minor} {vm}");
         assert!((number(&minor["marked"]) - number(&vm[2])).abs() <= 0.001 * number(&vm[2]), "{minor} {vm}");
         assert_eq!(number(&gc["minor"]) + number(&gc["major"]), cycles.len() as f64);
 
         let (own, by_vm) = (number(&gc["time_ms"]), number(&gc["vm_time_ms"]));
-        let together = own + number(&gc["recorder_ms"]);
+        let unseen = if ruby.version >= (3, 3, 0) { number(&gc["recorder_at_start_ms"]) } else { 0.0 };
+        let together = own + number(&gc["recorder_ms"]) - unseen;
         println!("{own} ms, with the recorder {together} ms, by the VM {by_vm} ms");
         assert!((together - by_vm).abs() <= 0.1 * by_vm, "{together} ms against the VM's {by_vm} ms");
         assert!(cycles.iter().map(|row| number(&row["time_ms"])).sum::<f64>() > 0.95 * own);

@@ -18,6 +18,8 @@ pub struct GcProfile {
     pub time_ms: f64,
     /// The recorder's CPU time inside the collector's pauses.
     pub recorder_ms: f64,
+    /// The part of `recorder_ms` spent at `start`, which `GC.stat(:time)` leaves out from Ruby 3.3 on.
+    pub recorder_at_start_ms: f64,
     /// The growth of `GC.stat(:time)`.
     pub vm_time_ms: Option<u64>,
     /// The process's CPU time, without `recorder_ms`.
@@ -83,6 +85,7 @@ pub(super) struct Survey<'a> {
     wall: u64,
     cpu: u64,
     own_cpu: u64,
+    own_cpu_at_start: u64,
 }
 
 impl<'a> Survey<'a> {
@@ -98,6 +101,7 @@ impl<'a> Survey<'a> {
             wall: 0,
             cpu: 0,
             own_cpu: 0,
+            own_cpu_at_start: 0,
         }
     }
 
@@ -153,6 +157,7 @@ impl<'a> Survey<'a> {
         self.wall = self.wall.saturating_add(wall);
         self.cpu = self.cpu.saturating_add(cpu);
         self.own_cpu = self.own_cpu.saturating_add(pause.own_cpu);
+        self.own_cpu_at_start = self.own_cpu_at_start.saturating_add(pause.own_cpu_at_start);
         let mut recent = self.open.iter_mut().chain(self.rows.iter_mut().rev().take(4));
         if let Some(row) = recent.find(|row| row.cycle == pause.cycle) {
             row.cpu = row.cpu.saturating_add(cpu);
@@ -175,6 +180,7 @@ impl<'a> Survey<'a> {
             major,
             time_ms: milliseconds(self.cpu),
             recorder_ms: milliseconds(self.own_cpu),
+            recorder_at_start_ms: milliseconds(self.own_cpu_at_start),
             vm_time_ms: vm_time(&self.last).zip(vm_time(&first)).map(|(last, first)| last.saturating_sub(first)),
             cpu_ms: milliseconds(cpu),
             percent: 100.0 * share(self.cpu, cpu),
