@@ -225,3 +225,18 @@ fn a_recording_is_private_and_holds_no_secret() {
         assert!(outputs.iter().all(|output| memchr::memmem::find(output, b"hunter2").is_none()));
     });
 }
+
+#[test]
+fn a_reel_of_format_version_1_still_tells_all() {
+    let (scratch, fixture) = (Scratch::new(), format!("{}/tests/fixtures/format-1", common::PROJECT));
+    let report = scratch.heapreel(&["report", &fixture, "--json"]).ok().json();
+    let items = report["classes"].as_array().unwrap().iter().find(|class| class["name"] == "Item").unwrap();
+    assert_eq!((&items["allocated"], &items["live"]), (&12_345.into(), &309.into()));
+    assert_eq!((&report["sites"][0]["line"], &report["probes"]["counts"][0]["count"]), (&6.into(), &7.into()));
+    assert!(scratch.heapreel(&["holders", &fixture, "--class", "Item"]).ok().stdout.contains("kept → Array → Item"));
+
+    assert!(scratch.heapreel(&["report", &fixture]).ok().stdout.contains("compacting"));
+    assert!(
+        scratch.heapreel(&["export", &fixture, "--to", "trace", "-o", "-"]).ok().stdout.contains(r#""compacting""#)
+    );
+}

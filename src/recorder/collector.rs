@@ -187,11 +187,12 @@ fn show(recorder: &mut Recorder, mut event: Event, stamp: Stamp, only: Option<u3
     let Recorder { vm, listing, classes, classes_continuity, watch, cameras, sinks } = recorder;
     // Only the START of a major cycle after a gap can lack a safe list; it is left out.
     let Some(pages) = listing.pages(vm, stamp) else { return };
-    if event.kind == EventKind::EndMark && !std::mem::replace(&mut watch.proven, true) {
-        if let Err(reason) = proof::check_marking(vm, pages) {
-            cameras.iter_mut().filter_map(|camera| camera.take.take()).for_each(|take| take.out.destroy());
-            return state::give_up(&reason);
-        }
+    if event.kind == EventKind::EndMark
+        && !std::mem::replace(&mut watch.proven, true)
+        && let Err(reason) = proof::check_marking(vm, pages)
+    {
+        cameras.iter_mut().filter_map(|camera| camera.take.take()).for_each(|take| take.out.destroy());
+        return state::give_up(&reason);
     }
     (event.major, event.compacting) = watch.judge(vm, &event, || proof::is_compacting(vm, pages));
     event.partial = pages.partial;

@@ -56,13 +56,11 @@ impl Recording {
         if path.exists() && !path.is_dir() {
             bail!("{} is a file; name a folder with -o", path.display());
         }
-        if !recording.is_blank()? {
-            if !force {
-                bail!(
-                    "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
-                    path.display()
-                );
-            }
+        if !force && !recording.is_blank()? {
+            bail!(
+                "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
+                path.display()
+            );
         }
         recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
         create_private_folder(&path.join(wire::REELS))?;

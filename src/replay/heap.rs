@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Page, PageId, Set, Slot};
+use super::{Page, PageId, Set};
 use crate::reel::wire::event::{Event, Pause};
 
 /// The most slots that a replayed heap may have: at least 8 GB of Ruby heap.
@@ -38,7 +38,8 @@ impl Heap {
     }
 
     /// The slot that starts at `address`.
-    pub fn slot_at(&self, address: u64) -> Option<Slot<'_>> {
+    #[cfg(test)]
+    pub fn slot_at(&self, address: u64) -> Option<super::Slot<'_>> {
         let (_, page) = self.pages.range(..=address).next_back()?;
         Some(page.slot(page.shape.slot_at(address)?))
     }

@@ -16,7 +16,7 @@ mod shelf;
 pub use heap::{Heap, MAX_SLOTS};
 pub use hindsight::{Fate, Hindsight};
 pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
-pub use page::{Age, Birth, Change, Page, PageId, Set, Slot};
+pub use page::{Birth, Change, Page, PageId, Set, Slot};
 pub use player::Player;
 pub use reel::{Gap, Marker, Moment, Reel};
 pub use shelf::Shelf;

@@ -48,15 +48,6 @@ impl From<Flag> for Set {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Age {
-    Infant,
-    Young,
-    Old,
-    Shady,
-    Unknown,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Birth {
     /// It was there at the first event.
@@ -238,17 +229,6 @@ impl Slot<'_> {
     #[inline]
     pub fn kind(self) -> KindId {
         self.page.kinds[self.index]
-    }
-
-    #[inline]
-    pub fn age(self) -> Age {
-        const RANKED: [(Set, Age); 4] = [
-            (Set::Shady, Age::Shady),
-            (Set::Old, Age::Old),
-            (Set::Survivors, Age::Young),
-            (Set::Ageless, Age::Unknown),
-        ];
-        RANKED.into_iter().find(|&(set, _)| self.is(set)).map_or(Age::Infant, |(_, age)| age)
     }
 
     #[inline]

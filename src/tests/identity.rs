@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{class_of, on_each_ruby};
 use crate::launch::Settings;
 use crate::reel::wire::event::EventKind;
-use crate::replay::{Age, Birth, Fate, Hindsight, Set};
+use crate::replay::{Birth, Fate, Hindsight, Set};
 
 #[test]
 fn births_and_fates_survive_compaction() {
@@ -87,8 +87,8 @@ fn every_slot_agrees_with_a_heap_dump() {
             let slot =
                 heap.slot_at(u64::from_str_radix(&object["address"].as_str().unwrap()[2..], 16).unwrap()).unwrap();
             assert_eq!(reel.kinds.kind(slot.kind()).ty.name(), object["type"], "{object}");
-            assert_eq!(slot.age() == Age::Shady, object["flags"]["wb_protected"] != true, "{object}");
-            assert_eq!(slot.age() == Age::Old, object["flags"]["old"] == true, "{object}");
+            assert_eq!(slot.is(Set::Shady), object["flags"]["wb_protected"] != true, "{object}");
+            assert_eq!(slot.is(Set::Old), object["flags"]["old"] == true, "{object}");
             if let Some(imemo) = object["imemo_type"].as_str() {
                 assert_eq!(class_of(&reel, slot), format!("(internal {imemo})"));
             }

@@ -95,17 +95,14 @@ impl Still {
             state::guard(unsafe { &mut *(task as *mut &mut dyn FnMut()) });
             FALSE
         }
-        let (mut result, mut failed) = (None, 0);
+        let mut result = None;
         let mut task: &mut dyn FnMut() = &mut || result = Some(work(&Still(())));
         // SAFETY: the caller's promise. Disabling the collector first finishes any cycle under way.
         unsafe {
-            let (error, was_disabled) = (api::rb_errinfo(), rb_gc_disable());
-            api::rb_protect(body, &raw mut task as Value, &mut failed);
+            let was_disabled = rb_gc_disable();
+            values::protect(body, &raw mut task as Value);
             if was_disabled == FALSE {
                 rb_gc_enable();
-            }
-            if failed != 0 {
-                api::rb_set_errinfo(if values::type_of(error) == Type::OBJECT { error } else { values::nil() });
             }
         }
         result

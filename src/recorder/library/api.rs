@@ -7,7 +7,6 @@ use crate::vm::api::{Id, Value};
 pub type Routine = extern "C" fn(data: *mut c_void) -> Value;
 
 unsafe extern "C" {
-    pub fn rb_thread_create(body: Routine, data: *mut c_void) -> Value;
     /// Gives 0 without calling `wait` if an interrupt is pending, and never handles one.
     pub fn rb_thread_call_without_gvl2(wait: Routine, data: *mut c_void, unblock: usize, its_data: usize) -> Value;
 

@@ -14,9 +14,8 @@ use super::cycles::{Cycle, Cycles};
 use super::{api, sink, with};
 use crate::native::{Method0, Method1, Module, body};
 use crate::state::{self, Sink};
-use crate::vm::api::{FALSE, Value, rb_errinfo, rb_intern, rb_protect, rb_set_errinfo};
+use crate::vm::api::{FALSE, Value, rb_intern};
 use crate::vm::{Vm, stats, values};
-use crate::wire::kinds::Type;
 use crate::{collector, hooks, tend};
 
 /// How long the interrupted thread waits for the round's thread to get its turn, and then to finish.
@@ -154,28 +153,20 @@ fn errand() {
 
 /// If there is no thread to be had, the cycles stay queued until the next one ends.
 unsafe fn start_round() -> Receiver<()> {
-    extern "C" fn create(sender: Value) -> Value {
-        // SAFETY: the caller may allocate, and this frame has nothing to drop if Ruby jumps out.
-        unsafe { api::rb_thread_create(run_round, sender as *mut c_void) }
-    }
     let (sender, receiver) = mpsc::channel::<()>();
-    let (sender, mut failed) = (Box::into_raw(Box::new(sender)), 0);
-    // SAFETY: the caller may allocate. The sender is the new thread's, if there is one. Only nil or an
-    // exception may be put back into `$!`.
+    let sender = Box::into_raw(Box::new(sender));
+    // SAFETY: the caller may allocate. The sender is the new thread's, if there is one.
     unsafe {
-        let error = rb_errinfo();
-        without_stress(|| rb_protect(create, sender as Value, &mut failed));
-        if failed != 0 {
-            rb_set_errinfo(if values::type_of(error) == Type::OBJECT { error } else { values::nil() });
+        if !without_stress(|| values::spawn(run_round, sender as usize)) {
             drop(Box::from_raw(sender));
         }
     }
     receiver
 }
 
-extern "C" fn run_round(sender: *mut c_void) -> Value {
+extern "C" fn run_round(sender: usize) -> Value {
     // SAFETY: `start_round` gave the box away.
-    let sender = unsafe { Box::from_raw(sender.cast::<Sender<()>>()) };
+    let sender = unsafe { Box::from_raw(sender as *mut Sender<()>) };
     body(|| {
         let (module, _) = (Module::get()?, sender.send(()));
         with(Cycles::begin_round)?.then_some(())?;

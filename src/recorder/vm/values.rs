@@ -151,7 +151,11 @@ pub unsafe fn spawn(work: extern "C" fn(usize) -> Value, data: usize) -> bool {
     unsafe { protect(body, &raw const thread as Value) }.is_some()
 }
 
-unsafe fn protect(body: extern "C" fn(Value) -> Value, data: Value) -> Option<Value> {
+/// Runs `body`. If Ruby jumps out of it, that goes no further and `$!` stays as it was.
+///
+/// # Safety
+/// `body` must be sound to call with `data`, and to be left by a jump.
+pub unsafe fn protect(body: extern "C" fn(Value) -> Value, data: Value) -> Option<Value> {
     let mut failed = 0;
     // SAFETY: the caller's promise. Only nil or an exception may be put back into `$!`.
     unsafe {
