@@ -29,8 +29,7 @@ export function make(tag, className, ...children) {
   return element;
 }
 
-/** @param {number} number */
-export const grouped = (number) => number.toLocaleString("en-US");
+export const grouped = new Intl.NumberFormat("en-US").format;
 
 /** @type {(value: number, least: number, most: number) => number} */
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);

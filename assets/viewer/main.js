@@ -14,7 +14,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 /** @import { View } from "./state.js" */
 
 /** Browsers ration changes of the address: after a burst of so many, one is made in so many milliseconds. */
-const ADDRESS = { burst: 30, pace: 500 };
+const ADDRESS = { burst: 8, pace: 400 };
 
 export class Viewer {
   /**

@@ -80,7 +80,8 @@ export class Pane {
   slotAt(place) {
     const { left, top, scale } = this.placement();
     const [x, y] = place.map((at) => Math.floor(at * devicePixelRatio) + 0.5);
-    return this.viewer.reel.slotAt(Math.floor((x - left) / scale), Math.floor((y - top) / scale));
+    if (this.raster?.reel !== this.viewer.reel) return null;
+    return this.raster.slotSeenAt(Math.floor((x - left) / scale), Math.floor((y - top) / scale));
   }
 
   /** Brings the text up to date. It may change the size of every canvas, so it comes before any is drawn. */

@@ -24,7 +24,7 @@ const packed = (colour) => new Uint32Array(Uint8ClampedArray.of(...colour, 255).
 const mixed = (from, to, share) => from.map((value, channel) => value + (to[channel] - value) * share);
 
 /** @type {(colour: number[]) => number[]} */
-const dimmed = (colour) => mixed(colour, [17, 19, 24], 0.86);
+const dimmed = (colour) => mixed(colour, [17, 19, 24], 0.82);
 
 /** A dark colour would not stand out from the dimmed ones. @type {(colour: number[]) => number[]} */
 const raised = (colour) => (Math.max(...colour) < 150 ? mixed(colour, [255, 255, 255], 0.6) : colour);
@@ -46,6 +46,8 @@ export class Raster {
     this.plain = inks.map((ink) => plain[ink]);
     this.shown = light ? inks.map((ink, look) => (light.looks[look] ? lit : dim)[ink]) : this.plain;
     this.shown[0] = plain[0];
+    /** How many slots to each side the lit ones were last drawn over. */
+    this.reach = 0;
   }
 
   /**
@@ -63,7 +65,26 @@ export class Raster {
     const lit = light ? litSlots(reel, light) : 0;
     const roomy = place.scale * Math.sqrt((MARK.cover * width * height) / lit);
     const side = Math.round(Math.min(roomy, MARK.side * devicePixelRatio));
+    this.reach = lit > 0 && side > place.scale ? Math.round((side / place.scale - 1) / 2) : 0;
     if (light && lit > 0 && side > place.scale) this.enlarge(image, place, light.looks, side);
+  }
+
+  /**
+   * The slot that is seen at a pixel of the frame: the nearest lit one that is drawn over it, or else its own.
+   * @param {number} x
+   * @param {number} y
+   */
+  slotSeenAt(x, y) {
+    const { reel, light, reach } = this;
+    const { width, height } = reel.sheet;
+    let nearest = { x, y, distance: Infinity };
+    for (let row = Math.max(y - reach, 0); row <= Math.min(y + reach, height - 1); row++) {
+      for (let column = Math.max(x - reach, 0); column <= Math.min(x + reach, width - 1); column++) {
+        const distance = light?.looks[reel.cells[row * width + column]] ? Math.hypot(column - x, row - y) : Infinity;
+        if (distance < nearest.distance) nearest = { x: column, y: row, distance };
+      }
+    }
+    return reel.slotAt(nearest.x, nearest.y);
   }
 
   /**

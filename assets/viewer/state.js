@@ -37,6 +37,9 @@ export function readView(address, sheet, opening) {
   const choices = [address.get("pickers")?.split(",") ?? [], opening, [sheet.pickers[0].name]].map(suited);
   const [zoom, x, y] = ["zoom", "x", "y"].map(number);
   const frame = sheet.frames.findIndex((it) => frameName(it) === address.get("at"));
+  const light = address.get("light") ?? "";
+  const finding = sheet.verdict.find((_, number) => light === `finding:${number}`);
+  const cited = sheet.frames.findIndex((it) => it.event === finding?.light?.event);
   const lastMarking = sheet.frames.findLastIndex((it) => it.kind === "end_mark");
   const camera = {
     zoom: clamp(zoom, ZOOMS.least, ZOOMS.most),
@@ -44,10 +47,10 @@ export function readView(address, sheet, opening) {
     y: Number.isNaN(y) ? sheet.height / 2 : clamp(y, 0, sheet.height),
   };
   return {
-    frame: [frame, lastMarking].find((it) => it >= 0) ?? sheet.frames.length - 1,
+    frame: [frame, cited, lastMarking].find((it) => it >= 0) ?? sheet.frames.length - 1,
     pickers: choices.filter((names) => names.length > 0)[0],
     camera: zoom > 0 ? camera : null,
-    light: address.get("light") ?? "",
+    light,
     speed: SPEEDS.find((speed) => speed === number("speed")) ?? 4,
     only: sheet.frames.find((it) => it.kind === address.get("only"))?.kind ?? "",
   };

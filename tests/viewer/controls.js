@@ -76,11 +76,12 @@ async function camera(page) {
     views.add(left);
   };
   await expectNewView("fitted");
-  for (const button of ["#zoom-in", "#zoom-in"]) await page.click(button).then(() => expectNewView(button));
-  for (const key of ["+", "w", "a", "-", "s", "d"]) await page.press(key).then(() => expectNewView(key));
+  const whole = await pictures(page);
+  await page.click("#zoom-in").then(() => expectNewView("#zoom-in"));
+  for (const key of ["+", "+", "w", "a", "-", "s", "d"]) await page.press(key).then(() => expectNewView(key));
   await page.click("#zoom-out").then(() => expectNewView("#zoom-out"));
   await page.click("#fit");
-  assert.equal((await pictures(page))[0], fitted[0]);
+  assert.deepEqual(await pictures(page), whole);
 
   // The slot under the pointer stays there through zooming and dragging.
   const place = await page.place(".overlay", 0.47, 0.3);

@@ -1,5 +1,6 @@
 // Ways to read what the viewer shows.
 
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 
 export const FILE = "out/viewer.html";
@@ -29,10 +30,17 @@ function placesOf(selector, colour) {
 export const countPixels = async (page, colour, selector = ".heap") =>
   (await page.run(placesOf, selector, colour)).count;
 
-export const pointAtColour = async (page, colour) =>
-  page.mouse("mouseMoved", (await page.run(placesOf, ".heap", colour)).first);
+/** Points at the first pixel of a colour, or a few pixels to its right and below. */
+export async function pointAtColour(page, colour, inset = 0) {
+  const { x, y } = (await page.run(placesOf, ".heap", colour)).first;
+  await page.mouse("mouseMoved", { x: x + inset, y: y + inset });
+}
 
-export const pictures = (page) => page.run(() => [...document.querySelectorAll(".heap")].map((it) => it.toDataURL()));
+/** A digest of each pane's pixels. */
+export async function pictures(page) {
+  const encoded = await page.run(() => [...document.querySelectorAll(".heap")].map((it) => it.toDataURL()));
+  return encoded.map((picture) => createHash("sha1").update(picture).digest("hex"));
+}
 
 /** The tooltip's title and rows; null if there is none. */
 export const tooltip = (page) =>

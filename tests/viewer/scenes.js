@@ -63,7 +63,7 @@ async function pixels(page) {
 async function leak(page) {
   const [found] = report().leaks;
   assert.deepEqual([found.class, found.objects], ["Ticket", 300]);
-  await page.open(FILE, "#at=4.begin&pickers=fate");
+  await page.open(FILE, "#pickers=fate");
   assert.deepEqual(await page.texts("#verdict .text"), report().verdict.map((sentence) => sentence.text));
   await page.press("Home");
   await page.click("#verdict .clickable");
@@ -74,6 +74,8 @@ async function leak(page) {
   const livesToTheEnd = [0xff, 0xe1, 0x4d];
   const lit = await countPixels(page, livesToTheEnd);
   assert.ok(lit > 300 * 6 && lit <= 300 * 36, `${lit} pixels are lit`);
+  await pointAtColour(page, livesToTheEnd, 2);
+  assert.equal((await tooltip(page)).title, "Ticket");
 
   await page.open(FILE, "#pickers=class&zoom=1&light=class:Ticket");
   assert.equal(await page.text("#light-amount"), "300 slots");
@@ -110,7 +112,7 @@ async function fragmentation(page) {
   await page.click(row("fragmentation"));
   assert.equal(await outlines(), 0);
 
-  await page.click(row("compaction"));
+  await page.open(FILE, `#light=finding:${verdict.findIndex((sentence) => sentence.about === "compaction")}`);
   assert.equal(await shown(page), `${found.compactions[0].cycle}.end_sweep`);
   assert.equal(number(await page.text("#light-amount")), found.compactions[0].moved);
   assert.ok((await countPixels(page, [0xff, 0x8a, 0xd0], "#track canvas")) > 0);
