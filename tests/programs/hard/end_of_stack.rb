@@ -11,6 +11,4 @@ rescue SystemStackError
 end
 
 too_deep = (1..100_000).bsearch { |depth| !fits?(depth) { nil } }
-# Closer to the end than this, the collector overflows the stack even without a recorder.
-margin = Integer(ENV.fetch("MARGIN", 14))
-p((too_deep - margin - 10..too_deep - margin).map { |depth| fits?(depth) { GC.start(full_mark: depth.even?) } }.uniq)
+p((too_deep - 10...too_deep).map { |depth| fits?(depth) { GC.start(full_mark: depth.even?) } }.uniq)
