@@ -18,10 +18,10 @@ pub use self::graph::Graph;
 use self::graph::{Node, ROOT};
 use self::paths::{PathId, Paths};
 use self::routes::{Routes, UNREACHED};
-use super::leaks::{Basis, Leak};
+use super::leaks::Leak;
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::kinds::Role;
-use crate::replay::{Birth, Kind, Moment, Reel, Set};
+use crate::replay::{Kind, Moment, Reel, Set};
 
 /// The first word of the path of objects that nothing holds.
 pub const GARBAGE: &str = "(garbage: no root leads to it)";
@@ -96,7 +96,7 @@ impl<'a> Holders<'a> {
             if Some(heap.index) == moment {
                 for slot in heap.pages().flat_map(|page| page.slots_in(Set::Objects)) {
                     if let Some(leak) =
-                        leak_of[slot.kind().0 as usize].filter(|&leak| counts(&leaks[leak], slot.birth()))
+                        leak_of[slot.kind().0 as usize].filter(|&leak| leaks[leak].includes(slot.birth()))
                     {
                         members[leak].extend(self.graph.node_at(slot.address()));
                     }
@@ -182,16 +182,6 @@ impl<'a> Holders<'a> {
             other_objects: others.iter().map(|group| group.objects).sum(),
             other_paths: others.len() as u64,
         }
-    }
-}
-
-/// Whether an object of the leak's class is part of the leak.
-fn counts(leak: &Leak, birth: Birth) -> bool {
-    match (leak.basis, birth) {
-        (Basis::Dumps, birth) => birth == Birth::Cycle(leak.first_cycle as u32),
-        (_, Birth::Cycle(cycle)) => u64::from(cycle) >= leak.first_cycle,
-        (basis, Birth::Unknown) => basis == Basis::Counts,
-        (_, Birth::Before) => false,
     }
 }
 

@@ -16,7 +16,7 @@ use super::holders::Row;
 use super::sites::Place;
 use super::{seconds, share};
 use crate::reel::wire::kinds::Role;
-use crate::replay::{ClassId, Reel};
+use crate::replay::{Birth, ClassId, Reel};
 
 /// Growth is believed if the last major marking came after this share of the allocations.
 const ENOUGH_TO_ACCUSE: f64 = 0.4;
@@ -83,6 +83,18 @@ pub struct Leak {
     pub sites: Vec<LeakSite>,
     /// The most common way in which the leaked objects of `head` are held, if the reel has a graph.
     pub holder: Option<Row>,
+}
+
+impl Leak {
+    /// Whether an object of the leak's class is part of the leak.
+    pub fn includes(&self, birth: Birth) -> bool {
+        match (self.basis, birth) {
+            (Basis::Dumps, birth) => birth == Birth::Cycle(self.first_cycle as u32),
+            (_, Birth::Cycle(cycle)) => u64::from(cycle) >= self.first_cycle,
+            (basis, Birth::Unknown) => basis == Basis::Counts,
+            (_, Birth::Before) => false,
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -1,7 +1,7 @@
 //! What a click on a sentence of the verdict shows.
 
 use super::looks::{Death, Object, Occupant};
-use crate::analysis::leaks::{Basis, Leak};
+use crate::analysis::leaks::Leak;
 use crate::present::verdict::{Finding, Subject};
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Reel};
@@ -49,14 +49,9 @@ impl<'a> Light<'a> {
         let (Target::Leak(leak), Occupant::Object(Object { kind, birth, death, .. })) = (&self.target, occupant) else {
             return false;
         };
-        let born_in_time = match (leak.basis, birth) {
-            (Basis::Dumps, birth) => birth == Birth::Cycle(leak.first_cycle as u32),
-            (_, Birth::Cycle(cycle)) => (leak.first_cycle..leak.last_cycle).contains(&cycle.into()),
-            (basis, Birth::Unknown) => basis == Basis::Counts,
-            (_, Birth::Before) => false,
-        };
+        let too_late = matches!(birth, Birth::Cycle(cycle) if u64::from(cycle) >= leak.last_cycle);
         let died = matches!(death, Death::Cycle(cycle) if u64::from(cycle) <= leak.last_cycle);
-        reel.kinds.kind(kind).class == leak.head.id && born_in_time && !died
+        reel.kinds.kind(kind).class == leak.head.id && leak.includes(birth) && !too_late && !died
     }
 
     /// Names what is lit.
