@@ -30,6 +30,8 @@ cache = []
   collect
 end
 2.times { collect }
+# Else Ruby, seeing so many more old objects, might make one of the next collections major.
+collect(major: true)
 
 caption "the cache is dropped, but minor collections skip old objects"
 cache.clear

@@ -219,3 +219,30 @@ fn more_reels_than_the_usual_limit_of_open_files_can_be_read() {
     let info = scratch.run("sh", &["-c", "ulimit -S -n 40 && exec \"$0\" info out --json", HEAPREEL]).ok().json();
     assert_eq!(info["reels"].as_array().unwrap().len(), 81);
 }
+
+#[test]
+fn a_daemon_that_closes_its_descriptors_is_still_known() {
+    let scratch = Scratch::new();
+    let mut running = Running::start(&scratch, &[], &[&newest_ruby().path, "-e", OBEDIENT]);
+    running.ask("(20..100).each { |number| IO.for_fd(number).close rescue nil }; GC.start");
+    assert_eq!(scratch.reels()[0]["recording"], true);
+}
+
+#[test]
+fn reels_begin_and_finish_beside_a_ractor_that_collects() {
+    let program = r#"
+        require "heapreel"
+        Warning[:experimental] = false
+        Ractor.new { 400.times { Array.new(50_000) { Object.new }; 3.times { GC.start } } }
+        12.times { |round| Heapreel.record("reel-#{round}", frames: false) { 1000.times { [] } } }
+    "#;
+    for ruby in common::rubies().iter().filter(|ruby| ruby.version >= (3, 3, 0)) {
+        let scratch = Scratch::new();
+        let ran = scratch.record(ruby, &["--probes", "method"], program);
+        assert!(!ran.stderr.contains("recording stops"), "{ran:?}");
+        for round in 0..12 {
+            let info = scratch.heapreel(&["info", &format!("reel-{round}"), "--json"]).ok().json();
+            assert_eq!(info["reels"][0]["complete"], true);
+        }
+    }
+}

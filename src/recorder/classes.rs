@@ -134,9 +134,9 @@ impl Classes {
         let id = self.next_id;
         self.next_id += 1;
         if let Some(class) = class_in(key) {
-            match permanent_name(class) {
-                Some(permanent) => name = permanent,
-                None => drop(self.unnamed.insert(id, class)),
+            name = name_of(class).to_vec();
+            if !is_permanent(&name) {
+                self.unnamed.insert(id, class);
             }
         }
         let kind = KindRecord { id, ty, role, name };
@@ -149,10 +149,12 @@ impl Classes {
     /// Notes the names that classes have got since they were first seen.
     pub fn learn_names(&mut self) {
         self.unnamed.retain(|id, &mut class| {
-            let (Some(name), Some(kind)) = (permanent_name(class), self.kinds.get_mut(id)) else { return true };
-            kind.name = name;
-            self.news.push(kind.clone());
-            false
+            let name = name_of(class);
+            if let Some(kind) = self.kinds.get_mut(id).filter(|kind| kind.name != name) {
+                kind.name = name.to_vec();
+                self.news.push(kind.clone());
+            }
+            !is_permanent(name)
         });
     }
 
@@ -187,10 +189,17 @@ impl Classes {
     }
 }
 
-/// A class's name as the VM knows it; its `name` method is never called. A class inside an anonymous
-/// one has only a provisional name, which holds an address.
-fn permanent_name(class: Value) -> Option<Vec<u8>> {
+/// A class's name as the VM knows it, to be used before Ruby runs again; its `name` method is never called.
+/// It is empty for an anonymous class, and for one inside such a class, whose name holds an address.
+fn name_of<'a>(class: Value) -> &'a [u8] {
     // SAFETY: the table's classes are not yet freed, and the function only looks the name up.
-    let name = unsafe { values::name_bytes(api::rb_class_path_cached(class)) }?;
-    (!name.starts_with(b"#<")).then(|| name.to_vec())
+    let name = unsafe { values::name_bytes(api::rb_class_path_cached(class)) };
+    name.filter(|name| !name.starts_with(b"#<")).unwrap_or_default()
+}
+
+/// Whether a name is a constant's path, which `set_temporary_name` refuses to give.
+fn is_permanent(name: &[u8]) -> bool {
+    let starts_a_constant = |byte: &u8| byte.is_ascii_uppercase() || !byte.is_ascii();
+    let fits_a_path = |byte: &u8| byte.is_ascii_alphanumeric() || b"_:".contains(byte) || !byte.is_ascii();
+    name.first().is_some_and(starts_a_constant) && name.iter().all(fits_a_path)
 }

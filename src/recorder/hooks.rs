@@ -13,6 +13,7 @@ use crate::{state, tend};
 static HOOKS: Mutex<Vec<(Hook, u32)>> = Mutex::new(Vec::new());
 /// Why no hook may be on any more.
 static FORBIDDEN: OnceLock<&str> = OnceLock::new();
+static LOST: AtomicBool = AtomicBool::new(false);
 static RACTORS: AtomicBool = AtomicBool::new(false);
 static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
@@ -54,11 +55,30 @@ unsafe fn replace(hook: Hook, events: u32) {
     }
 }
 
+/// Each allocation hook asks this first. The VM holds its lock around such a hook, and hangs if the
+/// machine stack overflows there. So near the stack's end the hook takes itself off until the next cycle.
+#[inline]
+pub fn dodges_overflow(hook: Hook) -> bool {
+    let is_deep = api::ruby_stack_check() != 0;
+    if is_deep {
+        // SAFETY: inside a hook this only marks it, and the VM unlinks it afterwards.
+        unsafe { api::rb_remove_event_hook(hook) };
+        LOST.store(true, Relaxed);
+    }
+    is_deep
+}
+
+/// Notes that the VM has dropped the hooks, if it has, and tells whether any is off that should be on.
+pub fn are_lost(dropped: bool) -> bool {
+    LOST.fetch_or(dropped, Relaxed) || dropped
+}
+
 /// Adds the hooks again, for the Ractor that is running.
 ///
 /// # Safety
 /// As for [`set`].
 pub unsafe fn rearm() {
+    LOST.store(false, Relaxed);
     for (hook, events) in listed(|hooks| hooks.clone()) {
         // SAFETY: the caller's promise.
         unsafe { replace(hook, events) };

@@ -128,6 +128,11 @@ impl GuestFile {
         Ok(file)
     }
 
+    /// Whether the program has closed it. The next write opens it again.
+    pub fn was_closed(&mut self) -> bool {
+        self.own().is_none()
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.checked(bytes.len())?.write_all(bytes)
     }

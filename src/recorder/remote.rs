@@ -24,7 +24,12 @@ impl Remote {
     }
 
     /// All that a paused process does at a collection.
-    pub fn has_news(&self) -> bool {
+    pub fn has_news(&mut self) -> bool {
+        // A program that closes the status file drops its lock, and would pass for dead.
+        if self.status.as_mut().is_some_and(GuestFile::was_closed) {
+            self.answered = None;
+            return true;
+        }
         fs::metadata(&self.requests).is_ok_and(|found| found.len() > self.seen)
     }
 

@@ -26,6 +26,9 @@ static WANTED: AtomicU64 = AtomicU64::new(0);
 
 /// The VM calls this for each new object, one Ractor at a time.
 pub extern "C" fn on_allocation(_: Value, event: &TraceArg) {
+    if crate::hooks::dodges_overflow(on_allocation) {
+        return;
+    }
     let number = SEEN.load(Relaxed) + 1;
     SEEN.store(number, Relaxed);
     if number < WANTED.load(Relaxed) {

@@ -121,7 +121,7 @@ static HOLDER: AtomicUsize = AtomicUsize::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
 static GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
-/// How long to wait for another Ractor that holds the lock. What is skipped after that shows as a gap.
+/// How long to wait for another Ractor that holds the lock. Then the recorder gives up.
 const PATIENCE_NANOS: u64 = 2_000_000_000;
 
 pub fn install(vm: &'static Vm) {
@@ -140,8 +140,11 @@ fn lock() -> Option<MutexGuard<'static, Option<Recorder>>> {
             Err(TryLockError::Poisoned(recorder)) => return Some(recorder.into_inner()),
             Err(TryLockError::WouldBlock) => {
                 let now = os::now();
-                if HOLDER.load(Relaxed) == os::pthread_self() || now > *deadline.get_or_insert(now + PATIENCE_NANOS) {
+                if HOLDER.load(Relaxed) == os::pthread_self() || has_given_up() {
                     return None;
+                }
+                if now > *deadline.get_or_insert(now + PATIENCE_NANOS) {
+                    give_up("another thread does not let go of the recorder");
                 }
                 std::thread::yield_now();
             }

@@ -4,7 +4,7 @@
 //! cycle and its compact function in every compaction, and a postponed job does the rest.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::native::Module;
 use crate::vm::api::{self, DataType, Value};
@@ -15,8 +15,6 @@ use crate::{collector, hooks, os, sites, state};
 
 /// From Ruby 3.3, the handle of the postponed job.
 static JOB: OnceLock<u32> = OnceLock::new();
-/// A cycle went by without the hook.
-static REARM: AtomicBool = AtomicBool::new(false);
 /// What else wants to run at the next safe point.
 static ERRANDS: OnceLock<fn()> = OnceLock::new();
 
@@ -87,11 +85,9 @@ extern "C" fn on_mark(_: usize) {
     state::guard(|| {
         state::with(|recorder| {
             let unseen = if recorder.is_watching() { recorder.watch.started != cycle } else { hooks::any_are_on() };
-            let dropped = unseen && hooks::ractors_started();
-            if dropped {
-                REARM.store(true, Relaxed);
-            }
-            if dropped || recorder.cameras.iter().any(|camera| camera.remote.has_news()) {
+            if hooks::are_lost(unseen && hooks::ractors_started())
+                || recorder.cameras.iter_mut().any(|camera| camera.remote.has_news())
+            {
                 soon();
             }
         })
@@ -122,7 +118,7 @@ pub unsafe fn now() {
         }
         switch_hooks(false);
         crate::probes::switch_hooks();
-        if REARM.swap(false, Relaxed) {
+        if hooks::are_lost(false) && api::ruby_stack_check() == 0 {
             hooks::rearm();
         }
     }

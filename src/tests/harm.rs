@@ -55,6 +55,7 @@ macro_rules! sees_every_cycle {
 sees_every_cycle! {
     threads_and_fibers end_of_stack stress disable incremental compact auto_compact warmup minor_only finalizers
     object_space anonymous_classes proxies odd_names grow_and_shrink closed_descriptors failing exit_while_marking
+    stack_overflow frozen
 }
 
 #[test]

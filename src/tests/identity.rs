@@ -102,6 +102,7 @@ fn every_slot_agrees_with_a_heap_dump() {
 fn classes_keep_their_objects_when_names_come_late_and_addresses_are_reused() {
     let program = r##"
         late = Class.new
+        late.set_temporary_name("for<now>") if late.respond_to?(:set_temporary_name)
         kept = Array.new(123) { late.new }
         GC.start
         Late = late

@@ -81,3 +81,21 @@ fn a_cycle_names_the_line_that_set_it_off() {
         assert_eq!(lines, [2, 4]);
     });
 }
+
+#[test]
+fn sites_are_back_after_a_stack_overflow() {
+    let program = "
+        class A; end
+        nested = (1..100_000).inject([]) { |inner, _| [inner] }
+        begin; nested.inspect; rescue SystemStackError; end
+        GC.start
+        500.times { A.new }
+    ";
+    on_each_ruby(|ruby| {
+        let (_, reel) = ruby.record_source(program, &Settings { sites: Some(1), ..Settings::default() });
+        assert_eq!(
+            allocations(&reel, "A").into_iter().map(|(frame, count)| (frame.unwrap().line, count)).collect::<Vec<_>>(),
+            [(6, 500)]
+        );
+    });
+}

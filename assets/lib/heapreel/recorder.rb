@@ -84,7 +84,10 @@ module Heapreel
         end
         Native.settle
         # Some Rubies run the newest finalizer first, and others the oldest.
-        ObjectSpace.define_finalizer(Error, method(:at_last))
+        ObjectSpace.define_finalizer(@newest = Object.new, method(:at_last))
+      rescue StandardError
+        # An exception here would change the exit status. The finalizer from load time does the rest.
+        nil
       end
 
       # A finalizer runs later still: after handlers that were registered before ours, as with

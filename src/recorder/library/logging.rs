@@ -54,6 +54,9 @@ pub fn define(module: Module) {
 
 extern "C" fn on_event(_: Value, event: &TraceArg) {
     let flag = rb_tracearg_event_flag(event);
+    if flag == event::NEWOBJ && hooks::dodges_overflow(on_event) {
+        return;
+    }
     let (Some(vm), Some((_, name))) = (Vm::get(), EVENTS.iter().find(|(bit, _)| *bit == flag)) else { return };
     // A cycle's own rows are written at once, so that a killed process has left them.
     let urgent = matches!(flag, event::START | event::END_MARK | event::END_SWEEP);

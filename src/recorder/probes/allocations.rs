@@ -13,6 +13,9 @@ unsafe extern "C" {
 }
 
 pub extern "C" fn on_allocation(_: Value, event: &TraceArg) {
+    if crate::hooks::dodges_overflow(on_allocation) {
+        return;
+    }
     // SAFETY: the event is NEWOBJ, which has an object.
     state::guard(|| unsafe {
         let object = api::rb_tracearg_object(event);

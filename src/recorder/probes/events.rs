@@ -83,9 +83,10 @@ extern "C" fn on_method(_: Value, event: &TraceArg) {
     // SAFETY: this is no internal hook, and its events are those of a running method.
     state::guard(|| unsafe {
         let (owner, symbol, lane) = (rb_tracearg_defined_class(event), rb_tracearg_method_id(event), lane());
-        values::is_truthy(symbol).then_some(())?;
+        // This takes the VM's lock, so it comes before the recorder's. The String already exists, and stays.
+        let label = values::is_truthy(symbol).then(|| api::rb_sym2str(symbol))?;
         tap::with(|vm, tap, take| {
-            let name = tap.names.method(vm, owner, symbol, |name| tap.methods.allows(name))?;
+            let name = tap.names.method(vm, owner, label, |name| tap.methods.allows(name))?;
             here(probe, lane).map(|hit| tap.hit(take, hit, Some(name)))
         })
     });
@@ -104,6 +105,9 @@ extern "C" fn on_raise(_: Value, event: &TraceArg) {
 }
 
 extern "C" fn on_create(_: Value, event: &TraceArg) {
+    if hooks::dodges_overflow(on_create) {
+        return;
+    }
     // SAFETY: the event is NEWOBJ, which has an object.
     state::guard(|| unsafe {
         let object = api::rb_tracearg_object(event);

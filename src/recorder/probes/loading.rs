@@ -234,6 +234,9 @@ pub unsafe fn switch_hook() {
 /// Having found a file, Ruby at once makes the lock that keeps other threads from loading it: two `DATA`
 /// objects without a class, one after the other. One alone may be a table of call caches, on Ruby 4.
 extern "C" fn on_allocation(_: Value, event: &TraceArg) {
+    if hooks::dodges_overflow(on_allocation) {
+        return;
+    }
     // SAFETY: the event is NEWOBJ, which has an object.
     let (flags, class) = unsafe { values::head(api::rb_tracearg_object(event)) };
     let hidden_data = Type(flags as u8 & 31) == Type::DATA && class == 0;

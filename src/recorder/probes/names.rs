@@ -129,26 +129,26 @@ impl Names {
     /// A method as `Shop#price`, unless `wanted` refuses that name.
     ///
     /// # Safety
-    /// `owner` and `symbol` must be the module and the name of a running method.
+    /// `owner` and `label` must be the module of a running method and the String of its name.
     #[inline]
     pub unsafe fn method(
         &mut self,
         vm: &Vm,
         owner: Value,
-        symbol: Value,
+        label: Value,
         wanted: impl Fn(&str) -> bool,
     ) -> Option<Name> {
         self.refresh(vm);
-        if let Some(&known) = self.methods.get(&(owner, symbol)) {
+        if let Some(&known) = self.methods.get(&(owner, label)) {
             return known;
         }
-        // SAFETY: the caller's promise. A method's name already exists as a String.
+        // SAFETY: the caller's promise.
         let text = unsafe {
             let singleton = values::type_of(owner) == Type::CLASS && api::rb_class_real(owner) != owner;
-            frames::qualified(vm, owner, singleton, values::name(api::rb_sym2str(symbol)).unwrap_or_default())
+            frames::qualified(vm, owner, singleton, values::name(label).unwrap_or_default())
         };
         let name = wanted(&text).then(|| self.number(&text));
-        self.methods.insert((owner, symbol), name);
+        self.methods.insert((owner, label), name);
         name
     }
 }

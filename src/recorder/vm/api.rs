@@ -47,6 +47,7 @@ unsafe extern "C" {
     pub safe fn rb_gc_count() -> usize;
     pub safe fn rb_during_gc() -> c_int;
     pub safe fn ruby_native_thread_p() -> c_int;
+    pub safe fn ruby_stack_check() -> c_int;
     pub safe fn rb_sourcefile() -> *const c_char;
     pub safe fn rb_sourceline() -> c_int;
     pub safe fn rb_imemo_name(imemo_type: c_int) -> *const c_char;
@@ -78,6 +79,8 @@ unsafe extern "C" {
     pub fn rb_data_typed_object_wrap(class: Value, data: usize, data_type: &'static DataType) -> Value;
     pub fn rb_obj_hide(object: Value) -> Value;
     pub fn rb_intern(name: *const c_char) -> Id;
+    pub fn rb_intern2(name: *const u8, length: c_long) -> Id;
+    pub fn rb_id2sym(id: Id) -> Value;
     pub fn rb_funcallv(receiver: Value, method: Id, count: c_int, arguments: *const Value) -> Value;
     pub fn rb_protect(body: extern "C" fn(Value) -> Value, data: Value, failed: &mut c_int) -> Value;
     pub fn rb_thread_create(body: extern "C" fn(usize) -> Value, data: usize) -> Value;

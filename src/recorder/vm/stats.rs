@@ -33,6 +33,24 @@ const COUNTERS: [&[&str]; 10] = [
     &["heap_allocatable_slots", "heap_allocatable_pages"],
 ];
 
+/// The Symbols that `GC.latest_gc_info` gives. Asking the VM for a Symbol's name takes its lock, and
+/// another Ractor could collect meanwhile.
+const SYMBOLS: [&str; 13] = [
+    "none",
+    "marking",
+    "sweeping",
+    "newobj",
+    "malloc",
+    "method",
+    "capi",
+    "stress",
+    "nofree",
+    "oldgen",
+    "shady",
+    "force",
+    "oldmalloc",
+];
+
 /// The keys that this Ruby has. Asking for any other would raise.
 pub struct Keys {
     pub stat_names: Vec<String>,
@@ -42,12 +60,14 @@ pub struct Keys {
     counters: Vec<Value>,
     state: Value,
     major_by: Value,
+    /// In the order of [`SYMBOLS`].
+    symbols: [Value; SYMBOLS.len()],
 }
 
 impl Keys {
     /// # Safety
     /// Both must be Arrays of the Symbols that the VM gave as keys. Having given them, it has
-    /// interned them for good, so that no later call allocates.
+    /// interned them for good, so that no later call allocates. This one may: not in a hook.
     pub unsafe fn new(stat_keys: Value, info_keys: Value) -> Result<Keys, String> {
         // SAFETY: the caller's promise.
         let [(stat, stat_names), (info, info_names)]: [(Vec<Value>, Vec<String>); 2] =
@@ -62,6 +82,8 @@ impl Keys {
             counters: COUNTERS.iter().map(|wanted| find(&stat, &stat_names, wanted)).collect::<Result<_, _>>()?,
             state: find(&info, &info_names, &["state"])?,
             major_by: find(&info, &info_names, &["major_by"])?,
+            // SAFETY: the caller's promise that Ruby may allocate. Such Symbols are never freed.
+            symbols: SYMBOLS.map(|name| unsafe { api::rb_id2sym(api::rb_intern2(name.as_ptr(), name.len() as _)) }),
             stat_names,
             info_names,
             stat,
@@ -86,23 +108,27 @@ impl Keys {
         self.info.iter().map(|&key| match unsafe { api::rb_gc_latest_gc_info(key) } {
             FALSE => InfoValue::Bool(false),
             value if value == values::nil() => InfoValue::Nil,
-            value => match (values::to_number(value), symbol_name(value)) {
+            value => match (values::to_number(value), self.symbol_name(value)) {
                 (Some(number), _) => InfoValue::Number(number),
-                (_, Some(name)) => InfoValue::Symbol(String::from_utf8_lossy(name).into_owned()),
+                (_, Some(name)) => InfoValue::Symbol(name.into()),
                 _ => InfoValue::Bool(true),
             },
         })
     }
 
+    fn symbol_name(&self, value: Value) -> Option<&'static str> {
+        self.symbols.iter().position(|&symbol| symbol == value).map(|index| SYMBOLS[index])
+    }
+
     /// Whether no cycle is under way.
     pub fn is_idle(&self) -> bool {
         // SAFETY: the VM knows the key.
-        symbol_name(unsafe { api::rb_gc_latest_gc_info(self.state) }) == Some(b"none")
+        self.symbol_name(unsafe { api::rb_gc_latest_gc_info(self.state) }) == Some("none")
     }
 
     pub fn is_marking(&self) -> bool {
         // SAFETY: the VM knows the key.
-        symbol_name(unsafe { api::rb_gc_latest_gc_info(self.state) }) == Some(b"marking")
+        self.symbol_name(unsafe { api::rb_gc_latest_gc_info(self.state) }) == Some("marking")
     }
 
     /// Whether the cycle may be major. If not, it is surely minor.
@@ -110,13 +136,6 @@ impl Keys {
         // SAFETY: the VM knows the key.
         values::is_truthy(unsafe { api::rb_gc_latest_gc_info(self.major_by) })
     }
-}
-
-/// The name of a static Symbol, to be used before Ruby runs again.
-fn symbol_name<'a>(value: Value) -> Option<&'a [u8]> {
-    const STATIC_SYMBOL: Value = 0x0c;
-    // SAFETY: a static Symbol's name already exists, and is never freed.
-    (value & 0xff == STATIC_SYMBOL).then(|| unsafe { values::name_bytes(api::rb_sym2str(value)) })?
 }
 
 /// `GC.count`. It has already advanced in START, so a cycle's three events share one number.

@@ -1,0 +1,3 @@
+ObjectSpace.each_object(Module, &:freeze)
+GC.start
+puts "frozen"
