@@ -45,6 +45,28 @@ module Bench
     costs
   end
 
+  # Like `interleave`, but for CPU time on a noisy machine: the commands of a round run at once on one
+  # processor, so that they take turns every few milliseconds and meet the same noise. Two rounds run at a time.
+  def together(commands, runs: RUNS)
+    processors = IO.popen(["taskset", "-cp", Process.pid.to_s], &:read).split(":").last.scan(/\d+/).first(2)
+    rounds = runs.times.each_slice(processors.size).flat_map do |batch|
+      started = batch.zip(processors).map do |round, processor|
+        commands.to_h { |key, command| [key, Thread.new { run_on(processor, "#{key}-#{round}", command) }] }
+      end
+      started.map { |threads| threads.transform_values(&:value) }
+    end
+    commands.keys.to_h { |key| [key, rounds.map { |round| round[key] }] }
+  end
+
+  def run_on(processor, folder, command)
+    FileUtils.mkdir_p(folder)
+    ok = system("time", "-f", "%e %U %S %M", "-o", "cost.txt", "taskset", "-c", processor, *command,
+                chdir: folder, %i[out err] => "#{folder}/output.txt")
+    abort "#{command.join(" ")} failed:\n#{File.read("#{folder}/output.txt")}" unless ok
+    wall, user, system, peak = File.read("#{folder}/cost.txt").split.map { |figure| Float(figure) }
+    Cost.new(wall, user + system, peak * 1024)
+  end
+
   # The median, over the rounds, of one command's cost over its baseline's in the same round.
   def ratio(costs, key, baseline, measure = :wall)
     median(costs[key].zip(costs[baseline]).map { |cost, base| cost[measure].fdiv(base[measure]) })

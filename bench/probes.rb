@@ -14,7 +14,7 @@ Bench.section "Probes and profilers: CPU time over that of a recording without t
       program = "require 'profiler/#{file}'; #{profiler}.enable_profiling; load ARGV.pop; #{profiler}.disable_profiling"
       commands["profiler/#{file}"] = [*record, "--", ruby, "-e", program, workload]
     end
-    costs = Bench.interleave(commands)
+    costs = Bench.together(commands)
     commands.keys.drop(1).each do |name|
       Bench.report("RDoc on #{version}, #{name}", Bench.ratio(costs, name, "none", :cpu))
     end

@@ -21,9 +21,9 @@ RUBIES.each do |version, ruby|
     File.write("trace.rb", "require 'objspace'\nObjectSpace.trace_object_allocations_start\n")
     ratios = Bench::WORKLOADS.map do |name, workload|
       run = [ruby, workload]
-      costs = Bench.interleave({ plain: run, record: record + run, paused: record("--paused") + run,
-                                 sites: record("--sites") + run, sampled: record("--sites=100") + run })
-      traced = Bench.interleave({ plain: run, traced: [ruby, "-r./trace", workload] }, runs: 1)
+      costs = Bench.together({ plain: run, record: record + run, paused: record("--paused") + run,
+                               sites: record("--sites") + run, sampled: record("--sites=100") + run })
+      traced = Bench.interleave({ plain: run, traced: [ruby, "-r./trace", workload], record: record + run }, runs: 1)
       ratio = ->(key) { Bench.ratio(costs, key, :plain, :cpu) }
       beside = format("trace_object_allocations %.2f", Bench.ratio(traced, :traced, :plain, :cpu))
       Bench.report("#{name}: record --no-frames", ratio[:record], ..1.05, beside)
@@ -31,9 +31,8 @@ RUBIES.each do |version, ruby|
       Bench.report("#{name}: --sites", ratio[:sites], ..1.35)
       Bench.report("#{name}: --sites=100", ratio[:sampled], ..1.2)
 
-      cpu = Bench.run(*record, *run).cpu
       own, report = own_times
-      Bench.report("#{name}: share of the run spent in the hooks", own.sum / 1000 / cpu)
+      Bench.report("#{name}: share of the run spent in the hooks", own.sum / 1000 / traced[:record].first.cpu)
       bytes = heapreel_json("info", "out")["reels"].sum { |reel| reel["bytes"] }
       Bench.report("#{name}: reel bytes for each object allocated", bytes.fdiv(report["allocated"]), ..2)
       ratio[:record]

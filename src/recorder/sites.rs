@@ -16,7 +16,9 @@ use crate::wire::chunk::{SOFT_PAYLOAD, Tag};
 use crate::wire::sites::{self, Allocations, Frame};
 
 /// How many frames a site has at most, counting those of C functions, which are then left out.
-const DEPTH: usize = 8;
+const DEPTH: usize = 6;
+/// How many stacks are found by their fingerprint alone.
+const RECENT: usize = 1 << 12;
 /// The tables are emptied when they have this many stacks, which bounds the recorder's memory.
 const MOST_STACKS: usize = 100_000;
 
@@ -68,6 +70,8 @@ pub struct Sites {
     /// The number of the next allocation to record.
     next: u64,
     random: u64,
+    /// Fingerprints and ids; looked in first.
+    recent: Vec<(u64, u32)>,
     stacks: WordMap<Stack<DEPTH>, Known>,
     frames: WordMap<Value, WordMap<u32, u32>>,
     /// The last cycle whose dead frames were dropped.
@@ -79,7 +83,7 @@ pub struct Sites {
 impl Sites {
     /// Records one allocation in `rate`.
     pub fn new(rate: u32, seed: u64) -> Sites {
-        let mut sites = Sites { rate, random: seed, ..Sites::default() };
+        let mut sites = Sites { rate, random: seed, recent: vec![(0, 0); RECENT], ..Sites::default() };
         sites.next = SEEN.load(Relaxed) + sites.stride();
         WANTED.store(0, Relaxed);
         sites
@@ -106,9 +110,10 @@ impl Sites {
             self.checked = cycle - u64::from(vm.keys.is_marking());
         }
         let stack = Stack::<DEPTH>::now();
-        let id = match self.stacks.get(&stack) {
-            Some(known) => Some(known.id),
-            None => self.define(vm, &stack, out),
+        let fingerprint = stack.fingerprint();
+        let id = match self.recent[fingerprint as usize % RECENT] {
+            (known, id) if known == fingerprint => Some(id),
+            _ => self.look_up(vm, &stack, out),
         };
         if let Some(id) = id {
             self.allocations.push(object as u64, id);
@@ -116,6 +121,13 @@ impl Sites {
                 self.flush(out);
             }
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, vm: &Vm, stack: &Stack<DEPTH>, out: &mut Segments) -> Option<u32> {
+        let Some(known) = self.stacks.get(stack) else { return self.define(vm, stack, out) };
+        self.recent[stack.fingerprint() as usize % RECENT] = (stack.fingerprint(), known.id);
+        Some(known.id)
     }
 
     #[cold]
@@ -171,6 +183,7 @@ impl Sites {
 
     /// Stacks are defined again, under new ids, as they recur.
     pub fn forget(&mut self) {
+        self.recent.fill((0, 0));
         self.stacks.clear();
         self.frames.clear();
     }
@@ -184,9 +197,12 @@ impl Sites {
         let before = self.frames.len();
         // SAFETY: each frame survived every earlier marking, and this cycle has swept nothing yet.
         self.frames.retain(|&frame, _| unsafe { page::has_bit(&vm.layout, Bitmap::Marked, frame) });
-        let all_alive = self.frames.len() == before;
+        let (all_alive, stacks) = (self.frames.len() == before, self.stacks.len());
         self.stacks.retain(|stack, known| {
             !known.evaluated && (all_alive || stack.frames().all(|frame| self.frames.contains_key(&frame)))
         });
+        if self.stacks.len() != stacks {
+            self.recent.fill((0, 0));
+        }
     }
 }

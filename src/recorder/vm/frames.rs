@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::api::{self, Id, Value};
 use super::{Vm, values};
+use crate::hash::ODD;
 use crate::wire::kinds::Type;
 
 /// The innermost `N` frames, C functions included. A frame is a method entry or an instruction
@@ -39,6 +40,19 @@ impl<const N: usize> Stack<N> {
             stack.lines[0] = api::rb_sourceline();
         }
         stack
+    }
+
+    /// A hash that is good enough to stand for the stack: among 100,000, two are equal once in 10⁹ runs.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        // The products do not wait for each other.
+        let mix = |place: usize, first: u64, second: u64| {
+            let salt = ODD.wrapping_mul(2 * place as u64 + 1);
+            let product = u128::from(first ^ salt) * u128::from(second ^ salt.rotate_left(29));
+            product as u64 ^ (product >> 64) as u64
+        };
+        let frame = |sum: u64, place| sum.wrapping_add(mix(place, self.frames[place] as u64, self.lines[place] as u64));
+        (0..N).fold(mix(N, self.file as u64, 0), frame)
     }
 
     pub fn frames(&self) -> impl Iterator<Item = Value> {
