@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use crate::vm::api::{self, Hook, Value};
-use crate::vm::{Vm, values};
+use crate::vm::{Vm, fast_path, values};
 use crate::{state, tend};
 
 /// Each hook that is on, with its events.
@@ -47,11 +47,16 @@ pub unsafe fn set(hook: Hook, events: u32) {
 
 unsafe fn replace(hook: Hook, events: u32) {
     // SAFETY: the caller's promise, and the hook has the type that the flags announce.
-    unsafe {
+    let change = || unsafe {
         api::rb_remove_event_hook(hook);
         if events != 0 {
             api::rb_add_event_hook2(hook, events, api::FALSE, api::RAW_HOOK);
         }
+    };
+    match Vm::get().filter(|_| !ractors_started()) {
+        // SAFETY: there is no other Ractor.
+        Some(vm) => unsafe { fast_path::keep(vm, change) },
+        None => change(),
     }
 }
 

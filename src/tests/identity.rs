@@ -146,3 +146,16 @@ fn the_recorder_starts_no_collection_and_allocates_nothing() {
         assert_eq!(reel.last().cycle.to_string(), lines[1]);
     });
 }
+
+#[test]
+fn another_tools_allocation_hook_sees_every_object() {
+    let program = r#"
+        require "objspace"
+        GC.start
+        2.times do
+          kept = ObjectSpace.trace_object_allocations { GC.start; Array.new(5000) { Object.new } }
+          puts kept.count { |object| ObjectSpace.allocation_sourceline(object) }
+        end
+    "#;
+    on_each_ruby(|ruby| assert_eq!(ruby.record_source(program, &Settings::default()).0, ["5000", "5000"]));
+}

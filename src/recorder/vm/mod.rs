@@ -1,6 +1,7 @@
 //! Everything that touches the VM. Raw pointers into the heap stay in these files.
 
 pub mod api;
+pub mod fast_path;
 pub mod frames;
 pub mod layout;
 pub mod listing;
