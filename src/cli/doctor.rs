@@ -57,6 +57,7 @@ fn findings(facts: &Facts, cycles: u64) -> [Finding; 6] {
         (3, 1, ..4) | (3, 2, ..3) => {
             "recording ends when one starts, as this Ruby could crash; use 3.1.4, 3.2.3 or later"
         }
+        (3, 4, _) => "some cycles go unseen, and --sites ends when one starts; Ruby 4.0 shows all",
         _ => "some cycles go unseen and are counted as missed; Ruby 4.0 shows all",
     };
     [

@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::vm::api::{self, Hook, Value};
 use crate::vm::{Vm, fast_path, values};
+use crate::wire::notes::Topic;
 use crate::{state, tend};
 
 /// Each hook that is on, with its events.
@@ -19,6 +20,9 @@ static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
 const RACTOR_BUG: &str = "a Ractor starts, and on this Ruby that can crash a process that has GC hooks \
     (Ruby bug 18464; use 3.1.4, 3.2.3 or later)";
+
+const ALLOCATION_BUG: &str = "allocation sites and create probes end where a Ractor starts, as an allocation hook \
+    then crashes Ruby 3.4; Ruby 4.0 has them all";
 
 fn listed<T>(work: impl FnOnce(&mut Vec<(Hook, u32)>) -> T) -> T {
     work(&mut HOOKS.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
@@ -45,7 +49,15 @@ pub unsafe fn set(hook: Hook, events: u32) {
     }
 }
 
-unsafe fn replace(hook: Hook, events: u32) {
+unsafe fn replace(hook: Hook, mut events: u32) {
+    let crashes = ractors_started() && Vm::get().is_some_and(|vm| vm.version.allocation_hooks_crash_ractors());
+    if crashes && events & api::event::NEWOBJ != 0 {
+        events &= !api::event::NEWOBJ;
+        state::with(|recorder| {
+            let takes = recorder.cameras.iter_mut().filter_map(|camera| camera.take.as_mut());
+            takes.for_each(|take| take.notice(Topic::SITES, ALLOCATION_BUG));
+        });
+    }
     // SAFETY: the caller's promise, and the hook has the type that the flags announce.
     let change = || unsafe {
         api::rb_remove_event_hook(hook);
@@ -149,7 +161,11 @@ pub fn any_are_on() -> bool {
 /// As for [`set`].
 pub unsafe fn ractor_tripwire(vm: &Vm, in_use: bool) -> Value {
     extern "C" fn tripped(_: Value, _: usize) {
-        RACTORS.store(true, Relaxed);
+        let first = !RACTORS.swap(true, Relaxed);
+        if first && Vm::get().is_some_and(|vm| vm.version.allocation_hooks_crash_ractors()) {
+            // SAFETY: a method-call event is no internal hook. The hooks come back without allocations.
+            state::guard(|| unsafe { rearm() });
+        }
         if Vm::get().is_some_and(|vm| vm.version.hooks_crash_ractors()) && !are_forbidden() {
             // SAFETY: a method-call event is no internal hook, and Ruby code can run in it.
             state::guard(|| unsafe { tend::end_all(RACTOR_BUG) });

@@ -33,6 +33,8 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
         let reel = only_reel(run.folder.path());
         assert!(reel.is_complete());
         assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("bug 18464")), gives_way);
+        let drops_sites = with_ractors && sites.is_some() && matches!(ruby.version, (3, 4, _));
+        assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("sites and create probes end")), drops_sites);
         audit::agrees_with_counters(&reel, with_ractors);
         assert_eq!(audit::agrees_with_full_scans(run.folder.path(), &reel) > 0, sites.is_some());
         reel

@@ -18,6 +18,7 @@ module Heapreel
     LATE_WORK = 1000
 
     @endings = {}
+    @newest = Object.new
     @failure = Native.set_up(RUBY_VERSION, File.basename($PROGRAM_NAME.b.sub(/\A-e?\z/, "ruby")),
                              File.join(File.dirname(__dir__), ""), GC.stat.keys, GC.latest_gc_info.keys)
 
@@ -84,7 +85,7 @@ module Heapreel
         end
         Native.settle
         # Some Rubies run the newest finalizer first, and others the oldest.
-        ObjectSpace.define_finalizer(@newest = Object.new, method(:at_last))
+        ObjectSpace.define_finalizer(@newest, method(:at_last))
       rescue StandardError
         # An exception here would change the exit status. The finalizer from load time does the rest.
         nil

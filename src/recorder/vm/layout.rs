@@ -19,6 +19,11 @@ impl Version {
         matches!(self, Version(3, 1, ..4) | Version(3, 2, ..3))
     }
 
+    /// Ruby 3.4 lets another Ractor collect while a new object waits, half built, for its allocation hook.
+    pub fn allocation_hooks_crash_ractors(self) -> bool {
+        matches!(self, Version(3, 4, _))
+    }
+
     /// Before 4.0 a hook serves only the Ractor that added it, and all go off when a Ractor is collected.
     pub fn hooks_belong_to_ractors(self) -> bool {
         self.0 < 4
