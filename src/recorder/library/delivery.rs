@@ -7,6 +7,7 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use crate::native::{Method0, Method1, Module, body};
 use crate::state::{self, Sink};
 use crate::vm::api::{FALSE, Value, rb_intern};
 use crate::vm::{Vm, stats, values};
-use crate::{collector, hooks, tend};
+use crate::{collector, hooks, os, tend};
 
 /// How long the interrupted thread waits for the round's thread to get its turn, and then to finish.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -132,6 +133,16 @@ unsafe fn without_stress<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// The process that has started a round's thread which has not run yet, or 0; and when it did.
+static STARTING: (AtomicU32, AtomicU64) = (AtomicU32::new(0), AtomicU64::new(0));
+
+/// Starting a thread can collect, which asks for another round: without this, that could go on for ever
+/// before any of them has run. A thread that is killed first never runs, so the wait is limited.
+fn is_starting() -> bool {
+    STARTING.0.load(Relaxed) == std::process::id()
+        && os::now() - STARTING.1.load(Relaxed) < PATIENCE[0].as_nanos() as u64
+}
+
 /// Starts a round if one is wanted, and waits for it. Only at a safe point.
 fn errand() {
     // SAFETY: the callers are the postponed job and a method.
@@ -144,7 +155,7 @@ fn errand() {
         if with(|cycles: &mut Cycles| cycles.is_own_round()) != Some(false) {
             return;
         }
-        let started = (with(Cycles::wants_round) == Some(true)).then(|| start_round());
+        let started = (!is_starting() && with(Cycles::wants_round) == Some(true)).then(|| start_round());
         if let Some(round) = started.or_else(|| with(|awaited: &mut Awaited| awaited.0.take())?) {
             await_round(round);
         }
@@ -159,6 +170,9 @@ unsafe fn start_round() -> Receiver<()> {
     unsafe {
         if !without_stress(|| values::spawn(run_round, sender as usize)) {
             drop(Box::from_raw(sender));
+        } else {
+            STARTING.1.store(os::now(), Relaxed);
+            STARTING.0.store(std::process::id(), Relaxed);
         }
     }
     receiver
@@ -167,6 +181,7 @@ unsafe fn start_round() -> Receiver<()> {
 extern "C" fn run_round(sender: usize) -> Value {
     // SAFETY: `start_round` gave the box away.
     let sender = unsafe { Box::from_raw(sender as *mut Sender<()>) };
+    STARTING.0.store(0, Relaxed);
     body(|| {
         let (module, _) = (Module::get()?, sender.send(()));
         with(Cycles::begin_round)?.then_some(())?;
