@@ -1,4 +1,4 @@
-// node scenes.js NAME: plays one scene on out/viewer.html, which tests/viewer.rs has made.
+// node scenes.js NAME: plays one scene on out/viewer.html, which tests/integration/viewer.rs has made.
 // Whatever the scene, the page must log nothing and request nothing.
 
 import assert from "node:assert/strict";

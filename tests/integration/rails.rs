@@ -1,12 +1,10 @@
 //! The guide "Find a leak", on a real Rails application.
 
-mod common;
-
 use std::process::Command;
 
-use common::{Ruby, Scratch};
+use crate::harness::{Ruby, Scratch};
 
-const SHOP: &str = include_str!("programs/shop.rb");
+const SHOP: &str = include_str!("../programs/shop.rb");
 
 /// The system's Ruby, for which Debian packages Rails.
 fn ruby_with_rails() -> Option<Ruby> {

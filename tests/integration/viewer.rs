@@ -1,11 +1,9 @@
 //! `heapreel view`. What happens in the browser is in `viewer/scenes.js`.
 
-mod common;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use common::{HEAPREEL, PROJECT, Ruby, Scratch, has, newest_ruby, rubies};
+use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, has, newest_ruby, rubies};
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 
@@ -183,7 +181,7 @@ fn a_recording_without_a_cycle_plays_and_the_command_minds_its_output() {
     assert_eq!(here.read("out/viewer.html"), before);
 
     let open = || here.command(HEAPREEL, &["view", "out", "--open"]).env("PATH", here.path("bin")).output().unwrap();
-    let failed = common::Ran::from(open());
+    let failed = Ran::from(open());
     assert!(failed.code == Some(1) && failed.stderr.contains("open out/viewer.html in one yourself"), "{failed:?}");
     for opener in ["bin/xdg-open", "bin/open"] {
         let script = here.write(opener, "#!/bin/sh\necho \"$1\" > opened");

@@ -1,13 +1,11 @@
 //! `heapreel gif`, from recordings and from folders of anybody's frames.
 
-mod common;
-mod pictures;
-
 use std::fs;
 
-use common::{Scratch, newest_ruby, on_each_ruby};
 use image::{Rgb, RgbImage, Rgba, RgbaImage};
-use pictures::{BACKGROUND, BUSY, Gif, Legend, find, pictures, places, shows};
+
+use crate::harness::pictures::{BACKGROUND, BUSY, Gif, Legend, find, pictures, places, shows};
+use crate::harness::{Scratch, newest_ruby, on_each_ruby};
 
 fn save(here: &Scratch, name: &str, picture: &RgbImage) {
     picture.save_with_format(here.write(name, ""), image::ImageFormat::Png).unwrap();

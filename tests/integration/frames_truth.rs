@@ -1,12 +1,9 @@
 //! The picture is true: pixels against the VM's own counters and addresses, on every Ruby.
 
-mod common;
-mod pictures;
-
 use std::collections::{BTreeMap, BTreeSet};
 
-use common::{Ran, on_each_ruby};
-use pictures::{Legend, count, frames, picture, places};
+use crate::harness::pictures::{Legend, count, frames, picture, places};
+use crate::harness::{Ran, on_each_ruby};
 
 /// The `name number` lines that a program printed.
 fn figures(ran: &Ran) -> BTreeMap<String, u64> {

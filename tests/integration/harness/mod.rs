@@ -1,5 +1,8 @@
 //! What the end-to-end tests share: the Rubies, a scratch folder, and ways to run commands in it.
-#![allow(dead_code, reason = "each test file uses a part")]
+
+pub mod examples;
+pub mod packaged;
+pub mod pictures;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,17 +1,16 @@
 //! The gem, built from the binary under test, and ways to run Ruby with it.
-#![allow(dead_code, reason = "each test file uses a part")]
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::common::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
+use super::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
 
-/// The folder with the gems, and with the platform gem installed in `home`. Each test file builds its own.
+/// The folder with the gems, and with the platform gem installed in `home`. It is built once.
 pub fn folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(concat!("gem-", env!("CARGO_CRATE_NAME")));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("gem");
         let _ = fs::remove_dir_all(&folder);
         let (ruby, scratch) = (newest_ruby(), Scratch::new());
         let built = scratch.run(&ruby.path, &[&format!("{PROJECT}/gem/build.rb"), HEAPREEL, text(&folder)]).ok();

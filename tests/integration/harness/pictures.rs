@@ -1,12 +1,11 @@
 //! Reads frames, legends and GIFs back, with decoders that heapreel's encoders share no code with.
-#![allow(dead_code, reason = "each test file uses a part")]
 
 use std::collections::BTreeMap;
 use std::fs::File;
 
 use image::{Rgb, RgbImage};
 
-use crate::common::Scratch;
+use super::Scratch;
 
 pub const BACKGROUND: Rgb<u8> = Rgb([0x23, 0x26, 0x2e]);
 

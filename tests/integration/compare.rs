@@ -1,14 +1,12 @@
 //! `heapreel compare`: pickers of one run, and two runs.
 
-mod common;
-mod pictures;
-
 use std::collections::BTreeSet;
 
-use common::{Scratch, newest_ruby, rubies};
 use image::RgbImage;
 use image::imageops::crop_imm;
-use pictures::{BUSY, Gif, Legend, find, picture, pictures, places, shows};
+
+use crate::harness::pictures::{BUSY, Gif, Legend, find, picture, pictures, places, shows};
+use crate::harness::{Scratch, newest_ruby, rubies};
 
 fn halves(screen: &RgbImage) -> [RgbImage; 2] {
     let width = screen.width() / 2;

@@ -1,13 +1,10 @@
 //! `record --probes`, read back through the report and the trace.
 
-mod common;
-#[path = "common/examples.rs"]
-mod examples;
-
 use std::collections::BTreeMap;
 
-use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
 use serde_json::{Value, json};
+
+use crate::harness::{HEAPREEL, Scratch, examples, newest_ruby, on_each_ruby};
 
 fn report(scratch: &Scratch, flags: &[&str]) -> Value {
     scratch.heapreel(&[&["report", "out", "--json"], flags].concat()).ok().json()

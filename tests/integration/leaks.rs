@@ -1,11 +1,10 @@
 //! The leak verdict, on the shapes of `tests/programs/shapes.rb`.
 
-mod common;
-
-use common::{HEAPREEL, Ruby, Scratch, newest_ruby, on_each_ruby};
 use serde_json::Value;
 
-const SHAPES: &str = include_str!("programs/shapes.rb");
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
+
+const SHAPES: &str = include_str!("../programs/shapes.rb");
 
 /// Records the shapes into `out`, with a major collection at the end, and gives the report.
 fn report(ruby: &Ruby, scratch: &Scratch, flags: &[&str], shapes: &str) -> Value {
@@ -169,7 +168,7 @@ fn record_in_segments(ruby: &Ruby, scratch: &Scratch, flags: &[&str], shapes: &s
     scratch.write("shapes.rb", SHAPES);
     let mut record = scratch.command(HEAPREEL, &["record", "-o", "out", "--force", "--no-frames", "--final-gc"]);
     record.args(flags).args(["--", &ruby.path, "shapes.rb"]).args(shapes.split(' '));
-    common::Ran::from(record.env("HEAPREEL_SEGMENT_BYTES", "60000").output().unwrap()).ok();
+    Ran::from(record.env("HEAPREEL_SEGMENT_BYTES", "60000").output().unwrap()).ok();
     let reel = format!("out/reels/{}", scratch.list("out/reels")[0]);
     scratch.list(&reel).iter().map(|segment| scratch.path(&reel).join(segment)).collect()
 }

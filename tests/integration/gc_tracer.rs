@@ -1,16 +1,11 @@
 //! `require "gc_tracer"` and `require "rack/gc_tracer"`.
 
-mod common;
-#[path = "common/examples.rs"]
-mod examples;
-mod packaged;
-
-use common::{Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{Scratch, examples, has, newest_ruby, on_each_ruby, packaged};
 
 /// The flag that gives any Ruby the system's Rack, which is pure Ruby.
 fn rack() -> Option<String> {
     let script = "print '-I', File.dirname(Gem.find_files('rack.rb').fetch(0))";
-    common::has("rackup").then(|| Scratch::new().run("/usr/bin/ruby", &["-e", script]).ok().stdout)
+    has("rackup").then(|| Scratch::new().run("/usr/bin/ruby", &["-e", script]).ok().stdout)
 }
 
 #[test]

@@ -1,14 +1,11 @@
 //! `heapreel frames`: files, legends, selection, and what it refuses.
 
-mod common;
-mod pictures;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use common::{PROJECT, Scratch, newest_ruby, on_each_ruby};
-use pictures::{BACKGROUND, BUSY, Legend, count, frames, picture, pictures};
+use crate::harness::pictures::{BACKGROUND, BUSY, Legend, count, frames, picture, pictures};
+use crate::harness::{PROJECT, Scratch, newest_ruby, on_each_ruby};
 
 fn recorded(flags: &[&str], program: &str) -> Scratch {
     let here = Scratch::new();

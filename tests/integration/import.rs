@@ -1,14 +1,13 @@
 //! `heapreel import` on the dumps of real Rubies, whole and damaged.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 
-use common::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
+
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
 
 /// `dump(name, **options)` for the programs below.
 const PRELUDE: &str = r#"

@@ -1,8 +1,6 @@
 //! Installed away from its source, heapreel records and paints.
 
-mod common;
-
-use common::{PROJECT, Scratch, newest_ruby};
+use crate::harness::{PROJECT, Ran, Scratch, newest_ruby};
 
 #[test]
 fn from_a_git_url_and_from_the_package() {
@@ -18,7 +16,7 @@ fn from_a_git_url_and_from_the_package() {
             "--config",
             "profile.dev.package.'*'.opt-level=0",
         ];
-        common::Ran::from(scratch.command(env!("CARGO"), args).args(quick).output().unwrap()).ok()
+        Ran::from(scratch.command(env!("CARGO"), args).args(quick).output().unwrap()).ok()
     };
     let manifest = format!("{PROJECT}/Cargo.toml");
     cargo(&["package", "--locked", "--allow-dirty", "--no-verify", "--manifest-path", &manifest]);

@@ -1,14 +1,12 @@
 //! `heapreel record` and `info` as a user meets them.
 
-mod common;
-
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use common::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, PROJECT, Ran, Scratch, has, newest_ruby, on_each_ruby};
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -136,7 +134,7 @@ fn each_slip_gets_one_sentence() {
     scratch.heapreel(&["info", "empty"]).refused(1, &["no recorded event"]);
     scratch.write("foreign/reels/1-1/000001.seg", "GIF89a and so on");
     scratch.heapreel(&["frames", "foreign"]).refused(1, &["not a heapreel reel"]);
-    let fixture = format!("{}/tests/fixtures/format-1", common::PROJECT);
+    let fixture = format!("{}/tests/fixtures/format-1", PROJECT);
     scratch.heapreel(&["info", &fixture, "--reel", "7"]).refused(1, &["no reel", "heapreel info"]);
 }
 
@@ -171,7 +169,7 @@ fn an_unknown_ruby_or_a_failed_proof_is_one_line_and_the_program_runs_on() {
 
 #[test]
 fn a_jruby_child_runs_as_usual() {
-    if !common::has("jruby") {
+    if !has("jruby") {
         return;
     }
     let scratch = Scratch::new();
@@ -228,7 +226,7 @@ fn a_recording_is_private_and_holds_no_secret() {
 
 #[test]
 fn a_reel_of_format_version_1_still_tells_all() {
-    let (scratch, fixture) = (Scratch::new(), format!("{}/tests/fixtures/format-1", common::PROJECT));
+    let (scratch, fixture) = (Scratch::new(), format!("{}/tests/fixtures/format-1", PROJECT));
     let report = scratch.heapreel(&["report", &fixture, "--json"]).ok().json();
     let items = report["classes"].as_array().unwrap().iter().find(|class| class["name"] == "Item").unwrap();
     assert_eq!((&items["allocated"], &items["live"]), (&12_345.into(), &309.into()));

@@ -1,16 +1,13 @@
 //! `record --holders` and `heapreel holders` on real Rubies.
 
-mod common;
-#[path = "common/examples.rs"]
-mod examples;
-
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
-use examples::examples;
 use serde_json::Value;
+
+use crate::harness::examples::examples;
+use crate::harness::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
 
 /// Each row's path, objects and retained bytes.
 #[track_caller]

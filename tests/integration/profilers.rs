@@ -1,10 +1,6 @@
 //! The three profilers. The checks themselves are in `tests/profilers/`.
 
-mod common;
-#[path = "common/examples.rs"]
-mod examples;
-
-use common::{PROJECT, Ran, Scratch, has, newest_ruby, on_each_ruby};
+use crate::harness::{PROJECT, Ran, Scratch, examples, has, newest_ruby, on_each_ruby};
 
 fn script(name: &str) -> String {
     format!("{PROJECT}/tests/profilers/{name}")

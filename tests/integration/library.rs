@@ -1,11 +1,6 @@
 //! `require "heapreel"`, against the VM's own counters.
 
-mod common;
-#[path = "common/examples.rs"]
-mod examples;
-mod packaged;
-
-use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Scratch, examples, newest_ruby, on_each_ruby, packaged};
 
 #[test]
 fn after_gc_gets_every_cycle_once() {

@@ -1,11 +1,9 @@
 //! The help, the completions and the manual agree with the commands that exist.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::{PROJECT, Scratch};
+use crate::harness::{PROJECT, Scratch};
 
 fn commands(scratch: &Scratch) -> Vec<String> {
     let help = scratch.heapreel(&["--help"]).ok().stdout;

@@ -1,12 +1,11 @@
 //! `report`, `diff` and `check`, with the VM's own counters as the oracle.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use common::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby};
 use serde_json::{Value, json};
+
+use crate::harness::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby};
 
 fn report(scratch: &Scratch) -> Value {
     scratch.heapreel(&["report", "out", "--json"]).ok().json()

@@ -1,13 +1,12 @@
 //! Processes that fork, and recordings that are started, stopped and read while the program runs.
 
-mod common;
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Stdio};
 
-use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
 use serde_json::Value;
+
+use crate::harness::{HEAPREEL, Scratch, has, newest_ruby, on_each_ruby, rubies};
 
 /// A running `heapreel record`. It is told to end if the test fails first.
 struct Running {
@@ -160,7 +159,7 @@ fn every_command_reads_a_recording_that_is_being_written() {
 
 #[test]
 fn puma_in_cluster_mode_serves_every_request() {
-    if !common::has("puma") {
+    if !has("puma") {
         return;
     }
     let scratch = Scratch::new();
@@ -236,7 +235,7 @@ fn reels_begin_and_finish_beside_a_ractor_that_collects() {
         Ractor.new { 400.times { Array.new(50_000) { Object.new }; 3.times { GC.start } } }
         12.times { |round| Heapreel.record("reel-#{round}", frames: false) { 1000.times { [] } } }
     "#;
-    for ruby in common::rubies().iter().filter(|ruby| ruby.version >= (3, 3, 0)) {
+    for ruby in rubies().iter().filter(|ruby| ruby.version >= (3, 3, 0)) {
         let scratch = Scratch::new();
         let ran = scratch.record(ruby, &["--probes", "method"], program);
         assert!(!ran.stderr.contains("recording stops"), "{ran:?}");

@@ -1,5 +1,4 @@
 //! The code blocks of the manual, for tests to run.
-#![allow(dead_code, reason = "each test file uses a part")]
 
 use std::path::Path;
 

@@ -1,13 +1,10 @@
 //! The gems: installing them, their command, Bundler, and their signatures.
 
-mod common;
-mod packaged;
-
 use std::fs;
 use std::path::Path;
 
-use common::{HEAPREEL, PROJECT, Ruby, Scratch, newest_ruby, on_each_ruby};
-use packaged::{run_with, text};
+use crate::harness::packaged::{run_with, text};
+use crate::harness::{HEAPREEL, PROJECT, Ruby, Scratch, has, newest_ruby, on_each_ruby, packaged};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -83,7 +80,7 @@ fn under_record_a_gem_of_another_release_uses_the_injected_recorder() {
 
 #[test]
 fn the_java_gem_gives_jruby_the_profilers() {
-    if common::has("jruby") {
+    if has("jruby") {
         let scratch = Scratch::new();
         let program = "require 'rubygems/installer'; Gem::Installer.at(ARGV[0]).install; Gem.refresh
             %w[gc memory allocations].each { |name| require \"profiler/#{name}\" }

@@ -1,12 +1,10 @@
 //! However a program or its disk ends, what was recorded stays and the program is not disturbed.
 
-mod common;
-
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use common::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby, rubies};
 
 #[test]
 fn every_finished_event_outlives_a_sudden_end() {
@@ -61,7 +59,7 @@ fn a_full_disk_is_one_warning() {
             print :done
         ";
         let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
-        let ran = common::Ran::from(command.env("HEAPREEL_SEGMENT_BYTES", "0").output().unwrap()).ok();
+        let ran = Ran::from(command.env("HEAPREEL_SEGMENT_BYTES", "0").output().unwrap()).ok();
         assert_eq!((ran.stdout.as_str(), ran.stderr.matches("No space left").count()), ("done", 1), "{ran:?}");
         assert!(ran.stderr.contains("incomplete") && ran.stderr.contains("painted"), "{ran:?}");
     });
@@ -122,7 +120,7 @@ fn irb_works_on_a_terminal_and_ctrl_c_only_interrupts_it() {
         end
     "#;
     let scratch = Scratch::new();
-    scratch.run(&common::rubies()[0].path, &["-e", driver, HEAPREEL]).ok();
+    scratch.run(&rubies()[0].path, &["-e", driver, HEAPREEL]).ok();
     assert_eq!(scratch.reels()[0]["complete"], true);
 }
 

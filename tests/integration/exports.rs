@@ -1,9 +1,8 @@
 //! `export`, read back by the formats' own readers where there are such.
 
-mod common;
-
-use common::{Scratch, newest_ruby, on_each_ruby};
 use serde_json::Value;
+
+use crate::harness::{Scratch, newest_ruby, on_each_ruby};
 
 const PROGRAM: &str = "Foo = Class.new
 def make = Foo.new

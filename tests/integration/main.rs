@@ -1,0 +1,26 @@
+//! Tests that drive the commands, the gem and the viewer as a user does. They are one binary, so that it is linked
+//! once and all of them share the cores.
+
+mod harness;
+
+mod compare;
+mod endings;
+mod exports;
+mod frames;
+mod frames_truth;
+mod gc_tracer;
+mod gem;
+mod gif;
+mod help;
+mod holders;
+mod import;
+mod install;
+mod leaks;
+mod library;
+mod probes;
+mod profilers;
+mod rails;
+mod record;
+mod report;
+mod servers;
+mod viewer;
