@@ -1,42 +1,40 @@
 //! Programs that are hard on a recorder print the same and exit the same with it, and their reels are true.
 
-use std::process::Output;
-
-use super::{Ruby, audit, on_each_ruby, only_reel};
+use super::harness::{PROJECT, Ran, Ruby, Scratch, on_each_ruby, rubies_that};
+use super::{audit, only_reel, record};
 use crate::launch::Settings;
 use crate::replay::Reel;
 
 /// What a run showed, and apart from that the recorder's own lines.
-fn shown(output: &Output) -> ((Option<i32>, String, String), Vec<String>) {
-    let stderr = String::from_utf8_lossy(&output.stderr);
+fn shown(ran: &Ran) -> ((Option<i32>, String, String), Vec<String>) {
     let (own, rest): (Vec<_>, Vec<_>) =
-        stderr.lines().map(String::from).partition(|line| line.starts_with("heapreel: "));
-    ((output.status.code(), String::from_utf8_lossy(&output.stdout).into(), rest.join("\n")), own)
+        ran.stderr.lines().map(String::from).partition(|line| line.starts_with("heapreel: "));
+    ((ran.code, ran.stdout.clone(), rest.join("\n")), own)
 }
 
 /// Runs a program plainly, recorded, and recorded with sites and frequent full scans.
 fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
-    let program = format!("{}/tests/programs/hard/{name}.rb", env!("CARGO_MANIFEST_DIR"));
+    let program = format!("{PROJECT}/tests/programs/hard/{name}.rb");
     let args = [flags, &[&program]].concat();
-    let (plain, _) = shown(&ruby.run(&args));
+    let (plain, _) = shown(&Scratch::new().run(&ruby.path, &args));
     assert_eq!(plain.0, Some(i32::from(name == "failing")), "{plain:?}");
 
     let with_ractors = name.ends_with("ractors");
     let gives_way = with_ractors && matches!(ruby.version, (3, 1, ..4) | (3, 2, ..3));
     [(None, "67108864"), (Some(1), "0")].map(|(sites, segment)| {
         let settings = Settings { sites, ..Settings::default() };
-        let run = ruby.record(&args, &settings, &[("HEAPREEL_SEGMENT_BYTES", segment)]);
-        let (recorded, own) = shown(&run.output);
+        let run = record(ruby, &args, &settings, &[("HEAPREEL_SEGMENT_BYTES", segment)]);
+        let (recorded, own) = shown(&run.ran);
         assert_eq!(recorded, plain);
         assert_eq!(own.len(), usize::from(gives_way), "{own:?}");
 
-        let reel = only_reel(run.folder.path());
+        let reel = only_reel(&run.folder.path(""));
         assert!(reel.is_complete());
         assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("bug 18464")), gives_way);
         let drops_sites = with_ractors && sites.is_some() && matches!(ruby.version, (3, 4, _));
         assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("sites and create probes end")), drops_sites);
         audit::agrees_with_counters(&reel, with_ractors);
-        assert_eq!(audit::agrees_with_full_scans(run.folder.path(), &reel) > 0, sites.is_some());
+        assert_eq!(audit::agrees_with_full_scans(&run.folder.path(""), &reel) > 0, sites.is_some());
         reel
     })
 }
@@ -45,7 +43,7 @@ macro_rules! sees_every_cycle {
     ($($name:ident)*) => {$(
         #[test]
         fn $name() {
-            on_each_ruby(|ruby| {
+            on_each_ruby(|ruby, _| {
                 for reel in check(ruby, stringify!($name), &[]) {
                     assert!(reel.cycles() > 0 && reel.gaps.is_empty());
                 }
@@ -62,15 +60,15 @@ sees_every_cycle! {
 
 #[test]
 fn yjit_where_it_is_built_in() {
-    on_each_ruby(|ruby| {
-        let built_in = ruby.run(&["--yjit", "-e", "exit RubyVM::YJIT.enabled?"]).status.success();
-        check(ruby, "yjit", if built_in { &["--yjit"] } else { &[] });
-    });
+    for ruby in rubies_that("has YJIT", |ruby| ruby.can_run(&["--yjit", "-e", "exit RubyVM::YJIT.enabled?"])) {
+        println!("on {}", ruby.path);
+        check(&ruby, "yjit", &["--yjit"]);
+    }
 }
 
 #[test]
 fn cycles_hidden_by_another_hook_are_counted() {
-    on_each_ruby(|ruby| {
+    on_each_ruby(|ruby, _| {
         for reel in check(ruby, "traced", &[]) {
             assert!(reel.gaps.iter().all(|gap| gap.reason.contains("trace_object_allocations")));
             assert_eq!(reel.missed_cycles() > 0, ruby.version < (3, 4, 0));
@@ -80,7 +78,7 @@ fn cycles_hidden_by_another_hook_are_counted() {
 
 #[test]
 fn ractors() {
-    on_each_ruby(|ruby| {
+    on_each_ruby(|ruby, _| {
         for reel in ["busy_ractors", "short_ractors"].into_iter().flat_map(|name| check(ruby, name, &[])) {
             assert!(reel.gaps.iter().all(|gap| gap.reason.contains("Ractor")));
             assert!(ruby.version.0 < 4 || reel.gaps.is_empty());
@@ -93,12 +91,12 @@ fn ractors() {
 
 #[test]
 fn tests_that_run_in_an_earlier_exit_handler_are_recorded() {
-    on_each_ruby(|ruby| {
+    on_each_ruby(|ruby, _| {
         let test = "class T < Minitest::Test; def test_it = 5.times { GC.start } && warn(GC.count); end";
         let run =
-            ruby.record(&["-rminitest/autorun", "-e", test], &Settings { final_gc: true, ..Settings::default() }, &[]);
-        let count: u64 = String::from_utf8_lossy(&run.output.stderr).trim().parse().unwrap();
-        let reel = only_reel(run.folder.path());
+            record(ruby, &["-rminitest/autorun", "-e", test], &Settings { final_gc: true, ..Settings::default() }, &[]);
+        let count: u64 = run.ran.stderr.trim().parse().unwrap();
+        let reel = only_reel(&run.folder.path(""));
         assert!(
             reel.is_complete() && reel.moments.iter().any(|moment| moment.major && moment.cycle > count),
             "the final collection comes after the tests"

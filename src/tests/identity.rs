@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{class_of, on_each_ruby};
+use super::harness::on_each_ruby;
+use super::{class_of, record_source};
 use crate::launch::Settings;
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Fate, Hindsight, Set};
@@ -27,8 +28,8 @@ fn births_and_fates_survive_compaction() {
         2.times { GC.compact }
         kept.each { |object| puts "#{ObjectSpace.dump(object)[/0x\h+/].hex} #{object.born}" }
     "##;
-    on_each_ruby(|ruby| {
-        let (lines, reel) = ruby.record_source(program, &Settings::default());
+    on_each_ruby(|ruby, _| {
+        let (lines, reel) = record_source(ruby, program, &Settings::default());
         let hindsight = Hindsight::learn(&reel, |_| Ok(())).unwrap();
         let mut player = reel.play_with(&hindsight);
         let (mut born, mut moved, mut pinned, mut lives, mut compacting) = (0, 0, 0, 0, 0);
@@ -72,8 +73,8 @@ fn every_slot_agrees_with_a_heap_dump() {
         GC.disable
         ObjectSpace.dump_all(output: :stdout)
     "##;
-    on_each_ruby(|ruby| {
-        let (lines, reel) = ruby.record_source(program, &Settings::default());
+    on_each_ruby(|ruby, _| {
+        let (lines, reel) = record_source(ruby, program, &Settings::default());
         let objects: Vec<Value> = lines.iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
         let mut player = reel.play();
         for _ in 1..reel.moments.len() {
@@ -117,8 +118,8 @@ fn classes_keep_their_objects_when_names_come_late_and_addresses_are_reused() {
         end
         77.times { Object.new.then { |object| def object.own = 1 } }
     "##;
-    on_each_ruby(|ruby| {
-        let (_, reel) = ruby.record_source(program, &Settings::default());
+    on_each_ruby(|ruby, _| {
+        let (_, reel) = record_source(ruby, program, &Settings::default());
         let (mut player, mut born) = (reel.play(), BTreeMap::new());
         while let Some(heap) = player.advance().unwrap() {
             for slot in heap.pages().flat_map(|page| page.slots_in(Set::Born)) {
@@ -139,9 +140,9 @@ fn the_recorder_starts_no_collection_and_allocates_nothing() {
         2.times { cost }
         puts cost, GC.count
     ";
-    on_each_ruby(|ruby| {
-        let plain = String::from_utf8(ruby.run(&["-e", program]).stdout).unwrap();
-        let (lines, reel) = ruby.record_source(program, &Settings { sites: Some(1), ..Settings::default() });
+    on_each_ruby(|ruby, scratch| {
+        let plain = scratch.run(&ruby.path, &["-e", program]).ok().stdout;
+        let (lines, reel) = record_source(ruby, program, &Settings { sites: Some(1), ..Settings::default() });
         assert_eq!(Some(lines[0].as_str()), plain.lines().next());
         assert_eq!(reel.last().cycle.to_string(), lines[1]);
     });
@@ -157,5 +158,5 @@ fn another_tools_allocation_hook_sees_every_object() {
           puts kept.count { |object| ObjectSpace.allocation_sourceline(object) }
         end
     "#;
-    on_each_ruby(|ruby| assert_eq!(ruby.record_source(program, &Settings::default()).0, ["5000", "5000"]));
+    on_each_ruby(|ruby, _| assert_eq!(record_source(ruby, program, &Settings::default()).0, ["5000", "5000"]));
 }

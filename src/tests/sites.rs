@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{class_of, on_each_ruby};
+use super::harness::on_each_ruby;
+use super::{class_of, record_source};
 use crate::launch::Settings;
 use crate::reel::wire::sites::Frame;
 use crate::replay::{Reel, Set};
@@ -40,11 +41,11 @@ fn counts_agree_with_trace_object_allocations() {
         places = ObjectSpace.each_object(Item).map {{ "#{{ObjectSpace.allocation_sourcefile(_1)}}:#{{ObjectSpace.allocation_sourceline(_1)}}" }}
         places.tally.sort.each {{ puts _1.join(" ") }}"##
     );
-    on_each_ruby(|ruby| {
-        let expected = String::from_utf8(ruby.run(&["-e", &traced]).stdout).unwrap();
+    on_each_ruby(|ruby, scratch| {
+        let expected = scratch.run(&ruby.path, &["-e", &traced]).ok().stdout;
         for yjit in ["", "RubyVM::YJIT.enable if defined?(RubyVM::YJIT.enable);"] {
             let program = format!("{SHOP}{yjit} Thread.new {{ sleep 0.01; GC.compact }}.tap {{ work(Shop.new) }}.join");
-            let (_, reel) = ruby.record_source(&program, &Settings { sites: Some(1), ..Settings::default() });
+            let (_, reel) = record_source(ruby, &program, &Settings { sites: Some(1), ..Settings::default() });
             let (mut by_line, mut methods) = (BTreeMap::new(), Vec::new());
             for (frame, count) in allocations(&reel, "Item") {
                 let frame = frame.expect("every object has a site");
@@ -60,8 +61,8 @@ fn counts_agree_with_trace_object_allocations() {
 #[test]
 fn a_sample_is_not_fooled_by_rhythm() {
     let program = "class A; end\n100_000.times { A.new\nA.new }";
-    on_each_ruby(|ruby| {
-        let (_, reel) = ruby.record_source(program, &Settings { sites: Some(10), ..Settings::default() });
+    on_each_ruby(|ruby, _| {
+        let (_, reel) = record_source(ruby, program, &Settings { sites: Some(10), ..Settings::default() });
         let counts = allocations(&reel, "A");
         assert_eq!((counts.len(), counts.values().sum::<u64>()), (3, 200_000));
         // Seven standard deviations.
@@ -71,8 +72,8 @@ fn a_sample_is_not_fooled_by_rhythm() {
 
 #[test]
 fn a_cycle_names_the_line_that_set_it_off() {
-    on_each_ruby(|ruby| {
-        let (_, reel) = ruby.record_source("\nGC.start\n\n200_000.times { [] }", &Settings::default());
+    on_each_ruby(|ruby, _| {
+        let (_, reel) = record_source(ruby, "\nGC.start\n\n200_000.times { [] }", &Settings::default());
         let (mut player, mut lines) = (reel.play(), Vec::new());
         while let Some(heap) = player.advance().unwrap() {
             lines.extend((heap.event.path == "-e").then_some(heap.event.line));
@@ -91,8 +92,8 @@ fn sites_are_back_after_a_stack_overflow() {
         GC.start
         500.times { A.new }
     ";
-    on_each_ruby(|ruby| {
-        let (_, reel) = ruby.record_source(program, &Settings { sites: Some(1), ..Settings::default() });
+    on_each_ruby(|ruby, _| {
+        let (_, reel) = record_source(ruby, program, &Settings { sites: Some(1), ..Settings::default() });
         assert_eq!(
             allocations(&reel, "A").into_iter().map(|(frame, count)| (frame.unwrap().line, count)).collect::<Vec<_>>(),
             [(6, 500)]

@@ -6,7 +6,7 @@ use image::RgbImage;
 use image::imageops::crop_imm;
 
 use crate::harness::pictures::{BUSY, Gif, Legend, find, picture, pictures, places, shows};
-use crate::harness::{Scratch, newest_ruby, rubies};
+use crate::harness::{Scratch, newest_ruby, oldest_ruby};
 
 fn halves(screen: &RgbImage) -> [RgbImage; 2] {
     let width = screen.width() / 2;
@@ -41,7 +41,7 @@ fn panels_are_the_frames_of_each_picker_in_step() {
 fn two_runs_share_their_colours_and_scale() {
     let here = Scratch::new();
     here.write("app.rb", "kind = Object.const_set(ARGV[0], Class.new); $kept = Array.new(ARGV[1].to_i) { kind.new }");
-    for (ruby, class, count) in [(&rubies()[0], "Left", "60000"), (&newest_ruby(), "Right", "200000")] {
+    for (ruby, class, count) in [(&oldest_ruby(), "Left", "60000"), (&newest_ruby(), "Right", "200000")] {
         here.heapreel(&["record", "-o", class, "--no-frames", "--", &ruby.path, "app.rb", class, count]).ok();
     }
     here.heapreel(&["compare", "Left", "Right", "--class", "Left,Right", "--scale", "2", "-o", "named.png"]).ok();

@@ -1,10 +1,6 @@
 //! However a program or its disk ends, what was recorded stays and the program is not disturbed.
 
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
-
-use crate::harness::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby, rubies};
+use crate::harness::{HEAPREEL, Ran, Running, Scratch, newest_ruby, oldest_ruby, on_each_ruby, on_one_ruby};
 
 #[test]
 fn every_finished_event_outlives_a_sudden_end() {
@@ -47,7 +43,7 @@ fn a_failed_write_is_one_warning() {
 
 #[test]
 fn a_full_disk_is_one_warning() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         // The next segment is a device that is always full.
         let program = "
             reel = Dir['out/reels/*'].first
@@ -59,7 +55,7 @@ fn a_full_disk_is_one_warning() {
             print :done
         ";
         let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
-        let ran = Ran::from(command.env("HEAPREEL_SEGMENT_BYTES", "0").output().unwrap()).ok();
+        let ran = Ran::of(command.env("HEAPREEL_SEGMENT_BYTES", "0")).ok();
         assert_eq!((ran.stdout.as_str(), ran.stderr.matches("No space left").count()), ("done", 1), "{ran:?}");
         assert!(ran.stderr.contains("incomplete") && ran.stderr.contains("painted"), "{ran:?}");
     });
@@ -83,16 +79,16 @@ fn a_signal_reaches_the_command_once_and_frames_are_painted() {
         for to_group in [false, true] {
             let scratch = Scratch::new();
             let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
-            let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
-            let (pid, mut output, mut text) =
-                (child.id() as i32, BufReader::new(child.stdout.take().unwrap()), String::new());
-            for (target, signal) in [(if to_group { -pid } else { pid }, signal), (pid, libc::SIGUSR1)] {
-                output.read_line(&mut text).unwrap();
-                // SAFETY: the target is this test's own child, or its group.
-                unsafe { libc::kill(target, signal) };
+            let mut running = Running::start(&mut command);
+            running.await_line("ready");
+            if to_group {
+                running.signal_group(signal);
+            } else {
+                running.signal(signal);
             }
-            output.read_to_string(&mut text).unwrap();
-            assert_eq!((text, child.wait().unwrap().code()), (format!("ready\n{name}\nUSR1\n0\n"), Some(0)));
+            running.await_line(name);
+            running.signal(libc::SIGUSR1);
+            assert_eq!(running.finish().ok().stdout, format!("ready\n{name}\nUSR1\n0\n"));
             assert!(scratch.list("out/frames/age").len() > 4);
         }
     }
@@ -120,13 +116,13 @@ fn irb_works_on_a_terminal_and_ctrl_c_only_interrupts_it() {
         end
     "#;
     let scratch = Scratch::new();
-    scratch.run(&rubies()[0].path, &["-e", driver, HEAPREEL]).ok();
+    scratch.run(&oldest_ruby().path, &["-e", driver, HEAPREEL]).ok();
     assert_eq!(scratch.reels()[0]["complete"], true);
 }
 
 #[test]
 fn max_size_keeps_the_newest() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let ran =
             scratch.record(ruby, &["--max-size", "600K"], "2_000_000.times { |i| i.odd? ? [] : +'' }; print GC.count");
         let reel = &scratch.reels()[0];

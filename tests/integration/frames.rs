@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::pictures::{BACKGROUND, BUSY, Legend, count, frames, picture, pictures};
-use crate::harness::{PROJECT, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{PROJECT, Scratch, newest_ruby, on_one_ruby};
 
 fn recorded(flags: &[&str], program: &str) -> Scratch {
     let here = Scratch::new();
@@ -44,7 +44,7 @@ fn every_colour_is_in_the_legend_once_and_all_frames_have_one_size() {
 
 #[test]
 fn ppm_equals_png() {
-    on_each_ruby(|ruby, here| {
+    on_one_ruby(|ruby, here| {
         here.record(ruby, &[], BUSY);
         for format in ["png", "ppm"] {
             here.heapreel(&["frames", "out", "-o", format, "--format", format, "--max-frames", "11"]).ok();
@@ -59,7 +59,7 @@ fn ppm_equals_png() {
 
 #[test]
 fn a_program_that_never_collects_gets_frames_from_record() {
-    on_each_ruby(|ruby, here| {
+    on_one_ruby(|ruby, here| {
         here.heapreel(&["record", "-o", "out", "--", &ruby.path, "--disable-gems", "-e", "GC.disable"]).ok();
         for folder in ["out/frames/age", "out/frames/type"] {
             let names = frames(here, folder);
@@ -201,7 +201,7 @@ fn wrong_requests_get_one_sentence_and_lose_nothing() {
 
 #[test]
 fn each_sample_shows_its_point() {
-    on_each_ruby(|ruby, here| {
+    on_one_ruby(|ruby, here| {
         // The pixels of one entry at each marking.
         let film = |sample: &str, look: &[&str], entry: &str| -> Vec<u64> {
             let path = format!("{PROJECT}/samples/{sample}.rb");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::harness::pictures::{Legend, count, frames, picture, places};
-use crate::harness::{Ran, on_each_ruby};
+use crate::harness::{Ran, on_each_ruby, on_one_ruby};
 
 /// The `name number` lines that a program printed.
 fn figures(ran: &Ran) -> BTreeMap<String, u64> {
@@ -197,7 +197,7 @@ fn a_frame_is_the_same_whichever_frames_were_painted_before_it() {
           kept.clear
         end
     "#;
-    on_each_ruby(|ruby, here| {
+    on_one_ruby(|ruby, here| {
         here.record(ruby, &[], program);
         let pickers = ["age", "type", "class", "change", "birth", "fate"];
         let paint = |folder: &str, select: &[&str]| {

@@ -1,11 +1,11 @@
 //! `require "gc_tracer"` and `require "rack/gc_tracer"`.
 
-use crate::harness::{Scratch, examples, has, newest_ruby, on_each_ruby, packaged};
+use crate::harness::{Scratch, examples, newest_ruby, on_each_ruby, packaged, system_ruby_with};
 
 /// The flag that gives any Ruby the system's Rack, which is pure Ruby.
 fn rack() -> Option<String> {
     let script = "print '-I', File.dirname(Gem.find_files('rack.rb').fetch(0))";
-    has("rackup").then(|| Scratch::new().run("/usr/bin/ruby", &["-e", script]).ok().stdout)
+    system_ruby_with(&["rack"]).map(|ruby| Scratch::new().run(&ruby.path, &["-e", script]).ok().stdout)
 }
 
 #[test]

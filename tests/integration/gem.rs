@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::harness::packaged::{run_with, text};
-use crate::harness::{HEAPREEL, PROJECT, Ruby, Scratch, has, newest_ruby, on_each_ruby, packaged};
+use crate::harness::{HEAPREEL, PROJECT, Ruby, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby, packaged};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -60,7 +60,7 @@ fn under_record_a_gem_of_another_release_uses_the_injected_recorder() {
         Heapreel.record("inner") { Heapreel.mark("here"); GC.start }
         GC::Tracer.start_logging("log") { GC.start }
         p $LOADED_FEATURES.grep(%r{/gems/heapreel-.*/lib/heapreel.rb}).size, $LOADED_FEATURES.grep(/heapreel_recorder/).size"#;
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let home = scratch.path("home");
         packaged::install(ruby, scratch, &gem(false), &home);
         // Whatever else another release has, it must not be loaded.

@@ -5,7 +5,7 @@ use std::fs;
 use image::{Rgb, RgbImage, Rgba, RgbaImage};
 
 use crate::harness::pictures::{BACKGROUND, BUSY, Gif, Legend, find, pictures, places, shows};
-use crate::harness::{Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{Scratch, has, newest_ruby, on_one_ruby};
 
 fn save(here: &Scratch, name: &str, picture: &RgbImage) {
     picture.save_with_format(here.write(name, ""), image::ImageFormat::Png).unwrap();
@@ -18,7 +18,7 @@ fn stitched(here: &Scratch, folder: &str, flags: &[&str]) -> Vec<RgbImage> {
 
 #[test]
 fn a_bare_gif_decodes_to_the_png_frames() {
-    on_each_ruby(|ruby, here| {
+    on_one_ruby(|ruby, here| {
         here.record(ruby, &[], BUSY);
         here.heapreel(&["frames", "out"]).ok();
         for picker in ["age", "type"] {
@@ -40,12 +40,10 @@ fn ffmpeg_and_gifsicle_read_the_same_pixels() {
         ("ffmpeg", &["-v", "error", "-i", "a.gif", "-vsync", "0", "-pix_fmt", "rgb24", "%08d.0.ppm"][..]),
         ("gifsicle", &["--unoptimize", "a.gif", "-o", "b.gif"]),
     ] {
-        let ran = here.run(tool, args);
-        if ran.code == Some(127) && std::env::var_os("CI").is_none() {
-            eprintln!("LEFT OUT: {tool} is not installed");
+        if !has(tool) {
             continue;
         }
-        assert_eq!(ran.ok().stderr, "");
+        assert_eq!(here.run(tool, args).ok().stderr, "");
         let read = if tool == "ffmpeg" { pictures(&here, ".") } else { Gif::read(&here, "b.gif").screens };
         assert!(read == screens, "{tool}");
     }

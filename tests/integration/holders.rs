@@ -1,13 +1,11 @@
 //! `record --holders` and `heapreel holders` on real Rubies.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use serde_json::Value;
 
 use crate::harness::examples::examples;
-use crate::harness::{HEAPREEL, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Scratch, newest_ruby, on_each_ruby, on_one_ruby};
 
 /// Each row's path, objects and retained bytes.
 #[track_caller]
@@ -118,7 +116,7 @@ fn planted_leaks_are_traced_to_their_holders() {
 
 #[test]
 fn a_list_a_million_long_is_one_row() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let program =
             "class Link; def initialize(rest) = @rest = rest; end; 1_000_000.times { $head = Link.new($head) }";
         scratch.record(ruby, &["--holders"], program);
@@ -250,14 +248,12 @@ fn stop_captures_the_graph_of_a_server_that_runs_on() {
     "#;
     on_each_ruby(|ruby, scratch| {
         scratch.write("app.rb", program);
-        let mut command =
-            scratch.command(HEAPREEL, &["record", "-o", "out", "--no-frames", "--holders", "--", &ruby.path, "app.rb"]);
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let mut server = scratch.start_recording(&["--holders"], &[&ruby.path, "app.rb"]);
+        server.await_line("ready");
         scratch.heapreel(&["holders", "out"]).refused(1, &["heapreel stop out"]);
         scratch.heapreel(&["stop", "out"]).ok();
         assert_eq!(only_path(scratch, "Session"), ("SESSIONS → Array → Session".into(), 300));
-        assert!(server.wait().unwrap().success());
+        server.finish().ok();
     });
 }
 

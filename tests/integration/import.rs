@@ -190,7 +190,7 @@ fn a_cut_dump_keeps_every_object_before_the_cut() {
 
     let packed = gzipped(&dump);
     scratch.write("cut.gz", &packed[..packed.len() * 3 / 4]);
-    let readable = scratch.command("gzip", &["-dc", "cut.gz"]).output().unwrap().stdout;
+    let readable = scratch.run("gzip", &["-dc", "cut.gz"]).stdout.into_bytes();
     let (said, report) = import(&scratch, &["cut.gz"]);
     assert!(said.contains("cut.gz is a gzip file that is cut short"), "{said}");
     assert!(report["live"].as_u64() >= Some(objects_in(&readable)) && objects_in(&readable) > 1000);

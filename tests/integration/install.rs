@@ -1,6 +1,6 @@
 //! Installed away from its source, heapreel records and paints.
 
-use crate::harness::{PROJECT, Ran, Scratch, newest_ruby};
+use crate::harness::{DEADLINE, PROJECT, Running, Scratch, newest_ruby};
 
 #[test]
 fn from_a_git_url_and_from_the_package() {
@@ -16,7 +16,7 @@ fn from_a_git_url_and_from_the_package() {
             "--config",
             "profile.dev.package.'*'.opt-level=0",
         ];
-        Ran::from(scratch.command(env!("CARGO"), args).args(quick).output().unwrap()).ok()
+        Running::start(scratch.command(env!("CARGO"), args).args(quick)).within(6 * DEADLINE).finish().ok()
     };
     let manifest = format!("{PROJECT}/Cargo.toml");
     cargo(&["package", "--locked", "--allow-dirty", "--no-verify", "--manifest-path", &manifest]);

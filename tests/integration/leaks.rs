@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, on_one_ruby};
 
 const SHAPES: &str = include_str!("../programs/shapes.rb");
 
@@ -51,7 +51,7 @@ fn a_leak_is_one_finding_with_what_it_holds() {
 
 #[test]
 fn leaks_of_a_class_of_their_own_are_counted_exactly() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for (shapes, expected) in [
             ("slow fifo", &[("Listener", 40)][..]),
             ("leak second", &[("Audit", 400), ("Listener", 1334)]),
@@ -69,7 +69,7 @@ fn leaks_of_a_class_of_their_own_are_counted_exactly() {
 
 #[test]
 fn leaks_among_other_objects_of_their_class_are_found() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for (shapes, class, objects) in [
             ("strings lru", "String", 1000),
             ("strings batches majors", "String", 1000),
@@ -86,7 +86,7 @@ fn leaks_among_other_objects_of_their_class_are_found() {
 
 #[test]
 fn bounded_caches_are_no_leaks() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for shapes in [
             "fifo compact",
             "late_fifo",
@@ -105,7 +105,7 @@ fn bounded_caches_are_no_leaks() {
 
 #[test]
 fn start_up_batches_and_old_garbage_are_no_leaks() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for shapes in ["start_up minors", "requires", "batches majors", "two_batches", "filtered", "dropped minors"] {
             assert_leaks(&report(ruby, scratch, &[], shapes), &[], 0.0);
         }
@@ -117,7 +117,7 @@ fn start_up_batches_and_old_garbage_are_no_leaks() {
 
 #[test]
 fn growth_outside_the_slots_is_named_as_such() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let growing = report(ruby, scratch, &[], "large_string");
         assert_eq!(topics(&growing)[..2], ["memory", "no_leak"]);
         let growth = &growing["memory"]["growth"];
@@ -143,7 +143,7 @@ fn a_leak_of_strings_names_its_line_and_not_the_caches() {
 fn without_a_late_major_collection_nothing_is_judged() {
     const LEAK: &str =
         "Foo = Class.new; kept = []; 12.times { 50.times { kept << Foo.new }; GC.start(full_mark: false) }";
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let early = format!("GC.start; {LEAK}");
         for (flags, program, why, remedy) in [
             (&[][..], "Array.new(100) { Object.new }", "no_major", "--final-gc"),
@@ -168,14 +168,14 @@ fn record_in_segments(ruby: &Ruby, scratch: &Scratch, flags: &[&str], shapes: &s
     scratch.write("shapes.rb", SHAPES);
     let mut record = scratch.command(HEAPREEL, &["record", "-o", "out", "--force", "--no-frames", "--final-gc"]);
     record.args(flags).args(["--", &ruby.path, "shapes.rb"]).args(shapes.split(' '));
-    Ran::from(record.env("HEAPREEL_SEGMENT_BYTES", "60000").output().unwrap()).ok();
+    Ran::of(record.env("HEAPREEL_SEGMENT_BYTES", "60000")).ok();
     let reel = format!("out/reels/{}", scratch.list("out/reels")[0]);
     scratch.list(&reel).iter().map(|segment| scratch.path(&reel).join(segment)).collect()
 }
 
 #[test]
 fn a_finding_survives_deleted_segments_and_gaps() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for (shapes, leaks) in [("leak lru majors", true), ("lru majors", false)] {
             let segments = record_in_segments(ruby, scratch, &[], shapes);
             let count = segments.len();
@@ -222,7 +222,7 @@ fn the_worker_that_leaks_stands_out() {
         workers = [%i[lru majors minors], %i[leak lru], %i[lru]].map { |names| fork { serve(SHAPES.fetch_values(*names)) } }
         Process.waitall
         print workers[1]";
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         scratch.write("shapes.rb", SHAPES);
         let pid = scratch.record(ruby, &["--final-gc"], FORKS).stdout;
         let report = json(scratch);

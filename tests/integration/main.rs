@@ -23,4 +23,5 @@ mod rails;
 mod record;
 mod report;
 mod servers;
+mod suite;
 mod viewer;

@@ -1,17 +1,14 @@
-//! The three profilers. The checks themselves are in `tests/profilers/`.
+//! The three profilers. The checks themselves are in `tests/programs/profilers/`.
 
-use crate::harness::{PROJECT, Ran, Scratch, examples, has, newest_ruby, on_each_ruby};
+use crate::harness::{PROJECT, Ran, Scratch, examples, has, newest_ruby, on_each_ruby, system_ruby_with};
 
 fn script(name: &str) -> String {
-    format!("{PROJECT}/tests/profilers/{name}")
+    format!("{PROJECT}/tests/programs/profilers/{name}")
 }
 
-/// Asserts that each check of the script has run and passed.
 #[track_caller]
-fn assert_passed(name: &str, ran: Ran) {
-    let checks = std::fs::read_to_string(script(name)).unwrap().matches("\ncheck \"").count();
-    let ran = ran.ok();
-    assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("ok ")).count(), checks, "{ran:?}");
+fn assert_passed(ran: Ran) {
+    let ran = ran.all_checked();
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }
 
@@ -28,8 +25,8 @@ fn alone(scratch: &Scratch, command: &[&str]) -> Ran {
 fn the_portable_checks_pass_on_cruby_alone_and_beside_a_recording() {
     on_each_ruby(|ruby, scratch| {
         let command = [&ruby.path, "-w", &script("portable.rb")];
-        assert_passed("portable.rb", alone(scratch, &command));
-        assert_passed("portable.rb", recorded(scratch, &["--sites", "--probes", "gc,require,raise"], &command));
+        assert_passed(alone(scratch, &command));
+        assert_passed(recorded(scratch, &["--sites", "--probes", "gc,require,raise"], &command));
         let reel = &scratch.reels()[0];
         assert_eq!((&reel["complete"], &reel["missed_cycles"]), (&true.into(), &0.into()));
     });
@@ -39,35 +36,26 @@ fn the_portable_checks_pass_on_cruby_alone_and_beside_a_recording() {
 fn the_portable_checks_pass_on_jruby() {
     if has("jruby") {
         let (scratch, portable) = (Scratch::new(), script("portable.rb"));
-        assert_passed("portable.rb", alone(&scratch, &["jruby", "--dev", "--disable-gems", &portable]));
-        assert_passed(
-            "portable.rb",
-            alone(&scratch, &["jruby", "--dev", "--disable-gems", "--debug", &portable, "debug"]),
-        );
+        assert_passed(alone(&scratch, &["jruby", "--dev", "--disable-gems", &portable]));
+        assert_passed(alone(&scratch, &["jruby", "--dev", "--disable-gems", "--debug", &portable, "debug"]));
     }
 }
 
 #[test]
 fn the_numbers_are_crubys_own_in_hard_cases_too() {
-    on_each_ruby(|ruby, scratch| {
-        assert_passed("cruby.rb", alone(scratch, &[&ruby.path, "--disable-gems", &script("cruby.rb")]))
-    });
+    on_each_ruby(|ruby, scratch| assert_passed(alone(scratch, &[&ruby.path, "--disable-gems", &script("cruby.rb")])));
 }
 
 #[test]
 fn the_memory_profiler_gem_works_beside_them_whichever_is_loaded_first() {
-    let scratch = Scratch::new();
-    if !has("/usr/bin/ruby") || scratch.run("/usr/bin/ruby", &["-rmemory_profiler", "-e", ""]).code != Some(0) {
-        assert!(std::env::var_os("CI").is_none(), "ruby-memory-profiler is missing");
-        return eprintln!("LEFT OUT: Debian's ruby-memory-profiler is not installed");
-    }
+    let (Some(ruby), scratch) = (system_ruby_with(&["memory_profiler"]), Scratch::new()) else { return };
     let program = "def fill = Array.new(100) { 'x' * 10_000 }
         MemoryProfiler.enable_profiling
         theirs = MemoryProfiler.report { fill }
         ours = MemoryProfiler.disable_profiling
         p theirs.allocated_objects_by_class.find { |row| row[:data] == 'Array' }[:count], ours.by_method['Object#fill'].round(-5)";
     for [first, second] in [["-rmemory_profiler", "-rprofiler/memory"], ["-rprofiler/memory", "-rmemory_profiler"]] {
-        let ran = alone(&scratch, &["/usr/bin/ruby", "-w", first, second, "-e", program]).ok();
+        let ran = alone(&scratch, &[&ruby.path, "-w", first, second, "-e", program]).ok();
         assert_eq!(ran.stdout, "1\n1000000\n");
         assert!(!ran.stderr.contains("profiler/memory"), "{}", ran.stderr);
     }

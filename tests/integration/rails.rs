@@ -1,23 +1,11 @@
 //! The guide "Find a leak", on a real Rails application.
 
-use std::process::Command;
-
-use crate::harness::{Ruby, Scratch};
+use crate::harness::{Ruby, Scratch, system_ruby_with};
 
 const SHOP: &str = include_str!("../programs/shop.rb");
 
-/// The system's Ruby, for which Debian packages Rails.
 fn ruby_with_rails() -> Option<Ruby> {
-    const PROBE: &str = "%w[railties actionpack activerecord sqlite3].each { |name| gem name }";
-    let has_rails = |ruby: &&str| Command::new(ruby).args(["-e", PROBE]).output().is_ok_and(|ran| ran.status.success());
-    let found = ["/usr/bin/ruby", "ruby"].into_iter().find(has_rails).map(Ruby::at);
-    if found.is_none() {
-        let missing = "no Ruby has Rails; install ruby-railties, ruby-actionpack, ruby-activerecord and ruby-sqlite3";
-        assert!(std::env::var_os("CI").is_none(), "{missing}");
-        // Written directly, since the test harness hides what a passing test prints.
-        std::io::Write::write_all(&mut std::io::stderr(), format!("LEFT OUT: {missing}\n").as_bytes()).unwrap();
-    }
-    found
+    system_ruby_with(&["railties", "actionpack", "activerecord", "sqlite3"])
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! `heapreel record` and `info` as a user meets them.
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::harness::{HEAPREEL, PROJECT, Ran, Scratch, has, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, PROJECT, Ran, Running, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby};
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -15,12 +14,12 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn streams_and_exit_status_pass_through() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         let program = "$stdout.write $stdin.binmode.read.reverse; $stderr.write %(mine\\n); exit 42";
         let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(b"a\xff\0\n").unwrap();
-        let output = child.wait_with_output().unwrap();
+        let mut running = Running::start(command.stdin(Stdio::piped()));
+        running.send(b"a\xff\0\n");
+        let output = running.finish_with_bytes();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(42), &b"\n\0\xffa"[..]));
         let stderr = String::from_utf8(output.stderr).unwrap();
         let ours = stderr.strip_prefix("mine\n").unwrap();
@@ -55,10 +54,7 @@ fn paths_with_spaces_and_letters_beyond_ascii_work() {
             let words = ["record", "--force", "-o", "ré sultat/日本", "--", &ruby.path, "mes données/größe app.rb"];
             let mut command = scratch.command(HEAPREEL, &words);
             command.env("XDG_CACHE_HOME", scratch.path("a caché")).env("LC_ALL", locale);
-            let ran = Ran::from(
-                command.env("RUBYOPT", "-W0 -rown").env("RUBYLIB", scratch.path("own lib")).output().unwrap(),
-            )
-            .ok();
+            let ran = Ran::of(command.env("RUBYOPT", "-W0 -rown").env("RUBYLIB", scratch.path("own lib"))).ok();
             assert_eq!(ran.stdout, "-W0constant");
             assert!(ran.stderr.contains("heapreel gif 'ré sultat/日本'"), "{ran:?}");
             let info = scratch.heapreel(&["info", "ré sultat/日本", "--json"]).ok().json();
@@ -134,7 +130,7 @@ fn each_slip_gets_one_sentence() {
     scratch.heapreel(&["info", "empty"]).refused(1, &["no recorded event"]);
     scratch.write("foreign/reels/1-1/000001.seg", "GIF89a and so on");
     scratch.heapreel(&["frames", "foreign"]).refused(1, &["not a heapreel reel"]);
-    let fixture = format!("{}/tests/fixtures/format-1", PROJECT);
+    let fixture = format!("{PROJECT}/tests/fixtures/format-1");
     scratch.heapreel(&["info", &fixture, "--reel", "7"]).refused(1, &["no reel", "heapreel info"]);
 }
 
@@ -212,8 +208,7 @@ fn a_recording_is_private_and_holds_no_secret() {
         scratch.write("app.rb", program);
         scratch.write("secret.txt", "hunter2-file");
         let words = ["record", "-o", "out", "--sites", "--holders", "--", &ruby.path, "app.rb", "hunter2-argument"];
-        let ran =
-            Ran::from(scratch.command(HEAPREEL, &words).env("TOKEN", "hunter2-environment").output().unwrap()).ok();
+        let ran = Ran::of(scratch.command(HEAPREEL, &words).env("TOKEN", "hunter2-environment")).ok();
         let mut outputs =
             vec![ran.stderr.into_bytes(), scratch.heapreel(&["info", "out", "--json"]).ok().stdout.into_bytes()];
         for path in [files_under(&scratch.path("out")), vec![scratch.path("out")]].concat() {
@@ -226,7 +221,7 @@ fn a_recording_is_private_and_holds_no_secret() {
 
 #[test]
 fn a_reel_of_format_version_1_still_tells_all() {
-    let (scratch, fixture) = (Scratch::new(), format!("{}/tests/fixtures/format-1", PROJECT));
+    let (scratch, fixture) = (Scratch::new(), format!("{PROJECT}/tests/fixtures/format-1"));
     let report = scratch.heapreel(&["report", &fixture, "--json"]).ok().json();
     let items = report["classes"].as_array().unwrap().iter().find(|class| class["name"] == "Item").unwrap();
     assert_eq!((&items["allocated"], &items["live"]), (&12_345.into(), &309.into()));

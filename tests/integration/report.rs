@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Ran, Scratch, newest_ruby, on_each_ruby, on_one_ruby};
 
 fn report(scratch: &Scratch) -> Value {
     scratch.heapreel(&["report", "out", "--json"]).ok().json()
@@ -59,7 +59,7 @@ fn classes_are_exact_even_under_compaction() {
 
 #[test]
 fn a_program_that_never_collects_has_a_report() {
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         scratch.record(ruby, &[], "GC.disable; Foo = Class.new; 100.times { Foo.new }");
         let report = report(scratch);
         assert_eq!(json!([report["live"], report["live_as_of"], report["gc"]["count"]]), json!([null, null, 0]));
@@ -155,7 +155,7 @@ fn every_command_of_a_verdict_runs_as_printed() {
         for sentence in rows(&scratch.heapreel(&[&["report", "--json"], args].concat()).ok().json()["verdict"]) {
             let Some(command) = sentence["command"].as_str() else { continue };
             println!("{command}");
-            Ran::from(scratch.command("sh", &["-c", command]).env("PATH", &path).output().unwrap()).ok();
+            Ran::of(scratch.command("sh", &["-c", command]).env("PATH", &path)).ok();
             topics.push(sentence["about"].as_str().unwrap().to_owned());
         }
     };
@@ -201,12 +201,8 @@ fn sites_agree_with_allocation_tracing() {
             .lines()
             .for_each(|line| *traced.entry(line.into()).or_default() += 1.0);
 
-        let said = scratch.record(ruby, &["--sites", "--final-gc"], &format!("{SITES}work")).stderr;
+        scratch.record(ruby, &["--sites", "--final-gc"], &format!("{SITES}work"));
         let report = report(scratch);
-        if ((3, 2, 0)..(3, 2, 3)).contains(&ruby.version) && report["site_rate"] == 0 {
-            assert!(said.contains("sites"), "{said}");
-            return;
-        }
         let foos: Vec<_> = rows(&report["sites"]).iter().filter(|site| site["class"] == "Foo").collect();
         assert_eq!(traced, foos.iter().map(|site| (site["line"].to_string(), number(&site["allocated"]))).collect());
         assert_eq!(

@@ -1,55 +1,27 @@
 //! Processes that fork, and recordings that are started, stopped and read while the program runs.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{HEAPREEL, Scratch, has, newest_ruby, on_each_ruby, rubies};
-
-/// A running `heapreel record`. It is told to end if the test fails first.
-struct Running {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Running {
-    fn start(scratch: &Scratch, flags: &[&str], command: &[&str]) -> Running {
-        let words = [&["record", "-o", "out", "--no-frames"], flags, &["--"], command].concat();
-        let mut child = scratch.command(HEAPREEL, &words).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Running { output: BufReader::new(child.stdout.take().unwrap()), child }
-    }
-
-    /// Reads up to the next line that has `text`, and gives what follows the text there.
-    fn await_line(&mut self, text: &str) -> String {
-        let mut lines = (&mut self.output).lines().map(Result::unwrap);
-        lines.find_map(|line| Some(line.split_once(text)?.1.to_owned())).unwrap_or_else(|| panic!("no line has {text}"))
-    }
-
-    /// Has [`OBEDIENT`] run a line of Ruby.
-    fn ask(&mut self, code: &str) -> String {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{code}").unwrap();
-        self.await_line("=> ")
-    }
-
-    fn terminate(&mut self) {
-        if self.child.try_wait().unwrap().is_none() {
-            // SAFETY: the process is this test's own child, and has not been reaped.
-            unsafe { libc::kill(self.child.id() as i32, libc::SIGTERM) };
-            self.child.wait().unwrap();
-        }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.terminate();
-    }
-}
+use crate::harness::{DEADLINE, HEAPREEL, Running, Scratch, has, newest_ruby, on_each_ruby, rubies_that, wait_until};
 
 /// It collects only when told to.
 const OBEDIENT: &str = r#"GC.disable; $stdout.sync = true; $stdin.each_line { |code| puts "=> #{eval(code)}" }"#;
+
+/// Has [`OBEDIENT`] run a line of Ruby, and gives its value.
+#[track_caller]
+fn ask(running: &mut Running, code: &str) -> String {
+    running.send(format!("{code}\n"));
+    running.await_line("=> ")
+}
+
+#[track_caller]
+fn terminate(running: Running) {
+    running.signal(libc::SIGTERM);
+    running.finish();
+}
 
 fn reels_of(scratch: &Scratch, pid: &str) -> Vec<Value> {
     scratch.reels().into_iter().filter(|reel| reel["id"].as_str().unwrap().starts_with(&format!("{pid}-"))).collect()
@@ -90,35 +62,33 @@ fn fork_exec_daemon_and_spawn_each_get_a_reel() {
 #[test]
 fn start_and_stop_take_effect_at_the_next_collection() {
     on_each_ruby(|ruby, scratch| {
-        let mut running = Running::start(scratch, &["--paused"], &[&ruby.path, "-e", OBEDIENT]);
-        let pid = running.ask("3.times { GC.start }; $$");
+        let mut running = scratch.start_recording(&["--paused"], &[&ruby.path, "-e", OBEDIENT]);
+        let pid = ask(&mut running, "3.times { GC.start }; $$");
         scratch.heapreel(&["info", "out"]).refused(1, &["heapreel start out"]);
         scratch.heapreel(&["start", "out", "--pid", "1"]).refused(1, &["process 1", &pid]);
 
         for round in 0..2 {
             scratch.heapreel(&["start", "out"]).ok();
-            let began = running.ask("GC.start(full_mark: false); GC.count");
-            running.ask("5.times { GC.start }");
+            let began = ask(&mut running, "GC.start(full_mark: false); GC.count");
+            ask(&mut running, "5.times { GC.start }");
             let reel = &scratch.reels()[round];
             assert_eq!(
                 (reel["gc_count_at_begin"].to_string(), &reel["cycles"], &reel["recording"]),
                 (began, &5.into(), &true.into())
             );
 
-            let mut stop = scratch.command(HEAPREEL, &["stop", "out"]).spawn().unwrap();
-            while !scratch.read("out/.heapreel/requests").ends_with("stop 0\n") {
-                std::thread::yield_now();
-            }
-            running.ask("GC.start");
-            assert!(stop.wait().unwrap().success());
-            running.ask("3.times { GC.start }");
+            let stop = Running::start(&mut scratch.command(HEAPREEL, &["stop", "out"]));
+            wait_until("the request to stop", || scratch.read("out/.heapreel/requests").ends_with("stop 0\n"));
+            ask(&mut running, "GC.start");
+            stop.finish().ok();
+            ask(&mut running, "3.times { GC.start }");
             let reels = scratch.reels();
             assert_eq!(
                 (reels.len(), &reels[round]["cycles"], &reels[round]["complete"]),
                 (round + 1, &6.into(), &true.into())
             );
         }
-        running.terminate();
+        terminate(running);
         scratch.heapreel(&["start", "out"]).refused(1, &["no Ruby is running"]);
     });
 }
@@ -126,21 +96,20 @@ fn start_and_stop_take_effect_at_the_next_collection() {
 #[test]
 fn stop_names_a_process_that_does_not_collect() {
     let scratch = Scratch::new();
-    let mut running = Running::start(&scratch, &[], &[&newest_ruby().path, "-e", OBEDIENT]);
-    let pid = running.ask("$$");
+    let mut running = scratch.start_recording(&[], &[&newest_ruby().path, "-e", OBEDIENT]);
+    let pid = ask(&mut running, "$$");
     scratch.heapreel(&["stop", "out"]).refused(1, &["pending", &pid]);
     // A start that overtakes the stop still makes a new reel.
     scratch.heapreel(&["start", "out"]).ok();
-    running.ask("GC.start");
+    ask(&mut running, "GC.start");
     assert_eq!(scratch.reels().iter().map(|reel| reel["complete"] == true).collect::<Vec<_>>(), [true, false]);
 }
 
 #[test]
 fn every_command_reads_a_recording_that_is_being_written() {
     let scratch = Scratch::new();
-    let mut running =
-        Running::start(&scratch, &["--sites", "--max-size", "2M"], &[&newest_ruby().path, "-e", OBEDIENT]);
-    running.ask("GC.enable; 3.times { GC.start }; Thread.new { loop { Array.new(5000) { [] }; sleep 0.002 } }");
+    let mut running = scratch.start_recording(&["--sites", "--max-size", "2M"], &[&newest_ruby().path, "-e", OBEDIENT]);
+    ask(&mut running, "GC.enable; 3.times { GC.start }; Thread.new { loop { Array.new(5000) { [] }; sleep 0.002 } }");
     for command in [
         "info out",
         "frames out --max-frames 6",
@@ -165,13 +134,15 @@ fn puma_in_cluster_mode_serves_every_request() {
     let scratch = Scratch::new();
     scratch.write("config.ru", r#"run ->(_) { [200, {}, ["pid #{$$} #{Array.new(4000) { |i| i.to_s }.size}"]] }"#);
     let mut puma =
-        Running::start(&scratch, &[], &["puma", "--preload", "-w", "2", "-t", "2:2", "-b", "tcp://127.0.0.1:0"]);
+        scratch.start_recording(&[], &["puma", "--preload", "-w", "2", "-t", "2:2", "-b", "tcp://127.0.0.1:0"]);
     let address = puma.await_line("Listening on http://");
     let mut worker = || puma.await_line("(PID: ").split(')').next().unwrap().to_owned();
     let workers = [worker(), worker()];
 
     let request = || {
-        let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
+        let mut stream = TcpStream::connect_timeout(&address.parse().unwrap(), DEADLINE).unwrap();
+        stream.set_read_timeout(Some(DEADLINE)).and_then(|()| stream.set_write_timeout(Some(DEADLINE))).unwrap();
+        let mut response = String::new();
         stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).unwrap();
         assert!(response.contains("200 OK") && response.contains(" 4000"), "{response}");
     };
@@ -179,13 +150,14 @@ fn puma_in_cluster_mode_serves_every_request() {
         || std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| (0..40).for_each(|_| request())))));
     load();
     // One worker is stopped and started again under load, and the other is left alone.
-    let mut stop = scratch.command(HEAPREEL, &["stop", "out", "--pid", &workers[0]]).spawn().unwrap();
-    while stop.try_wait().unwrap().is_none() {
+    let mut stop = Running::start(&mut scratch.command(HEAPREEL, &["stop", "out", "--pid", &workers[0]]));
+    wait_until("the worker to stop", || {
         load();
-    }
+        stop.has_ended()
+    });
     scratch.heapreel(&["start", "out", "--pid", &workers[0]]).ok();
     assert!((0..20).any(|_| (load(), reels_of(&scratch, &workers[0]).len()).1 == 2));
-    puma.terminate();
+    terminate(puma);
 
     let reels = workers.each_ref().map(|pid| reels_of(&scratch, pid));
     assert_eq!((reels[0].len(), reels[1].len(), scratch.reels().len()), (2, 1, 4));
@@ -198,14 +170,14 @@ fn puma_in_cluster_mode_serves_every_request() {
 #[test]
 fn a_stop_with_a_final_collection_lets_the_programs_timeouts_through() {
     on_each_ruby(|ruby, scratch| {
-        let mut running = Running::start(scratch, &["--final-gc"], &[&ruby.path, "-e", OBEDIENT]);
+        let mut running = scratch.start_recording(&["--final-gc"], &[&ruby.path, "-e", OBEDIENT]);
         // The final collection itself raises in the program's thread, as a timeout might at that moment.
         let program = "
             File.write('out/.heapreel/requests', %(stop 0\\n)); main = Thread.current; collect = GC.method(:start);
             GC.define_singleton_method(:start) { collect.call; main.raise(IOError) };
             begin; collect.call; sleep 60; rescue IOError; :delivered; end
         ";
-        assert_eq!(running.ask(&program.replace('\n', " ")), "delivered");
+        assert_eq!(ask(&mut running, &program.replace('\n', " ")), "delivered");
         scratch.heapreel(&["stop", "out"]).ok();
         assert_eq!((&scratch.reels()[0]["cycles"], &scratch.reels()[0]["complete"]), (&2.into(), &true.into()));
     });
@@ -222,8 +194,8 @@ fn more_reels_than_the_usual_limit_of_open_files_can_be_read() {
 #[test]
 fn a_daemon_that_closes_its_descriptors_is_still_known() {
     let scratch = Scratch::new();
-    let mut running = Running::start(&scratch, &[], &[&newest_ruby().path, "-e", OBEDIENT]);
-    running.ask("(20..100).each { |number| IO.for_fd(number).close rescue nil }; GC.start");
+    let mut running = scratch.start_recording(&[], &[&newest_ruby().path, "-e", OBEDIENT]);
+    ask(&mut running, "(20..100).each { |number| IO.for_fd(number).close rescue nil }; GC.start");
     assert_eq!(scratch.reels()[0]["recording"], true);
 }
 
@@ -235,7 +207,7 @@ fn reels_begin_and_finish_beside_a_ractor_that_collects() {
         Ractor.new { 400.times { Array.new(50_000) { Object.new }; 3.times { GC.start } } }
         12.times { |round| Heapreel.record("reel-#{round}", frames: false) { 1000.times { [] } } }
     "#;
-    for ruby in rubies().iter().filter(|ruby| ruby.version >= (3, 3, 0)) {
+    for ruby in &rubies_that("is 3.3 or later", |ruby| ruby.version >= (3, 3, 0)) {
         let scratch = Scratch::new();
         let ran = scratch.record(ruby, &["--probes", "method"], program);
         assert!(!ran.stderr.contains("recording stops"), "{ran:?}");

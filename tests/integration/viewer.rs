@@ -1,9 +1,9 @@
-//! `heapreel view`. What happens in the browser is in `viewer/scenes.js`.
+//! `heapreel view`. What happens in the browser is in `tests/viewer/scenes.js`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, has, newest_ruby, rubies};
+use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, has, newest_ruby, oldest_ruby, rubies_that};
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 
@@ -20,8 +20,12 @@ end
 
 /// Plays a scene in Chromium, on the files in the folder.
 fn scene(here: &Scratch, name: &str) {
+    scene_with(here, name, "");
+}
+
+fn scene_with(here: &Scratch, name: &str, argument: &str) {
     if has("node") && has("chromium") {
-        here.run("node", &[&format!("{PROJECT}/tests/viewer/scenes.js"), name]).ok();
+        here.run("node", &[&format!("{PROJECT}/tests/viewer/scenes.js"), name, argument]).ok();
     }
 }
 
@@ -41,7 +45,7 @@ const PICKERS_BUT_SITE: &str = "age,type,class,change,birth,fate";
 
 #[test]
 fn the_canvas_equals_the_frames_however_they_are_reached() {
-    let ends = [rubies().remove(0), newest_ruby()];
+    let ends = [oldest_ruby(), newest_ruby()];
     for (ruby, look) in ends.iter().zip([&["--layout", "rows", "--palette", "colorblind"][..], &[]]) {
         let here = Scratch::new();
         record_sample(&here, ruby, &["--sites"], "fragmentation");
@@ -58,7 +62,7 @@ fn every_control_works_and_a_leak_lights_up() {
     save_report(&here);
     here.heapreel(&["view", "out"]).ok();
     scene(&here, "controls");
-    scene(&here, "leak");
+    scene_with(&here, "leak", if newest_ruby().version < (3, 2, 0) { "409" } else { "1638" });
     scene(&here, "phone");
 }
 
@@ -79,11 +83,13 @@ fn fragmentation_lights_up_the_nearly_empty_pages() {
 #[test]
 fn names_stay_text() {
     let (here, ruby) = (Scratch::new(), newest_ruby());
+    let can_name = !rubies_that("has set_temporary_name", |ruby| ruby.version >= (3, 3, 0)).is_empty();
+    let (class, naming) = if can_name { (HOSTILE, "odd.set_temporary_name(name)") } else { ("Odd", "Odd = odd") };
     let program = format!(
         "require 'heapreel'
         name = '{HOSTILE}'
         odd = Class.new
-        odd.respond_to?(:set_temporary_name) ? odd.set_temporary_name(name) : abort('this needs Ruby 3.3')
+        {naming}
         Heapreel.mark(name)
         $kept = []
         20.times {{ eval('2000.times {{ $kept << odd.new; 20.times {{ [] }} }}', binding, name); GC.start }}"
@@ -91,7 +97,7 @@ fn names_stay_text() {
     here.record(&ruby, &["--sites"], &program);
     here.heapreel(&["view", "out", "--picker", "class,site"]).ok();
     assert!(!here.read("out/viewer.html").contains("onerror"));
-    scene(&here, "names");
+    scene_with(&here, "names", class);
 }
 
 #[test]
@@ -150,9 +156,7 @@ fn imported_dumps_play() {
 
 #[test]
 fn a_gap_is_on_the_timeline() {
-    let Some(ruby) = rubies().into_iter().rfind(|ruby| ruby.version.0 == 3) else {
-        return assert!(!has("a Ruby 3, whose Ractors leave gaps,"));
-    };
+    let Some(ruby) = rubies_that("leaves a gap for a Ractor", |ruby| ruby.version.0 == 3).pop() else { return };
     let here = Scratch::new();
     here.record(&ruby, &[], "GC.start; Ractor.new { 3.times { GC.start } }.take; 3.times { GC.start }");
     paint(&here, PICKERS_BUT_SITE, &[]);
@@ -180,13 +184,13 @@ fn a_recording_without_a_cycle_plays_and_the_command_minds_its_output() {
     here.heapreel(&["view", "nowhere"]).refused(1, &["does not exist"]);
     assert_eq!(here.read("out/viewer.html"), before);
 
-    let open = || here.command(HEAPREEL, &["view", "out", "--open"]).env("PATH", here.path("bin")).output().unwrap();
-    let failed = Ran::from(open());
+    let open = || Ran::of(here.command(HEAPREEL, &["view", "out", "--open"]).env("PATH", here.path("bin")));
+    let failed = open();
     assert!(failed.code == Some(1) && failed.stderr.contains("open out/viewer.html in one yourself"), "{failed:?}");
     for opener in ["bin/xdg-open", "bin/open"] {
         let script = here.write(opener, "#!/bin/sh\necho \"$1\" > opened");
         fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
     }
-    assert!(open().status.success());
+    open().ok();
     assert!(here.read("opened").starts_with('/') && here.read("opened").ends_with("/out/viewer.html\n"));
 }

@@ -28,6 +28,15 @@ const FAULTS = [
   "Page.javascriptDialogOpening",
 ];
 const KEY_CODES = { Enter: 13, Escape: 27, " ": 32, ArrowUp: 38, ArrowDown: 40 };
+const DEADLINE_MS = 120_000;
+
+/** Settles as `promise` does, or fails at the deadline. */
+function inTime(promise, what) {
+  const late = sleep(DEADLINE_MS, null, { ref: false }).then(() => {
+    throw new Error(`waited ${DEADLINE_MS} ms for ${what}`);
+  });
+  return Promise.race([promise, late]);
+}
 
 /** Gives a page to `use`, and closes the browser after it. */
 export async function withPage(use) {
@@ -41,7 +50,7 @@ export async function withPage(use) {
   } finally {
     // Chromium ends when its pipe does.
     chromium.stdio[3].end();
-    await closed;
+    await inTime(closed, "Chromium to end").finally(() => chromium.kill("SIGKILL"));
     rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
   }
 }
@@ -72,10 +81,11 @@ class Page {
   }
 
   send(method, params = {}) {
-    return new Promise((resolve, reject) => {
+    const reply = new Promise((resolve, reject) => {
       const id = this.#calls.push({ resolve, reject });
       this.#pipe.write(`${JSON.stringify({ id, method, params, sessionId: this.#session })}\0`);
     });
+    return inTime(reply, `${method} ${JSON.stringify(params).slice(0, 200)}`);
   }
 
   async attach() {
@@ -106,7 +116,8 @@ class Page {
   }
 
   async until(script, ...args) {
-    for (let tries = 0; tries < 2000 && this.errors.length === 0; tries++) {
+    const began = performance.now();
+    while (performance.now() - began < DEADLINE_MS && this.errors.length === 0) {
       if (await this.run(script, ...args)) return;
       await sleep(30);
     }

@@ -1,4 +1,4 @@
-// node scenes.js NAME: plays one scene on out/viewer.html, which tests/integration/viewer.rs has made.
+// node scenes.js NAME [ARGUMENT]: plays one scene on out/viewer.html, which tests/integration/viewer.rs has made.
 // Whatever the scene, the page must log nothing and request nothing.
 
 import assert from "node:assert/strict";
@@ -60,7 +60,8 @@ async function pixels(page) {
   }
 }
 
-async function leak(page) {
+/** `slots` is the most that a page of this Ruby has. One may be lost to alignment. */
+async function leak(page, slots) {
   const [found] = report().leaks;
   assert.deepEqual([found.class, found.objects], ["Ticket", 300]);
   await page.open(FILE, "#pickers=fate");
@@ -87,7 +88,8 @@ async function leak(page) {
   const told = await tooltip(page);
   assert.deepEqual([told.title, told.Type, told.Size], ["Ticket", "OBJECT", "40 bytes"]);
   assert.match(told.Site, /app\.rb:6 /);
-  assert.match(told.Page, /^0x[0-9a-f]+, slot [\d,]+ of 1,63\d$/);
+  const [, inPage] = /^0x[0-9a-f]+, slot [\d,]+ of ([\d,]+)$/.exec(told.Page);
+  assert.ok([0, 1].includes(slots - number(inPage)), told.Page);
   assert.ok(number(told.Birth) >= found.first_cycle && number(told.Birth) < found.last_cycle);
   assert.equal(told.Death, "no marking finds it dead");
 
@@ -118,21 +120,21 @@ async function fragmentation(page) {
   assert.ok((await countPixels(page, [0xff, 0x8a, 0xd0], "#track canvas")) > 0);
 }
 
-async function names(page) {
+async function names(page, className) {
   await page.open(FILE);
   assert.equal(await page.text("#marker"), HOSTILE);
-  assert.ok((await page.text("#verdict .text")).startsWith(`${HOSTILE} keeps growing`));
+  assert.ok((await page.text("#verdict .text")).startsWith(`${className} keeps growing`));
   const entries = await page.texts(".entry .name");
-  assert.ok(entries.includes(HOSTILE) && entries.includes(`${HOSTILE}:1`), `${entries}`);
+  assert.ok(entries.includes(className) && entries.includes(`${HOSTILE}:1`), `${entries}`);
   const swatch = await page.run((name) => {
     return [...document.querySelectorAll(".entry")].find((it) => it.title === name).firstChild.style.background;
-  }, HOSTILE);
+  }, className);
   await page.resize(2400, 1800);
   await page.settle();
   await pointAtColour(page, swatch.match(/\d+/g).map(Number));
-  assert.equal((await tooltip(page)).title, HOSTILE);
-  await page.open(FILE, `#light=${encodeURIComponent(`class:${HOSTILE}`)}&reel=${encodeURIComponent(HOSTILE)}`);
-  assert.equal(await page.text("#light-label"), HOSTILE);
+  assert.equal((await tooltip(page)).title, className);
+  await page.open(FILE, `#light=${encodeURIComponent(`class:${className}`)}&reel=${encodeURIComponent(HOSTILE)}`);
+  assert.equal(await page.text("#light-label"), className);
   assert.equal(await page.run(() => document.images.length), 0);
   assert.ok((await countPixels(page, [0xff, 0xd8, 0x66], "#track canvas")) > 0);
 }
@@ -191,7 +193,7 @@ async function damaged(page) {
 const SCENES = { pixels, controls, phone, leak, fragmentation, names, thinned, processes, dumps, gap, damaged };
 
 await withPage(async (page) => {
-  await SCENES[process.argv[2]](page);
+  await SCENES[process.argv[2]](page, process.argv[3]);
   assert.deepEqual(page.errors, []);
   assert.deepEqual(page.requests.filter((url) => !/^file:.*\.html$/.test(url)), []);
 });

@@ -43,14 +43,10 @@ pub fn run(ruby: &Ruby, scratch: &Scratch, args: &[&str]) -> Ran {
 pub fn check(program: &str, flags: &[&str], inspect: impl Fn(&Ran)) {
     let program = format!("{PROJECT}/tests/programs/library/{program}");
     let args = [flags, &[&program]].concat();
-    let finished = |ran: Ran| {
-        assert!(ran.stdout.ends_with("all checked\n"), "{}\n{}", ran.stdout, ran.stderr);
-        ran.ok()
-    };
-    on_each_ruby(|ruby, scratch| inspect(&finished(run(ruby, scratch, &args))));
+    on_each_ruby(|ruby, scratch| inspect(&run(ruby, scratch, &args).all_checked()));
 
     let (ruby, scratch) = (newest_ruby(), Scratch::new());
-    finished(scratch.heapreel(&[&["record", "-o", "out", "--no-frames", "--", &ruby.path], &args[..]].concat()));
+    scratch.heapreel(&[&["record", "-o", "out", "--no-frames", "--", &ruby.path], &args[..]].concat()).all_checked();
     let reels = scratch.reels();
     assert!(reels.iter().all(|reel| reel["complete"] == true && reel["missed_cycles"] == 0), "{reels:#?}");
 }

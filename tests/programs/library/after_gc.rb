@@ -1,7 +1,7 @@
 require "heapreel"
 require "objspace"
 require "timeout"
-require_relative "checks"
+require_relative "../checks"
 
 class Kept; end
 class Dropped; end

@@ -1,6 +1,6 @@
 require "rack"
 require "rack/gc_tracer"
-require_relative "checks"
+require_relative "../checks"
 
 def serve(**options)
   Rack::MockRequest.new(Rack::Builder.app do

@@ -1,7 +1,7 @@
 require "heapreel"
 require "json"
 require "pathname"
-require_relative "checks"
+require_relative "../checks"
 
 def heapreel(*arguments) = Heapreel::Command.run(*arguments)
 

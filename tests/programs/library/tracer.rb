@@ -1,5 +1,5 @@
 require "gc_tracer"
-require_relative "checks"
+require_relative "../checks"
 
 Tracer = GC::Tracer
 RUSAGE = %w[ru_utime ru_stime ru_maxrss ru_ixrss ru_idrss ru_isrss ru_minflt ru_majflt ru_nswap ru_inblock

@@ -1,31 +1,14 @@
-# Just enough of a test framework to start quickly on every Ruby.
+# The profilers, and the code that their checks profile.
 require "profiler/gc"
 require "profiler/memory"
 require "profiler/allocations"
 
 PROFILERS = [GC, MemoryProfiler, AllocationProfiler].freeze
 
-def check(name)
-  yield
-  puts "ok #{name}"
-end
-
-# `expected` may be a value, a Range or a class.
-def expect(expected, actual)
-  raise "expected #{expected.inspect}, got #{actual.inspect}" unless expected === actual # rubocop:disable Style/CaseEquality
-end
-
 def profile(profiler)
   profiler.enable_profiling
   yield
   profiler.disable_profiling
-end
-
-def error_of
-  yield
-  nil
-rescue StandardError => e
-  e
 end
 
 module Foo
