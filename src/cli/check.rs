@@ -8,7 +8,7 @@ use super::source::Source;
 use super::{Usage, emit};
 use crate::analysis::budgets::{self, Budget, Outcome};
 use crate::present::check;
-use crate::replay::{Reel, Shelf};
+use crate::replay::{Reel, ReelSet};
 
 /// Fail if a run breaks a budget for leaks, allocations or GC time
 ///
@@ -58,14 +58,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if budgets.is_empty() {
         bail!(Usage("there is no budget to check; add --no-leaks, --max-allocated or --max-gc-percent".into()));
     }
-    let shelf = Shelf::open(&args.source.dir)?;
-    let reels: Vec<&Reel> = match (args.source.reel.as_deref(), shelf.unreadable.first()) {
+    let reel_set = ReelSet::open(&args.source.dir)?;
+    let reels: Vec<&Reel> = match (args.source.reel.as_deref(), reel_set.unreadable.first()) {
         (None, Some(unreadable)) => bail!("the budgets cannot be judged: {unreadable}"),
-        (None, None) => shelf.reels.iter().collect(),
-        (wanted, _) => vec![&shelf.reels[shelf.choose(wanted)?]],
+        (None, None) => reel_set.reels.iter().collect(),
+        (wanted, _) => vec![&reel_set.reels[reel_set.choose(wanted)?]],
     };
     let trials = budgets::try_all(&reels, &budgets)?;
-    let printed = emit(&check::text(&trials, shelf.reels.len() > 1));
+    let printed = emit(&check::text(&trials, reel_set.reels.len() > 1));
 
     let failed = |budget: &&Budget| {
         trials

@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let runs: Vec<Run> = [Some(&first), second.as_ref()]
         .into_iter()
         .flatten()
-        .map(|opened| Run { reel: opened.reel(), label: label(&opened.shelf.recording.path, &opened.reel().id) })
+        .map(|opened| Run { reel: opened.reel(), label: label(&opened.reel_set.recording.path, &opened.reel().id) })
         .collect();
 
     let progress = progress_bar();

@@ -9,7 +9,7 @@ use super::emit;
 use crate::launch::doctor::{self, Facts};
 use crate::reel::Recording;
 use crate::reel::text::{counted, printable};
-use crate::replay::Shelf;
+use crate::replay::ReelSet;
 
 /// Say what a Ruby supports, and what to do about the rest
 ///
@@ -29,7 +29,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let folder = tempfile::tempdir()?;
     let recording = Recording::create(folder.path(), false)?;
     let trial = doctor::try_ruby(&args.ruby, &recording)?;
-    let cycles = Shelf::open(folder.path()).ok().and_then(|shelf| shelf.reels.iter().map(|reel| reel.cycles()).max());
+    let cycles =
+        ReelSet::open(folder.path()).ok().and_then(|reel_set| reel_set.reels.iter().map(|reel| reel.cycles()).max());
 
     let mut text = format!("{}\n", printable(&trial.facts.description));
     let (Some(cycles @ 1..), None) = (cycles, &trial.refusal) else {

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let style = args.look.style(DEFAULT_PICKERS)?;
     let opened = args.source.open()?;
     let chosen = args.select.selection(DEFAULT_MAX_FRAMES).choose(opened.reel())?;
-    let recording = &opened.shelf.recording;
+    let recording = &opened.reel_set.recording;
     let folder = args.output.unwrap_or_else(|| recording.frames_folder());
     let inside = absolute(&folder)?.starts_with(absolute(&recording.path)?);
     let access = if inside { Access::Owner } else { Access::Usual };

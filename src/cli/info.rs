@@ -8,7 +8,7 @@ use super::source::Source;
 use super::{emit, say};
 use crate::launch::remote;
 use crate::present::info;
-use crate::replay::Shelf;
+use crate::replay::ReelSet;
 
 /// List a recording's reels, and what each holds or lacks
 #[derive(Debug, clap::Args)]
@@ -24,13 +24,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut shelf = Shelf::open(&args.source.dir)?;
+    let mut reel_set = ReelSet::open(&args.source.dir)?;
     if let Some(wanted) = &args.source.reel {
-        shelf.choose(Some(wanted))?;
-        shelf.reels.retain(|reel| reel.is_called(wanted));
+        reel_set.choose(Some(wanted))?;
+        reel_set.reels.retain(|reel| reel.is_called(wanted));
     }
-    shelf.unreadable.iter().for_each(say);
-    let recording = remote::recording_now(&shelf.recording)?;
-    emit(&if args.json { format!("{:#}\n", info::json(&shelf, &recording)) } else { info::text(&shelf, &recording) })?;
+    reel_set.unreadable.iter().for_each(say);
+    let recording = remote::recording_now(&reel_set.recording)?;
+    emit(&if args.json {
+        format!("{:#}\n", info::json(&reel_set, &recording))
+    } else {
+        info::text(&reel_set, &recording)
+    })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -15,7 +15,7 @@ use crate::present::info;
 use crate::reel::Recording;
 use crate::reel::text::{counted, shell_path};
 use crate::reel::wire::control::Request;
-use crate::replay::Shelf;
+use crate::replay::ReelSet;
 
 /// Run a command, and record the heap of every Ruby that it starts
 ///
@@ -143,13 +143,13 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         });
         return Ok(());
     }
-    let shelf = Shelf::open(&recording.path)?;
-    let reel = &shelf.reels[shelf.choose(None)?];
+    let reel_set = ReelSet::open(&recording.path)?;
+    let reel = &reel_set.reels[reel_set.choose(None)?];
     say(format!("recorded {} into {}", info::summary(reel), recording.path.display()));
-    info::remarks(&shelf, reel, &remote::recording_now(recording)?).iter().for_each(say);
-    if let others @ 1.. = shelf.reels.len() as u64 - 1 {
+    info::remarks(&reel_set, reel, &remote::recording_now(recording)?).iter().for_each(say);
+    if let others @ 1.. = reel_set.reels.len() as u64 - 1 {
         say(format!("that is reel {}; `heapreel info {dir}` lists it and {}", reel.id, counted(others, "other")));
-        let missed: u64 = shelf.reels.iter().map(|reel| reel.missed_cycles()).sum();
+        let missed: u64 = reel_set.reels.iter().map(|reel| reel.missed_cycles()).sum();
         if missed > reel.missed_cycles() {
             say(format!(
                 "the other reels missed {}; `heapreel info {dir}` says why",

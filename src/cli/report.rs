@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let opened = args.source.open()?;
-    let (reel, reels) = (opened.reel(), &opened.shelf.reels);
+    let (reel, reels) = (opened.reel(), &opened.reel_set.reels);
     let found = Report::with_holders(reel)?;
     let processes = if args.source.reel.is_none() { processes::compare(reels, &found)? } else { Vec::new() };
     let subject =

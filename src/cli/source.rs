@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::say;
 use crate::reel::text::counted;
-use crate::replay::{Reel, Shelf};
+use crate::replay::{Reel, ReelSet};
 
 #[derive(Debug, clap::Args)]
 pub struct Source {
@@ -27,17 +27,17 @@ impl Source {
 
 /// A recording with one of its reels chosen.
 pub struct Opened {
-    pub shelf: Shelf,
+    pub reel_set: ReelSet,
     chosen: usize,
 }
 
 impl Opened {
     /// Also tells the user which reel was taken if there are others, and what of it is damaged.
     pub fn new(dir: &Path, wanted: Option<&str>) -> Result<Opened> {
-        let shelf = Shelf::open(dir)?;
-        let opened = Opened { chosen: shelf.choose(wanted)?, shelf };
-        let (reel, reels) = (opened.reel(), opened.shelf.reels.len() as u64);
-        opened.shelf.unreadable.iter().for_each(say);
+        let reel_set = ReelSet::open(dir)?;
+        let opened = Opened { chosen: reel_set.choose(wanted)?, reel_set };
+        let (reel, reels) = (opened.reel(), opened.reel_set.reels.len() as u64);
+        opened.reel_set.unreadable.iter().for_each(say);
         if wanted.is_none() && reels > 1 {
             let (dir, reels) = (dir.display(), counted(reels, "reel"));
             say(format!("{dir} has {reels}; taking {}, which has the most cycles (--reel picks another)", reel.id));
@@ -49,6 +49,6 @@ impl Opened {
     }
 
     pub fn reel(&self) -> &Reel {
-        &self.shelf.reels[self.chosen]
+        &self.reel_set.reels[self.chosen]
     }
 }

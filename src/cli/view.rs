@@ -14,7 +14,7 @@ use crate::film::DEFAULT_MAX_FRAMES;
 use crate::present::viewer::{Request, Viewer};
 use crate::reel::files::{Access, write_whole};
 use crate::reel::text::{counted, size};
-use crate::replay::Shelf;
+use crate::replay::ReelSet;
 
 /// Write one HTML file to scrub through a recording, with the report's verdict on top
 ///
@@ -50,14 +50,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (style, dir) = (args.look.style(&["age", "class"])?, &args.source.dir);
-    let shelf = Shelf::open(dir)?;
-    shelf.unreadable.iter().for_each(say);
-    let main = &shelf.reels[shelf.choose(args.source.reel.as_deref())?];
+    let reel_set = ReelSet::open(dir)?;
+    reel_set.unreadable.iter().for_each(say);
+    let main = &reel_set.reels[reel_set.choose(args.source.reel.as_deref())?];
     let request = Request {
         dir,
         main,
-        reels: if args.source.reel.is_some() { slice::from_ref(main) } else { &shelf.reels },
-        one_of_several: shelf.reels.len() > 1,
+        reels: if args.source.reel.is_some() { slice::from_ref(main) } else { &reel_set.reels },
+        one_of_several: reel_set.reels.len() > 1,
         style: &style,
         selection: &args.select.selection(DEFAULT_MAX_FRAMES),
         max_bytes: args.max_size,

@@ -72,8 +72,8 @@ impl<'a> Take<'a> {
 
     /// A replay with the hindsight that the pickers asked for.
     pub fn play(&self) -> Player<'_> {
-        match &self.survey.hindsight {
-            Some(hindsight) => self.reel.play_with(hindsight),
+        match &self.survey.fates {
+            Some(fates) => self.reel.play_with(fates),
             None => self.reel.play(),
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Need;
 use super::seating::{Pool, Seating};
 use crate::reel::wire::event::EventKind;
-use crate::replay::{Heap, Hindsight, Page, PageId, Reel, Set};
+use crate::replay::{FateTable, Heap, Page, PageId, Reel, Set};
 
 /// Classes and sites are ranked by their objects at this many of a reel's markings at most, and at
 /// its first and last event.
@@ -38,8 +38,8 @@ pub struct Survey {
     pub kinds: Vec<u64>,
     /// With [`Need::Sites`]: how often each stack was met, by `SiteId`.
     pub sites: Vec<u64>,
-    /// With [`Need::Hindsight`].
-    pub hindsight: Option<Hindsight>,
+    /// With [`Need::Fates`].
+    pub fates: Option<FateTable>,
 }
 
 impl Survey {
@@ -65,8 +65,8 @@ impl Survey {
             tick();
             Ok(())
         };
-        let hindsight = if needs.contains(&Need::Hindsight) {
-            Some(Hindsight::learn(reel, visit)?)
+        let fates = if needs.contains(&Need::Fates) {
+            Some(FateTable::learn(reel, visit)?)
         } else {
             let mut player = reel.play();
             while let Some(heap) = player.advance()? {
@@ -74,7 +74,7 @@ impl Survey {
             }
             None
         };
-        Ok(Survey { pools: seating.pools, tallies, partial_dumps, kinds, sites, hindsight })
+        Ok(Survey { pools: seating.pools, tallies, partial_dumps, kinds, sites, fates })
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::reel::text::{counted, grouped, printable, size};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
-use crate::replay::{Reel, Shelf};
+use crate::replay::{Reel, ReelSet};
 
 fn majors(reel: &Reel) -> u64 {
     reel.moments.iter().filter(|moment| moment.kind == EventKind::EndMark && moment.major).count() as u64
@@ -16,8 +16,8 @@ fn seconds(reel: &Reel) -> f64 {
 }
 
 /// Whether a reel is still being written, given the ids of the processes that are recording now.
-fn is_growing(shelf: &Shelf, reel: &Reel, recording: &[u32]) -> bool {
-    let latest = shelf.reels.iter().rfind(|other| other.header.pid == reel.header.pid);
+fn is_growing(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> bool {
+    let latest = reel_set.reels.iter().rfind(|other| other.header.pid == reel.header.pid);
     recording.contains(&reel.header.pid)
         && latest.is_some_and(|latest| latest.id == reel.id)
         && reel.last().kind != EventKind::Finish
@@ -34,10 +34,10 @@ pub fn summary(reel: &Reel) -> String {
 }
 
 /// A phrase for each way in which a reel is not the whole story.
-pub fn remarks(shelf: &Shelf, reel: &Reel, recording: &[u32]) -> Vec<String> {
+pub fn remarks(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> Vec<String> {
     let mut remarks = Vec::new();
     let cycle = reel.last().cycle;
-    if is_growing(shelf, reel, recording) {
+    if is_growing(reel_set, reel, recording) {
         remarks
             .push(format!("incomplete: process {} is still recording, and has reached cycle {cycle}", reel.header.pid));
     } else if !matches!(reel.last().kind, EventKind::Finish | EventKind::Dump) {
@@ -77,9 +77,9 @@ fn extras(reel: &Reel) -> Vec<String> {
     [sites, markers].into_iter().chain(tagged).flatten().collect()
 }
 
-pub fn text(shelf: &Shelf, recording: &[u32]) -> String {
+pub fn text(reel_set: &ReelSet, recording: &[u32]) -> String {
     let mut text = String::new();
-    for reel in &shelf.reels {
+    for reel in &reel_set.reels {
         text += &format!("reel {}: {}\n", reel.id, summary(reel));
         let state = if reel.is_complete() { ", complete" } else { "" };
         let cycles = match (reel.moments.iter().find(|moment| moment.kind.in_cycle()), reel.last().cycle) {
@@ -90,14 +90,14 @@ pub fn text(shelf: &Shelf, recording: &[u32]) -> String {
         if let extras @ [_, ..] = &extras(reel)[..] {
             text += &format!("  with {}\n", extras.join(", "));
         }
-        for remark in remarks(shelf, reel, recording) {
+        for remark in remarks(reel_set, reel, recording) {
             text += &format!("  {}\n", printable(&remark));
         }
     }
     text
 }
 
-pub fn json(shelf: &Shelf, recording: &[u32]) -> Value {
+pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
     let reel = |reel: &Reel| {
         let gaps = reel
             .gaps
@@ -121,7 +121,7 @@ pub fn json(shelf: &Shelf, recording: &[u32]) -> Value {
             "events": reel.moments.len(),
             "seconds": seconds(reel),
             "complete": reel.is_complete(),
-            "recording": is_growing(shelf, reel, recording),
+            "recording": is_growing(reel_set, reel, recording),
             "imported": reel.is_import(),
             "bytes": reel.bytes,
             "deleted_segments": reel.deleted_segments,
@@ -134,5 +134,5 @@ pub fn json(shelf: &Shelf, recording: &[u32]) -> Value {
             "probes": reel.has(Tag::PROBES),
         })
     };
-    json!({ "reels": shelf.reels.iter().map(reel).collect::<Vec<_>>(), "unreadable": shelf.unreadable })
+    json!({ "reels": reel_set.reels.iter().map(reel).collect::<Vec<_>>(), "unreadable": reel_set.unreadable })
 }

@@ -4,19 +4,19 @@
 //! [`Reel::open`] checks a reel and fixes its events and names, without decoding any page.
 //! [`Reel::play`] then gives the [`Heap`] at each of those events, as often as it is called.
 
+mod fate;
 mod heap;
-mod hindsight;
 mod index;
 mod names;
 mod page;
 mod player;
 mod reel;
-mod shelf;
+mod reel_set;
 
+pub use fate::{Fate, FateTable};
 pub use heap::{Heap, MAX_SLOTS};
-pub use hindsight::{Fate, Hindsight};
 pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
 pub use page::{Birth, Change, Page, PageId, Set, Slot};
 pub use player::Player;
 pub use reel::{Gap, Marker, Moment, Reel};
-pub use shelf::Shelf;
+pub use reel_set::ReelSet;

@@ -5,7 +5,7 @@ use std::slice;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::hindsight::Foresight;
+use super::fate::FateTracker;
 use super::page::Identity;
 use super::reel::Span;
 use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId};
@@ -25,10 +25,10 @@ pub struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub(super) fn new(reel: &'a Reel, foresight: Foresight<'a>) -> Self {
+    pub(super) fn new(reel: &'a Reel, fate_tracker: FateTracker<'a>) -> Self {
         let stage = Stage {
             reel,
-            foresight,
+            fate_tracker,
             heap: Heap::default(),
             next: 0,
             marking: 0,
@@ -64,17 +64,17 @@ impl<'a> Player<'a> {
     }
 
     /// Ends the replay: the objects that are left live to the end.
-    pub(super) fn into_foresight(self) -> Foresight<'a> {
-        let Stage { heap, mut foresight, .. } = self.stage;
-        heap.pages().for_each(|page| end_all(&mut foresight, page, Fate::Lives));
-        foresight
+    pub(super) fn into_fate_tracker(self) -> FateTracker<'a> {
+        let Stage { heap, mut fate_tracker, .. } = self.stage;
+        heap.pages().for_each(|page| end_all(&mut fate_tracker, page, Fate::Lives));
+        fate_tracker
     }
 }
 
 /// The heap while the changes of one event are applied to it.
 struct Stage<'a> {
     reel: &'a Reel,
-    foresight: Foresight<'a>,
+    fate_tracker: FateTracker<'a>,
     heap: Heap,
     /// The index of the event being built.
     next: usize,
@@ -182,12 +182,12 @@ impl Stage<'_> {
                                 page.births[index] = birth.pack();
                                 page.set_site(index, None);
                                 if let Some(note) = page.notes.get_mut(index) {
-                                    *note = self.foresight.meet(marking)?;
+                                    *note = self.fate_tracker.meet(marking)?;
                                 }
                             }
                         }
                         Step::Flip(flag) => flip(page, flag, set),
-                        _ => free(&mut self.foresight, page, set, moment.cycle as u32),
+                        _ => free(&mut self.fate_tracker, page, set, moment.cycle as u32),
                     }
                 }
             }
@@ -211,7 +211,7 @@ impl Stage<'_> {
                 PageId(self.next_page - 1)
             }
         };
-        let replaced = self.heap.pages.insert(shape.address, Page::new(id, shape, self.foresight.is_on()));
+        let replaced = self.heap.pages.insert(shape.address, Page::new(id, shape, self.fate_tracker.is_on()));
         ensure!(replaced.is_none(), Malformed("a page joins the heap twice"));
         Ok(())
     }
@@ -219,7 +219,7 @@ impl Stage<'_> {
     fn close(&mut self, address: u64) -> Result<()> {
         let mut page = self.heap.pages.remove(&address).ok_or(NO_PAGE)?;
         let (objects, cycle) = (page.set(Set::Objects).to_vec(), self.moment().cycle as u32);
-        free(&mut self.foresight, &mut page, &objects, cycle);
+        free(&mut self.fate_tracker, &mut page, &objects, cycle);
         self.heap.slots -= u64::from(page.shape.slots);
         self.heap.closed.push(page.id);
         Ok(())
@@ -236,10 +236,10 @@ impl Stage<'_> {
         for page in self.heap.pages.values_mut().filter(|page| page.changed || marking) {
             page.fresh = moment.fresh;
             for word in 0..page.shape.words() {
-                settle(&mut self.foresight, page, word, moment);
+                settle(&mut self.fate_tracker, page, word, moment);
             }
         }
-        self.foresight.save(1 << 19)?;
+        self.fate_tracker.save(1 << 19)?;
         (self.heap.event, self.heap.index) = (event, self.next);
         self.next += 1;
         Ok(())
@@ -266,7 +266,7 @@ impl Stage<'_> {
                 }
                 Some(_) => {}
             }
-            end_all(&mut self.foresight, &before, Fate::Unknown);
+            end_all(&mut self.fate_tracker, &before, Fate::Unknown);
         }
     }
 
@@ -281,7 +281,7 @@ impl Stage<'_> {
                     page.recognize(index, identity);
                     bits::set(page.set_mut(Set::Moved), index, true);
                 }
-                None => self.foresight.end(identity.note.unwrap_or(0), Fate::Unknown),
+                None => self.fate_tracker.end(identity.note.unwrap_or(0), Fate::Unknown),
             }
         }
     }
@@ -340,15 +340,15 @@ fn flip(page: &mut Page, flag: Flag, flipped: &[u64]) {
 }
 
 /// Removes objects that no marking found dead, as between two dumps.
-fn free(foresight: &mut Foresight, page: &mut Page, freed: &[u64], cycle: u32) {
+fn free(fate_tracker: &mut FateTracker, page: &mut Page, freed: &[u64], cycle: u32) {
     for (word, &freed) in freed.iter().enumerate() {
-        end_dead(foresight, page, word, freed & page.set(Set::Objects)[word], cycle);
+        end_dead(fate_tracker, page, word, freed & page.set(Set::Objects)[word], cycle);
         page.vacate(word, freed);
     }
 }
 
 /// Works out one word of the sets that follow from the stored ones.
-fn settle(foresight: &mut Foresight, page: &mut Page, word: usize, moment: Moment) {
+fn settle(fate_tracker: &mut FateTracker, page: &mut Page, word: usize, moment: Moment) {
     let objects = page.set(Set::Objects)[word];
     let promoted = objects & page.set(Set::Old)[word] & !page.set(Set::Tenured)[word];
     page.set_mut(Set::Tenured)[word] |= promoted;
@@ -366,7 +366,7 @@ fn settle(foresight: &mut Foresight, page: &mut Page, word: usize, moment: Momen
             page.set_mut(Set::Ageless)[word] &= !marked;
             // The other deaths are what hindsight assumes when it is told nothing.
             let unusual = garbage & (survivors | page.set(Set::Tenured)[word]);
-            end_dead(foresight, page, word, unusual, moment.cycle as u32);
+            end_dead(fate_tracker, page, word, unusual, moment.cycle as u32);
         }
         // A dump does not tell how many markings a new object has survived.
         EventKind::Dump => page.set_mut(Set::Ageless)[word] = objects,
@@ -375,20 +375,20 @@ fn settle(foresight: &mut Foresight, page: &mut Page, word: usize, moment: Momen
     page.set_mut(Set::Garbage)[word] = garbage;
 }
 
-fn end_dead(foresight: &mut Foresight, page: &Page, word: usize, dead: u64, cycle: u32) {
-    if foresight.is_learning() {
+fn end_dead(fate_tracker: &mut FateTracker, page: &Page, word: usize, dead: u64, cycle: u32) {
+    if fate_tracker.is_learning() {
         for index in bits::ones_of(dead).map(|bit| word * 64 + bit) {
             let fate = if page.slot(index).is(Set::Tenured) { Fate::DiesOld(cycle) } else { Fate::DiesYoung(cycle) };
-            foresight.end(page.notes[index], fate);
+            fate_tracker.end(page.notes[index], fate);
         }
     }
 }
 
 /// Gives one fate to all of a page's objects that are not known to be dead.
-fn end_all(foresight: &mut Foresight, page: &Page, fate: Fate) {
-    if foresight.is_learning() {
+fn end_all(fate_tracker: &mut FateTracker, page: &Page, fate: Fate) {
+    if fate_tracker.is_learning() {
         for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
-            foresight.end(page.notes[slot.index], fate);
+            fate_tracker.end(page.notes[slot.index], fate);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use super::{Hindsight, Kinds, Player, Sites};
+use super::{FateTable, Kinds, Player, Sites};
 use crate::reel::Segment;
 use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
@@ -114,8 +114,8 @@ impl Reel {
     }
 
     /// Like [`Reel::play`], but each object knows its fate.
-    pub fn play_with<'a>(&'a self, hindsight: &'a Hindsight) -> Player<'a> {
-        Player::new(self, hindsight.foresight())
+    pub fn play_with<'a>(&'a self, fates: &'a FateTable) -> Player<'a> {
+        Player::new(self, fates.tracker())
     }
 
     /// Whether any chunk has this tag.

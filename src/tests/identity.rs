@@ -8,7 +8,7 @@ use super::harness::on_each_ruby;
 use super::{class_of, record_source};
 use crate::launch::Settings;
 use crate::reel::wire::event::EventKind;
-use crate::replay::{Birth, Fate, Hindsight, Set};
+use crate::replay::{Birth, Fate, FateTable, Set};
 
 #[test]
 fn births_and_fates_survive_compaction() {
@@ -30,8 +30,8 @@ fn births_and_fates_survive_compaction() {
     "##;
     on_each_ruby(|ruby, _| {
         let (lines, reel) = record_source(ruby, program, &Settings::default());
-        let hindsight = Hindsight::learn(&reel, |_| Ok(())).unwrap();
-        let mut player = reel.play_with(&hindsight);
+        let fates = FateTable::learn(&reel, |_| Ok(())).unwrap();
+        let mut player = reel.play_with(&fates);
         let (mut born, mut moved, mut pinned, mut lives, mut compacting) = (0, 0, 0, 0, 0);
         while let Some(heap) = player.advance().unwrap() {
             let stamped = |set| {

@@ -16,7 +16,7 @@ use std::process::Stdio;
 use self::harness::{Ran, Ruby, Scratch};
 use crate::launch::{self, Settings};
 use crate::reel::Recording;
-use crate::replay::{Reel, Shelf, Slot};
+use crate::replay::{Reel, ReelSet, Slot};
 
 /// A finished run and its recording.
 pub struct Recorded {
@@ -42,9 +42,9 @@ pub fn record_source(ruby: &Ruby, source: &str, settings: &Settings) -> (Vec<Str
 }
 
 pub fn only_reel(recording: &Path) -> Reel {
-    let mut shelf = Shelf::open(recording).unwrap();
-    assert_eq!(shelf.reels.len(), 1);
-    shelf.reels.remove(0)
+    let mut reel_set = ReelSet::open(recording).unwrap();
+    assert_eq!(reel_set.reels.len(), 1);
+    reel_set.reels.remove(0)
 }
 
 pub fn class_of<'a>(reel: &'a Reel, slot: Slot) -> &'a str {

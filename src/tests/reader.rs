@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::reel::wire::chunk::{self, HEAD_BYTES, Head, SIGNATURE_BYTES, Tag};
 use crate::reel::wire::segment_name;
 use crate::reel::{Recording, ReelFolder};
-use crate::replay::{Hindsight, Reel, Set};
+use crate::replay::{FateTable, Reel, Set};
 
 /// `CASES=100000 cargo test reader` fuzzes for longer.
 fn config() -> Config {
@@ -53,8 +53,8 @@ fn assemble(chunks: impl IntoIterator<Item = (Tag, Vec<u8>, usize)>) -> Vec<u8> 
 
 /// For each event, its number and a digest of its heap.
 fn digests(reel: &Reel) -> anyhow::Result<Vec<(u64, [u64; 5])>> {
-    let (hindsight, mut digests) = (Hindsight::learn(reel, |_| Ok(()))?, Vec::new());
-    let mut player = reel.play_with(&hindsight);
+    let (fates, mut digests) = (FateTable::learn(reel, |_| Ok(()))?, Vec::new());
+    let mut player = reel.play_with(&fates);
     while let Some(heap) = player.advance()? {
         let types = heap
             .pages()

@@ -7,7 +7,7 @@ use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Fate, Set};
 
 pub const PICKER: Picker =
-    Picker { name: "fate", about: "what will become of each object", needs: &[Need::Hindsight], prepare };
+    Picker { name: "fate", about: "what will become of each object", needs: &[Need::Fates], prepare };
 
 fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let dies_young = brief.add(legend, "dies young", Tint(0x1d5a8c, 0x0072b2));

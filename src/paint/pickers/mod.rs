@@ -38,7 +38,7 @@ pub struct Picker {
 pub enum Need {
     Classes,
     Sites,
-    Hindsight,
+    Fates,
 }
 
 /// A reel that is about to be painted.

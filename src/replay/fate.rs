@@ -49,27 +49,27 @@ impl Fate {
 
 /// The fates of all of one reel's objects.
 #[derive(Debug)]
-pub struct Hindsight {
+pub struct FateTable {
     file: File,
 }
 
 const BLOCK: usize = 1 << 14;
 const FAILURE: &str = "cannot keep the objects' fates in a temporary file; set TMPDIR to a folder with more room";
 
-impl Hindsight {
+impl FateTable {
     /// Replays the reel, and shows each event to `survey`, so that one pass serves both.
-    pub fn learn(reel: &Reel, mut survey: impl FnMut(&Heap) -> Result<()>) -> Result<Hindsight> {
-        let hindsight = Hindsight { file: tempfile::tempfile().context(FAILURE)? };
-        let mut player = Player::new(reel, Foresight::Learning { hindsight: &hindsight, next: 0, ended: Vec::new() });
+    pub fn learn(reel: &Reel, mut survey: impl FnMut(&Heap) -> Result<()>) -> Result<FateTable> {
+        let fates = FateTable { file: tempfile::tempfile().context(FAILURE)? };
+        let mut player = Player::new(reel, FateTracker::Learning { fates: &fates, next: 0, ended: Vec::new() });
         while let Some(heap) = player.advance()? {
             survey(heap)?;
         }
-        player.into_foresight().save(0)?;
-        Ok(hindsight)
+        player.into_fate_tracker().save(0)?;
+        Ok(fates)
     }
 
-    pub(super) fn foresight(&self) -> Foresight<'_> {
-        Foresight::Knowing { hindsight: self, next: 0, block: vec![[0; 4]; BLOCK] }
+    pub(super) fn tracker(&self) -> FateTracker<'_> {
+        FateTracker::Knowing { fates: self, next: 0, block: vec![[0; 4]; BLOCK] }
     }
 
     fn read_block(&self, number: u64, block: &mut [[u8; 4]]) -> io::Result<()> {
@@ -84,40 +84,40 @@ impl Hindsight {
 
 /// A replay's side of hindsight. It gives each new object a note to keep.
 #[derive(Default)]
-pub(super) enum Foresight<'a> {
+pub(super) enum FateTracker<'a> {
     #[default]
     Off,
     /// A note is the object's number.
-    Learning { hindsight: &'a Hindsight, next: u64, ended: Vec<(u64, u32)> },
+    Learning { fates: &'a FateTable, next: u64, ended: Vec<(u64, u32)> },
     /// A note is the object's fate.
-    Knowing { hindsight: &'a Hindsight, next: u64, block: Vec<[u8; 4]> },
+    Knowing { fates: &'a FateTable, next: u64, block: Vec<[u8; 4]> },
 }
 
 /// The numbers of objects have their two low bits clear, so that they read as [`Fate::Unknown`].
 const NUMBER_SHIFT: u32 = 2;
 
-impl Foresight<'_> {
+impl FateTracker<'_> {
     pub fn is_on(&self) -> bool {
-        !matches!(self, Foresight::Off)
+        !matches!(self, FateTracker::Off)
     }
 
     pub fn is_learning(&self) -> bool {
-        matches!(self, Foresight::Learning { .. })
+        matches!(self, FateTracker::Learning { .. })
     }
 
     /// The note of the next object. `marking` is the cycle of the first marking that it will meet.
     #[inline]
     pub fn meet(&mut self, marking: u32) -> Result<u64> {
         match self {
-            Foresight::Off => Ok(0),
-            Foresight::Learning { next, .. } => {
+            FateTracker::Off => Ok(0),
+            FateTracker::Learning { next, .. } => {
                 *next += 1;
                 Ok((*next - 1) << NUMBER_SHIFT)
             }
-            Foresight::Knowing { hindsight, next, block } => {
+            FateTracker::Knowing { fates, next, block } => {
                 let index = *next as usize % BLOCK;
                 if index == 0 {
-                    hindsight.read_block(*next / BLOCK as u64, block).context(FAILURE)?;
+                    fates.read_block(*next / BLOCK as u64, block).context(FAILURE)?;
                 }
                 *next += 1;
                 Ok(match u32::from_le_bytes(block[index]) {
@@ -129,26 +129,26 @@ impl Foresight<'_> {
     }
 
     pub fn end(&mut self, note: u64, fate: Fate) {
-        if let Foresight::Learning { ended, .. } = self {
+        if let FateTracker::Learning { ended, .. } = self {
             ended.push((note >> NUMBER_SHIFT, fate.pack()));
         }
     }
 
     /// Writes the fates learnt so far, if there are at least `batch`.
     pub fn save(&mut self, batch: usize) -> Result<()> {
-        let Foresight::Learning { hindsight, ended, .. } = self else { return Ok(()) };
+        let FateTracker::Learning { fates, ended, .. } = self else { return Ok(()) };
         if ended.len() < batch {
             return Ok(());
         }
         ended.sort_unstable();
         let mut block = vec![[0; 4]; BLOCK];
-        for fates in ended.chunk_by(|a, b| a.0 / BLOCK as u64 == b.0 / BLOCK as u64) {
-            let number = fates[0].0 / BLOCK as u64;
-            hindsight.read_block(number, &mut block).context(FAILURE)?;
-            for &(object, fate) in fates {
+        for in_block in ended.chunk_by(|a, b| a.0 / BLOCK as u64 == b.0 / BLOCK as u64) {
+            let number = in_block[0].0 / BLOCK as u64;
+            fates.read_block(number, &mut block).context(FAILURE)?;
+            for &(object, fate) in in_block {
                 block[object as usize % BLOCK] = fate.to_le_bytes();
             }
-            hindsight.file.write_all_at(block.as_flattened(), number * 4 * BLOCK as u64).context(FAILURE)?;
+            fates.file.write_all_at(block.as_flattened(), number * 4 * BLOCK as u64).context(FAILURE)?;
         }
         ended.clear();
         Ok(())

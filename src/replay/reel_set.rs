@@ -8,7 +8,7 @@ use super::Reel;
 use crate::reel::text::shell_path;
 use crate::reel::{Recording, files};
 
-pub struct Shelf {
+pub struct ReelSet {
     pub recording: Recording,
     /// In order of process id and number; never empty.
     pub reels: Vec<Reel>,
@@ -16,8 +16,8 @@ pub struct Shelf {
     pub unreadable: Vec<String>,
 }
 
-impl Shelf {
-    pub fn open(path: &Path) -> Result<Shelf> {
+impl ReelSet {
+    pub fn open(path: &Path) -> Result<ReelSet> {
         let recording = Recording::open(path)?;
         files::allow_many_open_files();
         let (mut reels, mut failures) = (Vec::new(), Vec::new());
@@ -36,7 +36,7 @@ impl Shelf {
                 "{shown} holds no recorded event; record a Ruby program there, or if it is paused run `heapreel start {word}`"
             );
         }
-        Ok(Shelf { recording, reels, unreadable: failures.iter().map(|failure| format!("{failure:#}")).collect() })
+        Ok(ReelSet { recording, reels, unreadable: failures.iter().map(|failure| format!("{failure:#}")).collect() })
     }
 
     /// The index of the reel with the most cycles, among those whose id or process id is `wanted`.
