@@ -8,9 +8,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::look::Look;
+use super::settings::SettingFlags;
 use super::{Usage, emit, frames, say};
 use crate::film::{self, Format, Style};
-use crate::launch::{self, Settings, remote};
+use crate::launch::{self, remote};
 use crate::present::info;
 use crate::reel::Recording;
 use crate::reel::text::{counted, shell_path};
@@ -42,37 +43,16 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
-    /// Print a line as each cycle ends: objects before and after, capacity, time
-    #[arg(long)]
-    verbose: bool,
-
     /// Record nothing until `heapreel start`
     #[arg(long)]
     paused: bool,
-
-    /// Keep each process's reels within this size by deleting the oldest part; 0 keeps all
-    #[arg(long, value_name = "BYTES", default_value = "1G", value_parser = parse_size)]
-    max_size: u64,
-
-    /// Run one full collection at the end, so that what is left is what lives
-    #[arg(long)]
-    final_gc: bool,
-
-    /// Record where objects are allocated; with =N, for a random one in N
-    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    sites: Option<u32>,
-
-    /// At the end, run a full collection and store which object refers to which
-    #[arg(long)]
-    holders: bool,
 
     /// For the Ruby library: check the flags, make the folder ready, print --max-size in bytes, and run nothing
     #[arg(long, hide = true)]
     prepare: bool,
 
     #[command(flatten)]
-    probes: super::probes::Probes,
+    settings: SettingFlags,
 
     /// The command and its arguments
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
@@ -84,12 +64,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let style = args.look.style(frames::DEFAULT_PICKERS)?;
-    if args.sites.is_none() && style.pickers.iter().any(|picker| picker.name == "site") {
+    let mut settings = args.settings.checked()?;
+    // A recorder of the first release, which a gem may bring, has no default of its own.
+    let max_size = *settings.max_size.get_or_insert(DEFAULT_MAX_SIZE);
+    if settings.sites.is_none() && style.pickers.iter().any(|picker| picker.name == "site") {
         return Err(Usage("the site picker needs allocation sites; add --sites".into()).into());
     }
-    let (probes, methods) = args.probes.settings()?;
-    let Args { max_size, verbose, final_gc, sites, holders, .. } = args;
-    let settings = Settings { max_size, verbose, final_gc, sites, holders, probes, methods };
 
     let recording = Recording::create(&args.output, args.force)?;
     film::remove_frames(&recording.frames_folder())?;
@@ -168,31 +148,4 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
     }
     say(format!("next: `heapreel report {dir}`, `heapreel gif {dir} -o heap.gif` or `heapreel view {dir} --open`"));
     Ok(())
-}
-
-/// Reads `4096`, `64K`, `1.5M` or `1GiB`; the units are powers of 1,024.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_lowercase();
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
-    match (number.trim().parse::<f64>(), power) {
-        // Ruby gets it as a small Integer.
-        (Ok(number @ 0.0..), Some(power)) => Ok(((number * 1024f64.powi(power as i32)).ceil() as u64).min(1 << 60)),
-        _ => Err("give a size such as 500M or 2G".into()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reads_sizes_as_people_write_them() {
-        for (text, bytes) in [("0", 0), ("4096", 4096), ("64K", 65_536), ("1.5 MB", 1_572_864), ("1GiB", 1 << 30)] {
-            assert_eq!(super::parse_size(text), Ok(bytes));
-        }
-        for text in ["", "-1", "big", "1X", "inf"] {
-            assert!(super::parse_size(text).is_err(), "{text}");
-        }
-    }
 }

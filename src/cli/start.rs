@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::say;
+use super::settings::SettingFlags;
 use crate::launch::remote::{self, Process};
 use crate::reel::Recording;
 use crate::reel::text::shell_path;
 use crate::reel::wire::control::{Request, State};
+use crate::reel::wire::settings::Settings;
 
 /// Begin a new reel in the processes of a running `heapreel record`
 ///
@@ -21,6 +23,9 @@ use crate::reel::wire::control::{Request, State};
 pub struct Args {
     #[command(flatten)]
     target: Target,
+
+    #[command(flatten, next_help_heading = "For these reels, beside what `heapreel record` asked for")]
+    settings: SettingFlags,
 }
 
 #[derive(Debug, clap::Args)]
@@ -68,21 +73,26 @@ pub fn list(pids: impl Iterator<Item = u32>) -> String {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let settings = args.settings.checked()?;
     let (recording, processes) = args.target.open()?;
     let dir = shell_path(&recording.path);
     if processes.is_empty() {
         bail!("no Ruby is running under {dir}; start one with `heapreel record -o {dir} --paused -- COMMAND`");
     }
     let posted = remote::posted(&recording);
-    remote::post(&recording, Request { record: true, pid: args.target.pid })?;
+    remote::post_with(&recording, Request { record: true, pid: args.target.pid }, &settings)?;
     // A process that has not yet read an earlier stop will finish its reel and begin another.
     let state = |process: &Process| match process.status.state {
         State::Recording if process.status.seen < posted => State::Paused,
         state => state,
     };
+    let unchanged = match settings == Settings::default() {
+        true => String::new(),
+        false => format!(", and keeps its settings; run `heapreel stop {dir}` first"),
+    };
     for (wanted, outcome) in [
         (State::Paused, format!("will record from the next collection on; `heapreel stop {dir}` ends that")),
-        (State::Recording, "was recording already".into()),
+        (State::Recording, format!("was recording already{unchanged}")),
         (State::Off, "can record no more, and said why on standard error".into()),
     ] {
         if processes.iter().any(|process| state(process) == wanted) {

@@ -7,7 +7,6 @@ use std::slice;
 use anyhow::{Context, Result, ensure};
 
 use super::look::{Look, Select, progress_bar};
-use super::record::parse_size;
 use super::say;
 use super::source::Source;
 use crate::film::DEFAULT_MAX_FRAMES;

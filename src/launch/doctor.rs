@@ -6,8 +6,9 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::{Settings, inject};
+use super::inject;
 use crate::reel::Recording;
+use crate::reel::wire::settings::Settings;
 
 /// Any Ruby can run it. A compaction is asked for in the way that raises if there is none.
 const PROGRAM: &str = r##"

@@ -8,20 +8,7 @@ use anyhow::{Context, Result};
 
 use super::unpack;
 use crate::reel::Recording;
-
-/// What the recorder is asked to do. `assets/lib/heapreel/recorder.rb` reads it back.
-#[derive(Debug, Default)]
-pub struct Settings {
-    /// In bytes for each process; 0 for no limit.
-    pub max_size: u64,
-    pub verbose: bool,
-    pub final_gc: bool,
-    /// One allocation in this many has its site recorded.
-    pub sites: Option<u32>,
-    pub holders: bool,
-    pub probes: Vec<String>,
-    pub methods: Option<String>,
-}
+use crate::reel::wire::settings::Settings;
 
 /// The command `words`, set up to be recorded.
 pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -> Result<Command> {
@@ -36,18 +23,8 @@ pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -
     command.env("RUBYLIB", prepend(library.as_os_str(), ":", "RUBYLIB"));
     command.env("RUBYOPT", prepend(format!("-r{boot}").as_ref(), " ", "RUBYOPT"));
 
-    let flag = |on: bool| on.then(|| "1".to_owned());
-    let variables = [
-        ("HEAPREEL_COMMAND", env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok())),
-        ("HEAPREEL_MAX_SIZE", Some(settings.max_size.to_string())),
-        ("HEAPREEL_VERBOSE", flag(settings.verbose)),
-        ("HEAPREEL_FINAL_GC", flag(settings.final_gc)),
-        ("HEAPREEL_SITES", settings.sites.map(|rate| rate.to_string())),
-        ("HEAPREEL_HOLDERS", flag(settings.holders)),
-        ("HEAPREEL_PROBES", Some(settings.probes.join(",")).filter(|list| !list.is_empty())),
-        ("HEAPREEL_METHODS", settings.methods.clone()),
-    ];
-    for (name, value) in variables {
+    let own_path = env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
+    for (name, value) in settings.variables().chain([("HEAPREEL_COMMAND".into(), own_path)]) {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),

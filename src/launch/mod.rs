@@ -8,4 +8,4 @@ mod signals;
 mod unpack;
 
 pub use child::run;
-pub use inject::{Settings, command};
+pub use inject::command;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::reel::Recording;
 use crate::reel::wire::control::{self, Request, State, Status};
+use crate::reel::wire::settings::Settings;
 
 /// A living process that has the recorder loaded.
 #[derive(Debug, Clone, Copy)]
@@ -33,10 +34,15 @@ pub fn processes(recording: &Recording) -> Result<Vec<Process>> {
 
 /// Posts a request, and gives the length that the requests have with it.
 pub fn post(recording: &Recording, request: Request) -> Result<u64> {
+    post_with(recording, request, &Settings::default())
+}
+
+/// As [`post`], for a start that asks for `more` than `heapreel record` did.
+pub fn post_with(recording: &Recording, request: Request, more: &Settings) -> Result<u64> {
     let path = recording.control_folder().join(control::REQUESTS);
     let post = || {
         let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
-        file.write_all(request.line().as_bytes())?;
+        file.write_all(request.line(more).as_bytes())?;
         file.stream_position()
     };
     post().with_context(|| format!("cannot write {}", path.display()))

@@ -44,7 +44,7 @@ impl Remote {
         unread.split_inclusive('\n').take_while(|line| line.ends_with('\n')).any(|line| {
             self.seen += line.len() as u64;
             Request::parse(line)
-                .is_some_and(|request| request.record != recording && request.pid.is_none_or(|named| named == pid))
+                .is_some_and(|(request, _)| request.record != recording && request.pid.is_none_or(|named| named == pid))
         })
     }
 

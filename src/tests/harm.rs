@@ -2,7 +2,7 @@
 
 use super::harness::{PROJECT, Ran, Ruby, Scratch, on_each_ruby, rubies_that};
 use super::{audit, only_reel, record};
-use crate::launch::Settings;
+use crate::reel::wire::settings::Settings;
 use crate::replay::Reel;
 
 /// What a run showed, and apart from that the recorder's own lines.

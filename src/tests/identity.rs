@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::harness::on_each_ruby;
 use super::{class_of, record_source};
-use crate::launch::Settings;
 use crate::reel::wire::event::EventKind;
+use crate::reel::wire::settings::Settings;
 use crate::replay::{Birth, Fate, FateTable, Set};
 
 #[test]

@@ -14,8 +14,9 @@ use std::path::Path;
 use std::process::Stdio;
 
 use self::harness::{Ran, Ruby, Scratch};
-use crate::launch::{self, Settings};
+use crate::launch;
 use crate::reel::Recording;
+use crate::reel::wire::settings::Settings;
 use crate::replay::{Reel, ReelSet, Slot};
 
 /// A finished run and its recording.

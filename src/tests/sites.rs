@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::harness::on_each_ruby;
 use super::{class_of, record_source};
-use crate::launch::Settings;
+use crate::reel::wire::settings::Settings;
 use crate::reel::wire::sites::Frame;
 use crate::replay::{Reel, Set};
 

@@ -4,6 +4,8 @@
 //! The commands append a line to the requests file. Each process looks at that file when it
 //! collects, and answers in a status file of its own, which it keeps locked for as long as it lives.
 
+use super::settings::Settings;
+
 /// The folder of a recording that holds both. It also tells a recording from any other folder.
 pub const FOLDER: &str = ".heapreel";
 pub const REQUESTS: &str = "requests";
@@ -18,13 +20,17 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn line(&self) -> String {
-        format!("{} {}\n", if self.record { "start" } else { "stop" }, self.pid.unwrap_or(0))
+    /// A start may ask for more than `heapreel record` did, for the reels that it begins.
+    pub fn line(&self, more: &Settings) -> String {
+        format!("{} {}{}\n", if self.record { "start" } else { "stop" }, self.pid.unwrap_or(0), more.line())
     }
 
-    pub fn parse(line: &str) -> Option<Request> {
-        let (verb, pid) = line.trim_end().split_once(' ')?;
-        Some(Request { record: verb == "start", pid: Some(pid.parse().ok()?).filter(|&pid| pid != 0) })
+    /// The request, and its settings as a [`Settings::line`]. `None` for a verb of a later release.
+    pub fn parse(line: &str) -> Option<(Request, &str)> {
+        let (verb, rest) = line.trim_end().split_once(' ')?;
+        let (pid, settings) = rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len()));
+        let record = ["stop", "start"].iter().position(|&known| known == verb)? == 1;
+        Some((Request { record, pid: Some(pid.parse().ok()?).filter(|&pid| pid != 0) }, settings))
     }
 }
 

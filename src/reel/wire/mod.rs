@@ -15,6 +15,7 @@ pub mod kinds;
 pub mod notes;
 pub mod pages;
 pub mod probes;
+pub mod settings;
 pub mod sites;
 
 /// The folder of a recording that holds its reels.

@@ -1,0 +1,58 @@
+//! The flags that say what to record.
+
+use anyhow::{Result, bail};
+
+use super::Usage;
+use crate::reel::wire::settings::{self, Settings};
+
+#[derive(Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct SettingFlags {
+    /// Print a line as each cycle ends: objects before and after, capacity, time
+    #[arg(long)]
+    verbose: bool,
+
+    /// Keep each process's reels within this size by deleting the oldest part; 0 keeps all [default: 1G]
+    #[arg(long, value_name = "BYTES", value_parser = settings::parse_size)]
+    max_size: Option<u64>,
+
+    /// Run one full collection at the end, so that what is left is what lives
+    #[arg(long)]
+    final_gc: bool,
+
+    /// Record where objects are allocated; with =N, for a random one in N
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    #[arg(value_parser = settings::parse_rate)]
+    sites: Option<u32>,
+
+    /// At the end, run a full collection and store which object refers to which
+    #[arg(long)]
+    holders: bool,
+
+    /// Record these probes: gc, require, parse, raise, method, create, all, or single ones such as string-create
+    #[arg(long, value_name = "LIST")]
+    probes: Vec<String>,
+
+    /// Fire the method probes only for these, as in 'Shop#price,Cart,*#save'; * is any text
+    #[arg(long, value_name = "PATTERN")]
+    methods: Option<String>,
+}
+
+impl SettingFlags {
+    pub fn checked(&self) -> Result<Settings> {
+        let SettingFlags { max_size, verbose, final_gc, sites, holders, .. } = *self;
+        let mut settings = Settings { max_size, verbose, final_gc, sites, holders, ..Settings::default() };
+        if !self.probes.is_empty() {
+            settings.set("probes", &self.probes.join(",")).map_err(Usage)?;
+        }
+        if let Some(pattern) = &self.methods {
+            if !settings.probes.has_group("method") {
+                bail!(Usage("--methods limits the method probes, which are off; add --probes method".into()));
+            }
+            settings
+                .set("methods", pattern)
+                .map_err(|remedy| Usage(format!("--methods takes no such pattern; {remedy}")))?;
+        }
+        Ok(settings)
+    }
+}
