@@ -6,6 +6,9 @@ use rayon::prelude::*;
 use super::Report;
 use crate::replay::Reel;
 
+/// A process is idle if it allocated less than the busiest did, divided by this. A server's master is.
+const IDLE_DIVISOR: u64 = 2;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Budget {
     NoLeaks,
@@ -35,8 +38,8 @@ pub enum Obstacle {
     Unfinished,
 }
 
-/// How one process fared.
-pub struct Trial<'a> {
+/// One process, and the outcome of each budget for it.
+pub struct CheckedReel<'a> {
     pub reel: &'a Reel,
     pub report: Report,
     pub outcomes: Vec<(&'a Budget, Outcome)>,
@@ -76,18 +79,18 @@ impl Budget {
     }
 }
 
-/// Holds each reel to the budgets. A process that allocated less than half of what the busiest did,
-/// such as a server's master, need not prove anything: it counts only if it leaks or allocates too much.
-pub fn try_all<'a>(reels: &[&'a Reel], budgets: &'a [Budget]) -> Result<Vec<Trial<'a>>> {
+/// Checks each reel against the budgets. An idle process is listed only if it leaks or allocates too much:
+/// it has done too little for its share of GC time to mean anything, or for leaks to be ruled out.
+pub fn check_all<'a>(reels: &[&'a Reel], budgets: &'a [Budget]) -> Result<Vec<CheckedReel<'a>>> {
     let work = |reel: &Reel| reel.last().allocated.saturating_sub(reel.moments[0].allocated);
     let busiest = reels.iter().map(|reel| work(reel)).max().unwrap_or(0);
-    let trial = |&reel: &&'a Reel| {
+    let check = |&reel: &&'a Reel| {
         let report = Report::of(reel)?;
         let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(&report))).collect();
-        if work(reel) < busiest / 2 {
+        if work(reel) < busiest / IDLE_DIVISOR {
             outcomes.retain(|(budget, outcome)| *outcome == Outcome::Broken && !matches!(budget, Budget::GcPercent(_)));
         }
-        Ok((!outcomes.is_empty()).then_some(Trial { reel, report, outcomes }))
+        Ok((!outcomes.is_empty()).then_some(CheckedReel { reel, report, outcomes }))
     };
-    reels.par_iter().map(trial).filter_map(Result::transpose).collect()
+    reels.par_iter().map(check).filter_map(Result::transpose).collect()
 }

@@ -1,4 +1,5 @@
-//! Counts of the living, by class and by time of birth, at a bounded number of markings.
+//! A census counts the live objects at one marking, by class and by time of birth. The leak rules work
+//! from a bounded number of them, however long the reel is.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +8,9 @@ use rustc_hash::FxHashMap;
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, ClassId, FrameId, Heap, Moment, Reel, Set};
 
-/// The run is cut into periods at every such part of its allocations, and of its cycles.
+/// A period ends once it has more than one in this many of the run's allocations, or of its cycles.
 const PERIODS: u64 = 48;
-/// A census is taken at the last major marking in every such part of the run.
+/// The run is cut into this many parts, and a census is taken at the last major marking in each.
 const CENSUSES: u64 = 20;
 /// An object is old once it has survived this many cycles.
 const OLD_AGE: u64 = 3;
@@ -68,7 +69,7 @@ pub struct Censuses {
     pub lines: FxHashMap<(ClassId, FrameId), Vec<u32>>,
 }
 
-pub struct Survey<'a> {
+pub struct Pass<'a> {
     reel: &'a Reel,
     live_at: Option<usize>,
     /// The events at which to count.
@@ -80,7 +81,7 @@ pub struct Survey<'a> {
     found: Censuses,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel, live_at: Option<usize>) -> Self {
         let (chosen, periods) = if reel.is_import() {
             let period = |first_cycle| Period { first_cycle, ..Period::default() };
@@ -91,14 +92,14 @@ impl<'a> Survey<'a> {
             (chosen, periods)
         };
         let (died, found) = (vec![Vec::new(); reel.kinds.classes.len()], Censuses { periods, ..Censuses::default() });
-        Survey { reel, live_at, chosen, died, majors: None, found }
+        Pass { reel, live_at, chosen, died, majors: None, found }
     }
 
-    pub fn see(&mut self, heap: &Heap) {
+    pub fn observe(&mut self, heap: &Heap) {
         let moment = self.reel.moments[heap.index];
         let majors = self.reel.header.stat_index("major_gc_count").and_then(|at| heap.event.stats.get(at).copied());
         if std::mem::replace(&mut self.majors, majors) != majors && moment.fresh {
-            // A major cycle hid in the gap, so no object is known to be the one from before it.
+            // A major cycle ran unseen in the gap and may have freed any object, so all earlier births are lost.
             let earlier = self.found.periods.iter_mut().filter(|period| period.first_cycle < moment.cycle);
             earlier.for_each(|period| period.dated = 0);
         }
@@ -116,19 +117,19 @@ impl<'a> Survey<'a> {
     }
 
     fn count_deaths(&mut self, heap: &Heap) {
-        let mut calendar = Calendar::new(&self.found.periods);
+        let mut counter = PeriodCounter::new(&self.found.periods);
         for slot in heap.pages().filter(|page| page.changed).flat_map(|page| page.slots_in(Set::Garbage)) {
             if let Birth::Cycle(born) = slot.birth()
                 && heap.event.cycle > u64::from(born) + OLD_AGE
             {
-                calendar.count(born, &mut self.died[self.reel.kinds.kind(slot.kind()).class.0 as usize]);
+                counter.count(born, &mut self.died[self.reel.kinds.kind(slot.kind()).class.0 as usize]);
             }
         }
     }
 
     fn count_living(&mut self, heap: &Heap) -> FxHashMap<ClassId, Alive> {
         let mut classes = vec![Alive::default(); self.died.len()];
-        let mut calendar = Calendar::new(&self.found.periods);
+        let mut counter = PeriodCounter::new(&self.found.periods);
         let with_lines = Some(heap.index) == self.live_at;
         for page in heap.pages() {
             for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
@@ -140,10 +141,10 @@ impl<'a> Survey<'a> {
                     Birth::Before => alive.from_before += 1,
                     Birth::Unknown => {}
                     Birth::Cycle(born) => {
-                        calendar.count(born, &mut alive.born);
+                        counter.count(born, &mut alive.born);
                         if with_lines && let Some(site) = slot.site() {
                             let line = self.found.lines.entry((class, self.reel.sites.top(site)));
-                            calendar.count(born, line.or_default());
+                            counter.count(born, line.or_default());
                         }
                     }
                 }
@@ -158,27 +159,29 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Finds the period of a birth. Neighbouring objects are mostly of one age, so it remembers the last.
-struct Calendar<'a> {
+/// Counts objects by their period of birth. Neighbouring objects are mostly of one age, so it remembers
+/// the last answer.
+struct PeriodCounter<'a> {
     periods: &'a [Period],
-    last: (u32, usize),
+    last_born: u32,
+    last_period: usize,
 }
 
-impl<'a> Calendar<'a> {
+impl<'a> PeriodCounter<'a> {
     fn new(periods: &'a [Period]) -> Self {
-        Calendar { periods, last: (0, 0) }
+        PeriodCounter { periods, last_born: 0, last_period: 0 }
     }
 
     #[inline]
     fn count(&mut self, born: u32, counts: &mut Vec<u32>) {
-        if self.last.0 != born {
+        if self.last_born != born {
             let later = self.periods.partition_point(|period| period.first_cycle <= u64::from(born));
-            self.last = (born, later.saturating_sub(1));
+            (self.last_born, self.last_period) = (born, later.saturating_sub(1));
         }
         if counts.is_empty() {
             counts.resize(self.periods.len(), 0);
         }
-        counts[self.last.1] = counts[self.last.1].saturating_add(1);
+        counts[self.last_period] = counts[self.last_period].saturating_add(1);
     }
 }
 

@@ -46,48 +46,48 @@ pub struct ClassRow {
 }
 
 #[derive(Clone, Default)]
-struct Tally {
+struct ClassCounts {
     allocated: u64,
     bytes: u64,
     promoted: u64,
     /// Born after the last marking, which leaves their lifetimes open.
-    untried: u64,
+    after_last_marking: u64,
     lifetimes: Histogram<4>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Pass<'a> {
     kinds: &'a Kinds,
     last_marking: usize,
-    tallies: Vec<Tally>,
+    by_class: Vec<ClassCounts>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
-        Survey {
+        Pass {
             kinds: &reel.kinds,
             last_marking: reel.moments.iter().rposition(|moment| moment.kind == EventKind::EndMark).unwrap_or(0),
-            tallies: vec![Tally::default(); reel.kinds.classes.len()],
+            by_class: vec![ClassCounts::default(); reel.kinds.classes.len()],
         }
     }
 
     #[inline]
-    fn tally(&mut self, slot: Slot) -> &mut Tally {
-        &mut self.tallies[self.kinds.kind(slot.kind()).class.0 as usize]
+    fn counts(&mut self, slot: Slot) -> &mut ClassCounts {
+        &mut self.by_class[self.kinds.kind(slot.kind()).class.0 as usize]
     }
 
-    pub fn see(&mut self, heap: &Heap) {
-        let untried = u64::from(heap.index > self.last_marking);
+    pub fn observe(&mut self, heap: &Heap) {
+        let after_last_marking = u64::from(heap.index > self.last_marking);
         for page in heap.pages().filter(|page| page.changed) {
             for slot in page.slots_in(Set::Born) {
-                let tally = self.tally(slot);
-                tally.allocated += 1;
-                tally.bytes += u64::from(page.shape.slot_size);
-                tally.untried += untried;
+                let counts = self.counts(slot);
+                counts.allocated += 1;
+                counts.bytes += u64::from(page.shape.slot_size);
+                counts.after_last_marking += after_last_marking;
             }
-            page.slots_in(Set::Promoted).for_each(|slot| self.tally(slot).promoted += 1);
+            page.slots_in(Set::Promoted).for_each(|slot| self.counts(slot).promoted += 1);
             for slot in page.slots_in(Set::Garbage) {
                 if let Birth::Cycle(born) = slot.birth() {
-                    self.tally(slot).lifetimes.add(heap.event.cycle.saturating_sub(u64::from(born) + 1));
+                    self.counts(slot).lifetimes.add(heap.event.cycle.saturating_sub(u64::from(born) + 1));
                 }
             }
         }
@@ -95,25 +95,25 @@ impl<'a> Survey<'a> {
 
     /// The rows, those that allocated most first.
     pub fn finish(self, census: Option<&Census>) -> Vec<ClassRow> {
-        let total = self.tallies.iter().map(|tally| tally.allocated).sum();
-        let row = |(index, tally): (usize, &Tally)| {
+        let total = self.by_class.iter().map(|counts| counts.allocated).sum();
+        let row = |(index, counts): (usize, &ClassCounts)| {
             let id = ClassId(index as u32);
             let alive = census.map(|census| census.of(id));
             ClassRow {
                 id,
                 name: self.kinds.class(id).name.clone(),
-                allocated: tally.allocated,
-                share: share(tally.allocated, total),
-                allocated_bytes: tally.bytes,
+                allocated: counts.allocated,
+                share: share(counts.allocated, total),
+                allocated_bytes: counts.bytes,
                 live: alive.map(|alive| alive.objects),
                 live_bytes: alive.map(|alive| alive.bytes),
                 real_bytes: None,
-                promoted: tally.promoted,
-                lifetime: tally.lifetimes.nth((tally.allocated - tally.untried).div_ceil(2)),
+                promoted: counts.promoted,
+                lifetime: counts.lifetimes.nth((counts.allocated - counts.after_last_marking).div_ceil(2)),
             }
         };
         let seen = |row: &ClassRow| row.allocated + row.promoted + row.live.unwrap_or(0) > 0;
-        let mut rows: Vec<ClassRow> = self.tallies.iter().enumerate().map(row).filter(seen).collect();
+        let mut rows: Vec<ClassRow> = self.by_class.iter().enumerate().map(row).filter(seen).collect();
         rows.sort_by_cached_key(|row| (Reverse((row.allocated, row.live)), row.name.clone()));
         rows
     }

@@ -68,22 +68,26 @@ pub struct SiteChange {
     pub counts: Counts,
 }
 
-/// Objects allocated and live.
-type Side = (u64, Option<u64>);
+/// The objects of one run.
+#[derive(Clone, Copy, Default)]
+struct Side {
+    allocated: u64,
+    live: Option<u64>,
+}
 
 impl Diff {
     pub fn between(before: &Report, after: &Report) -> Diff {
         let both = |figure: fn(&Report) -> Option<u64>| Some(Change::new(figure(before)?, figure(after)?));
         let live = both(|report| report.live);
         let counts = |before: Side, after: Side| Counts {
-            allocated: Change::new(before.0, after.0),
-            live: live.map(|_| Change::new(before.1.unwrap_or(0), after.1.unwrap_or(0))),
+            allocated: Change::new(before.allocated, after.allocated),
+            live: live.map(|_| Change::new(before.live.unwrap_or(0), after.live.unwrap_or(0))),
         };
 
         let mut by_name: BTreeMap<&str, [Side; 2]> = BTreeMap::new();
         for (side, report) in [before, after].into_iter().enumerate() {
             for class in &report.classes {
-                by_name.entry(&class.name).or_default()[side] = (class.allocated, class.live);
+                by_name.entry(&class.name).or_default()[side] = Side { allocated: class.allocated, live: class.live };
             }
         }
         let class = |(name, [before, after]): (&str, [Side; 2])| ClassChange {
@@ -91,7 +95,9 @@ impl Diff {
             counts: counts(before, after),
         };
         let site = |[before, after]: [Option<&SiteRow>; 2]| {
-            let side = |row: Option<&SiteRow>| row.map_or((0, None), |row| (row.cost.allocated, row.cost.live));
+            let side = |row: Option<&SiteRow>| {
+                row.map_or(Side::default(), |row| Side { allocated: row.cost.allocated, live: row.cost.live })
+            };
             let row = after.or(before)?;
             Some(SiteChange {
                 place: row.place.clone(),
@@ -100,8 +106,9 @@ impl Diff {
             })
         };
         let sites = || pair(&before.sites.sites, &after.sites.sites).into_iter().filter_map(site);
+        let total = |report: &Report| Side { allocated: report.allocated, live: report.live };
         Diff {
-            total: counts((before.allocated, before.live), (after.allocated, after.live)),
+            total: counts(total(before), total(after)),
             cycles: both(|report| Some(report.gc.as_ref()?.count)),
             gc_time_ms: both(|report| Some(report.gc.as_ref()?.time_ms.round() as u64)),
             peak_rss: both(|report| Some(report.memory.as_ref()?.peak_rss)),

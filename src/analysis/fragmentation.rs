@@ -9,10 +9,15 @@ use serde::Serialize;
 use super::share;
 use crate::reel::wire::bits;
 use crate::reel::wire::event::EventKind;
-use crate::replay::{ClassId, Heap, Page, Reel, Set, Slot};
+use crate::replay::{ClassId, Heap, Page, PageId, Reel, Set, Slot};
 
 /// How many classes are named for a pool or a compaction.
 const NAMED: usize = 5;
+/// Pages are counted at the last major marking only if it came after this share of the allocations. An
+/// earlier one shows a heap that has since changed, so the last marking of any kind is taken instead.
+const RECENT_MAJOR: f64 = 0.75;
+/// A page is nearly empty if at most one slot in this many is live.
+const NEARLY_EMPTY_ONE_IN: u64 = 10;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Fragmentation {
@@ -28,7 +33,7 @@ pub struct Fragmentation {
     pub nearly_empty_pages: u64,
     pub nearly_empty_bytes: u64,
     /// The classes in the nearly empty pages, those in most pages first.
-    pub kept_by: Vec<Keeper>,
+    pub kept_by: Vec<ClassShare>,
     pub pools: Vec<Pool>,
     pub compactions: Vec<Compaction>,
 }
@@ -42,12 +47,12 @@ pub struct Pool {
     pub pages_needed: u64,
     pub empty_pages: u64,
     pub nearly_empty_pages: u64,
-    pub kept_by: Vec<Keeper>,
+    pub kept_by: Vec<ClassShare>,
 }
 
-/// A class's part in some slots.
+/// How many of some slots one class has, and in how many pages they lie.
 #[derive(Debug, Serialize)]
-pub struct Keeper {
+pub struct ClassShare {
     pub class: String,
     pub objects: u64,
     pub pages: u64,
@@ -61,7 +66,7 @@ pub struct Compaction {
     pub pages_before: u64,
     pub pages_after: u64,
     pub pinned: u64,
-    pub pinned_classes: Vec<Keeper>,
+    pub pinned_classes: Vec<ClassShare>,
 }
 
 /// The objects that the latest marking kept: without its garbage, and without what lazy sweeping has
@@ -80,41 +85,52 @@ fn live(heap: &Heap, page: &Page) -> u64 {
 
 /// Whether a page holds live objects, but in at most a tenth of its slots.
 pub fn is_nearly_empty(heap: &Heap, page: &Page) -> bool {
-    (1..=u64::from(page.shape.slots) / 10).contains(&live(heap, page))
+    (1..=u64::from(page.shape.slots) / NEARLY_EMPTY_ONE_IN).contains(&live(heap, page))
 }
 
 /// Counts objects and pages by class. It must be shown one page after the other.
 #[derive(Default)]
-struct Keepers(FxHashMap<ClassId, (u64, u64, u64)>);
+struct ClassCounter(FxHashMap<ClassId, Spread>);
 
-impl Keepers {
+#[derive(Default)]
+struct Spread {
+    objects: u64,
+    pages: u64,
+    last_page: Option<PageId>,
+}
+
+impl ClassCounter {
     fn count(&mut self, reel: &Reel, slot: Slot) {
-        let (pages, objects, last) = self.0.entry(reel.kinds.kind(slot.kind()).class).or_insert((0, 0, u64::MAX));
-        *pages += u64::from(std::mem::replace(last, slot.page.id.0) != slot.page.id.0);
-        *objects += 1;
+        let spread = self.0.entry(reel.kinds.kind(slot.kind()).class).or_default();
+        spread.pages += u64::from(spread.last_page.replace(slot.page.id) != Some(slot.page.id));
+        spread.objects += 1;
     }
 
-    fn ranked(self, reel: &Reel) -> Vec<Keeper> {
+    fn ranked(self, reel: &Reel) -> Vec<ClassShare> {
         let mut classes: Vec<_> = self.0.into_iter().collect();
-        classes.sort_by_key(|&(class, (pages, objects, _))| (Reverse((pages, objects)), class));
-        let keeper =
-            |(class, (pages, objects, _))| Keeper { class: reel.kinds.class(class).name.clone(), objects, pages };
-        classes.into_iter().take(NAMED).map(keeper).collect()
+        classes.sort_by_key(|&(class, Spread { pages, objects, .. })| (Reverse((pages, objects)), class));
+        let class_share = |(class, Spread { pages, objects, .. })| ClassShare {
+            class: reel.kinds.class(class).name.clone(),
+            objects,
+            pages,
+        };
+        classes.into_iter().take(NAMED).map(class_share).collect()
     }
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Pass<'a> {
     reel: &'a Reel,
-    /// Seen at its `end_mark`.
+    /// A compaction whose `end_mark` has been seen, and whose `end_sweep` is still to come.
     compacting: Option<Compaction>,
     found: Fragmentation,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel, live_at: Option<usize>) -> Self {
         let moments = &reel.moments;
         let done = |index: usize| moments[index].allocated.saturating_sub(moments[0].allocated);
-        let recent = live_at.filter(|&index| reel.is_import() || share(done(index), done(moments.len() - 1)) >= 0.75);
+        let recent =
+            live_at.filter(|&index| reel.is_import() || share(done(index), done(moments.len() - 1)) >= RECENT_MAJOR);
         let marking = recent.or_else(|| moments.iter().rposition(|moment| moment.kind == EventKind::EndMark));
         let swept =
             |index: usize| moments.get(index + 1).is_some_and(|next| next.kind == EventKind::EndSweep && !next.fresh);
@@ -125,10 +141,10 @@ impl<'a> Survey<'a> {
             counts_old_garbage: recent.is_none() && !moments[moment].major,
             ..Fragmentation::default()
         };
-        Survey { reel, compacting: None, found }
+        Pass { reel, compacting: None, found }
     }
 
-    pub fn see(&mut self, heap: &Heap) {
+    pub fn observe(&mut self, heap: &Heap) {
         // A dump of only some objects does not say which slots are free.
         if heap.index == self.found.moment && !(heap.event.kind == EventKind::Dump && heap.event.partial) {
             self.count_pages(heap);
@@ -136,7 +152,7 @@ impl<'a> Survey<'a> {
         let occupied = || heap.pages().filter(|page| live(heap, page) > 0).count() as u64;
         match (heap.event.kind, self.compacting.take()) {
             (EventKind::EndMark, _) if heap.event.compacting => {
-                let mut pinned = Keepers::default();
+                let mut pinned = ClassCounter::default();
                 let slots = heap.pages().flat_map(|page| page.slots_in(Set::Pinned));
                 slots.filter(|slot| slot.is(Set::Objects)).for_each(|slot| pinned.count(self.reel, slot));
                 self.compacting = Some(Compaction {
@@ -144,7 +160,7 @@ impl<'a> Survey<'a> {
                     moved: 0,
                     pages_before: occupied(),
                     pages_after: 0,
-                    pinned: pinned.0.values().map(|&(_, objects, _)| objects).sum(),
+                    pinned: pinned.0.values().map(|spread| spread.objects).sum(),
                     pinned_classes: pinned.ranked(self.reel),
                 });
             }
@@ -161,10 +177,10 @@ impl<'a> Survey<'a> {
 
     fn count_pages(&mut self, heap: &Heap) {
         let (reel, found) = (self.reel, &mut self.found);
-        let mut pools: BTreeMap<u32, (Pool, Keepers)> = BTreeMap::new();
-        let mut all = Keepers::default();
+        let mut pools: BTreeMap<u32, (Pool, ClassCounter)> = BTreeMap::new();
+        let mut all = ClassCounter::default();
         for page in heap.pages() {
-            let (pool, keepers) = pools.entry(page.shape.slot_size).or_default();
+            let (pool, classes) = pools.entry(page.shape.slot_size).or_default();
             let live = live(heap, page);
             pool.slot_size = page.shape.slot_size;
             pool.slots += u64::from(page.shape.slots);
@@ -175,18 +191,18 @@ impl<'a> Survey<'a> {
                 pool.nearly_empty_pages += 1;
                 found.nearly_empty_bytes += u64::from(page.shape.slots) * u64::from(page.shape.slot_size);
                 for slot in bits::ones(&lasting(heap, page).collect::<Vec<_>>()).map(|index| page.slot(index)) {
-                    keepers.count(reel, slot);
+                    classes.count(reel, slot);
                     all.count(reel, slot);
                 }
             }
         }
         found.kept_by = all.ranked(reel);
-        for (pool, keepers) in pools.into_values() {
+        for (pool, classes) in pools.into_values() {
             let pages_needed = (pool.live * pool.pages).div_ceil(pool.slots.max(1));
             found.pages += pool.pages;
             found.pages_needed += pages_needed;
             found.nearly_empty_pages += pool.nearly_empty_pages;
-            found.pools.push(Pool { pages_needed, kept_by: keepers.ranked(reel), ..pool });
+            found.pools.push(Pool { pages_needed, kept_by: classes.ranked(reel), ..pool });
         }
     }
 

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::histogram::Histogram;
-use super::report::slot_bytes;
 use super::{milliseconds, seconds, share};
 use crate::reel::wire::event::{Event, EventKind, InfoValue, Pause};
 use crate::replay::{Heap, Reel, Set};
@@ -73,7 +72,16 @@ pub struct CycleRow {
     own_cpu: u64,
 }
 
-pub(super) struct Survey<'a> {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct LongestPause {
+    wall: u64,
+    cycle: u64,
+}
+
+/// A pause is reported at the event after it, so its cycle's row is among the last this many.
+const RECENT_ROWS: usize = 4;
+
+pub(super) struct Pass<'a> {
     reel: &'a Reel,
     first: Option<Event>,
     last: Event,
@@ -81,16 +89,16 @@ pub(super) struct Survey<'a> {
     /// The cycle that has started and not finished its marking.
     open: Option<CycleRow>,
     lengths: Histogram<7>,
-    longest: Option<(u64, u64)>,
+    longest: Option<LongestPause>,
     wall: u64,
     cpu: u64,
     own_cpu: u64,
     own_cpu_at_start: u64,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
-        Survey {
+        Pass {
             reel,
             first: None,
             last: Event::default(),
@@ -105,10 +113,10 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn see(&mut self, heap: &Heap) {
+    pub fn observe(&mut self, heap: &Heap) {
         let event = &heap.event;
         let began = self.first.get_or_insert_with(|| event.clone()).cpu_time;
-        // Those of the first event lie before the time that the profile covers.
+        // The pauses that come with the first event lie before the time that the profile covers.
         heap.pauses.iter().filter(|_| heap.index > 0).for_each(|pause| self.pause(pause));
         let started = || CycleRow {
             cycle: event.cycle,
@@ -121,11 +129,11 @@ impl<'a> Survey<'a> {
             EventKind::Start => self.open = Some(started()),
             EventKind::EndMark => {
                 let row = self.open.take().filter(|row| row.cycle == event.cycle).unwrap_or_else(started);
-                let (freed, (total_size, use_size)) = (heap.count(Set::Garbage), slot_bytes(heap));
+                let (freed, bytes) = (heap.count(Set::Garbage), heap.slot_bytes());
                 self.rows.push(CycleRow {
                     index: self.rows.len() as u64 + 1,
-                    use_size,
-                    total_size,
+                    use_size: bytes.live,
+                    total_size: bytes.total,
                     total_objects: heap.slots(),
                     major: event.major,
                     compacting: event.compacting,
@@ -153,12 +161,12 @@ impl<'a> Survey<'a> {
     fn pause(&mut self, pause: &Pause) {
         let (wall, cpu) = (pause.length.saturating_sub(pause.own), pause.cpu.saturating_sub(pause.own_cpu));
         self.lengths.add(wall);
-        self.longest = self.longest.max(Some((wall, pause.cycle)));
+        self.longest = self.longest.max(Some(LongestPause { wall, cycle: pause.cycle }));
         self.wall = self.wall.saturating_add(wall);
         self.cpu = self.cpu.saturating_add(cpu);
         self.own_cpu = self.own_cpu.saturating_add(pause.own_cpu);
         self.own_cpu_at_start = self.own_cpu_at_start.saturating_add(pause.own_cpu_at_start);
-        let mut recent = self.open.iter_mut().chain(self.rows.iter_mut().rev().take(4));
+        let mut recent = self.open.iter_mut().chain(self.rows.iter_mut().rev().take(RECENT_ROWS));
         if let Some(row) = recent.find(|row| row.cycle == pause.cycle) {
             row.cpu = row.cpu.saturating_add(cpu);
             row.own_cpu = row.own_cpu.saturating_add(pause.own_cpu);
@@ -189,8 +197,8 @@ impl<'a> Survey<'a> {
                 total_ms: milliseconds(self.wall),
                 median_ms: percentile(50),
                 p99_ms: percentile(99),
-                longest_ms: milliseconds(self.longest.map_or(0, |(length, _)| length)),
-                longest_cycle: self.longest.map(|(_, cycle)| cycle),
+                longest_ms: milliseconds(self.longest.map_or(0, |pause| pause.wall)),
+                longest_cycle: self.longest.map(|pause| pause.cycle),
             },
             cycles: self.rows,
         })

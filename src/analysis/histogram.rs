@@ -1,4 +1,6 @@
 //! Quantiles of many numbers in little memory.
+//!
+//! It is hand-written because it is a few lines, and reports print its buckets' lower bounds.
 
 /// Numbers below 2^(`BITS` + 1) are counted exactly, larger ones by their leading `BITS` + 1 bits.
 #[derive(Debug, Clone, Default)]

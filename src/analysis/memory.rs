@@ -2,16 +2,21 @@
 
 use serde::Serialize;
 
-use super::leaks::growth;
-use super::report::slot_bytes;
+use super::leaks::growth::{self, Count};
 use super::seconds;
 use crate::reel::wire::event::EventKind;
-use crate::replay::{Heap, Moment, Reel};
+use crate::replay::{Heap, Moment, Reel, SlotBytes};
 
-/// A longer run has samples at every so many markings.
+/// A run with more markings than this has a sample at only every second, third or later one.
 const MOST_SAMPLES: usize = 500;
-/// Less growth than this is within what `malloc` and the collector's limits let come and go.
+/// Less growth than this is not reported: RSS swings by as much from `malloc`'s caches and from garbage
+/// that awaits a collection.
 pub const NOTABLE_BYTES: u64 = 16 << 20;
+/// Memory outside the slots "keeps growing" only if the steady part of its growth is this large. It
+/// rejects one large step followed by a slow creep.
+const LEAST_STEADY_BYTES: f64 = NOTABLE_BYTES as f64 / 2.0;
+/// With fewer samples than this, a few steps cannot be told from steady growth.
+const LEAST_SAMPLES: usize = 6;
 
 #[derive(Debug, Serialize)]
 pub struct Memory {
@@ -20,7 +25,7 @@ pub struct Memory {
     /// The highest RSS at any event.
     pub peak_rss: u64,
     /// From the end of start-up to the last event.
-    pub growth: Growth,
+    pub growth: MemoryGrowth,
 }
 
 /// In bytes. The three parts add up to `rss`, unless some pages are not resident.
@@ -38,7 +43,7 @@ pub struct Sample {
 
 impl Sample {
     pub fn of(heap: &Heap) -> Sample {
-        let (event, (total, live_slots)) = (&heap.event, slot_bytes(heap));
+        let (event, SlotBytes { total, live: live_slots }) = (&heap.event, heap.slot_bytes());
         Sample {
             cycle: event.cycle,
             event: event.kind.name(),
@@ -52,7 +57,7 @@ impl Sample {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Growth {
+pub struct MemoryGrowth {
     pub from_cycle: u64,
     pub rss: i64,
     /// Live or free.
@@ -62,7 +67,7 @@ pub struct Growth {
     pub rest_keeps_growing: Option<bool>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Pass<'a> {
     moments: &'a [Moment],
     stride: usize,
     markings: usize,
@@ -71,9 +76,9 @@ pub(super) struct Survey<'a> {
     samples: Vec<(Sample, u64)>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
-        Survey {
+        Pass {
             moments: &reel.moments,
             stride: reel.cycles() as usize / MOST_SAMPLES + 1,
             markings: 0,
@@ -82,7 +87,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn see(&mut self, heap: &Heap) {
+    pub fn observe(&mut self, heap: &Heap) {
         let event = &heap.event;
         self.peak = self.peak.max(event.rss);
         self.markings += usize::from(event.kind == EventKind::EndMark);
@@ -97,14 +102,15 @@ impl<'a> Survey<'a> {
         let run = &self.samples[begin.unwrap_or(self.samples.len().checked_sub(1)?)..];
         let (first, last) = (run[0].0, run[run.len() - 1].0);
         let change = |part: fn(Sample) -> u64| (part(last) as i64).wrapping_sub(part(first) as i64);
-        let rest: Vec<_> = run.iter().map(|&(sample, allocated)| (allocated as f64, sample.rest as f64)).collect();
-        let growth = Growth {
+        let rest: Vec<_> =
+            run.iter().map(|&(sample, allocated)| Count { at: allocated as f64, value: sample.rest as f64 }).collect();
+        let growth = MemoryGrowth {
             from_cycle: first.cycle,
             rss: change(|sample| sample.rss),
             slots: change(|sample| sample.live_slots + sample.free_slots),
             rest: change(|sample| sample.rest),
-            rest_keeps_growing: (run.len() >= 6)
-                .then(|| growth::by_counts(&rest, NOTABLE_BYTES as f64 / 2.0).is_some()),
+            rest_keeps_growing: (run.len() >= LEAST_SAMPLES)
+                .then(|| growth::by_counts(&rest, LEAST_STEADY_BYTES).is_some()),
         };
         Some(Memory {
             samples: self.samples.into_iter().map(|(sample, _)| sample).collect(),

@@ -1,6 +1,6 @@
 //! Heap states in, plain findings out. Nothing here prints.
 //!
-//! [`Report::of`] replays a reel once, and shows each event to a survey for each topic. The findings
+//! [`Report::of`] replays a reel once, and shows each event to a `Pass` for each topic. The findings
 //! serialize as the JSON that `docs/report.md` describes.
 
 pub mod budgets;
@@ -19,6 +19,13 @@ mod report;
 pub mod sites;
 
 pub use report::Report;
+
+/// Some objects, and their bytes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Amount {
+    pub objects: u64,
+    pub bytes: u64,
+}
 
 /// Nanoseconds as milliseconds, to the microsecond.
 pub fn milliseconds(nanoseconds: u64) -> f64 {

@@ -8,6 +8,10 @@ use super::Report;
 use super::memory::NOTABLE_BYTES;
 use crate::replay::Reel;
 
+/// A process stands out by growth or allocations with this many times as much as the next. It rejects
+/// workers that merely got unequal shares of the load.
+const LEAD: u64 = 2;
+
 #[derive(Debug, Serialize)]
 pub struct Process {
     pub reel: String,
@@ -78,7 +82,7 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
     };
     let mut processes = reels.par_iter().map(process).collect::<Result<Vec<_>>>()?;
 
-    // The first in some measure, if it reaches `least` and has `lead` times what the second has.
+    // The index of the process with the most by some measure, if it reaches `least` and has `lead` times what the second has.
     let leader = |measure: fn(&Process) -> u64, least: u64, lead: u64| {
         let mut ranked: Vec<(u64, usize)> = processes.iter().map(measure).zip(0..).collect();
         ranked.sort_by(|a, b| b.cmp(a));
@@ -86,8 +90,8 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
     };
     let leaders = [
         (leader(|process| process.leak.as_ref().map_or(0, |leak| leak.total_bytes), 1, 1), Distinction::Leak),
-        (leader(|process| process.rss_growth.unwrap_or(0).max(0) as u64, NOTABLE_BYTES, 2), Distinction::RssGrowth),
-        (leader(|process| process.allocated, 1, 2), Distinction::Allocations),
+        (leader(|process| process.rss_growth.unwrap_or(0).max(0) as u64, NOTABLE_BYTES, LEAD), Distinction::RssGrowth),
+        (leader(|process| process.allocated, 1, LEAD), Distinction::Allocations),
     ];
     if let Some((index, why)) = leaders.into_iter().find_map(|(index, why)| Some((index?, why))) {
         processes[index].stands_out = Some(why);

@@ -13,7 +13,7 @@ use super::probes::Probes;
 use super::sites::{self, SiteTables};
 use super::{census, seconds};
 use crate::reel::wire::notes::Topic;
-use crate::replay::{Heap, Reel, Set};
+use crate::replay::{Heap, Reel};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -79,7 +79,7 @@ impl Report {
             row.real_bytes = Some(bytes.get(row.name.as_str()).copied().unwrap_or(0));
         }
         if !report.leaks.found.is_empty() {
-            let listings = Holders::of(&graph).of_leaks(reel, &report.leaks.found, 1)?;
+            let listings = Holders::of(&graph).of_cohorts(reel, &report.leaks.found, 1)?;
             for (leak, listing) in report.leaks.found.iter_mut().zip(listings) {
                 leak.holder = listing.rows.into_iter().next();
             }
@@ -89,23 +89,26 @@ impl Report {
 
     pub fn of(reel: &Reel) -> Result<Report> {
         let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
-        let mut gc = gc::Survey::new(reel);
-        let mut classes = classes::Survey::new(reel);
-        let mut sites = sites::Survey::new(reel);
-        let mut censuses = census::Survey::new(reel, live_at);
-        let mut fragmentation = fragmentation::Survey::new(reel, live_at);
-        let mut memory = memory::Survey::new(reel);
-        let (mut slots, mut moves) = (Slots::default(), [0; 2]);
+        let mut gc = gc::Pass::new(reel);
+        let mut classes = classes::Pass::new(reel);
+        let mut sites = sites::Pass::new(reel);
+        let mut censuses = census::Pass::new(reel, live_at);
+        let mut fragmentation = fragmentation::Pass::new(reel, live_at);
+        let mut memory = memory::Pass::new(reel);
+        let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
         let mut player = reel.play();
         while let Some(heap) = player.advance()? {
-            gc.see(heap);
-            classes.see(heap);
-            sites.see(heap, Some(heap.index) == live_at);
-            censuses.see(heap);
-            fragmentation.see(heap);
-            memory.see(heap);
-            moves[heap.index.min(1)] = moves_counted_as_allocations(reel, heap);
+            gc.observe(heap);
+            classes.observe(heap);
+            sites.observe(heap, Some(heap.index) == live_at);
+            censuses.observe(heap);
+            fragmentation.observe(heap);
+            memory.observe(heap);
+            moves_at_last = moves_counted_as_allocations(reel, heap);
+            if heap.index == 0 {
+                moves_at_first = moves_at_last;
+            }
             if heap.index + 1 == reel.moments.len() {
                 slots = Slots::of(heap);
             }
@@ -126,7 +129,7 @@ impl Report {
                 last_event
                     .allocated
                     .saturating_sub(first_event.allocated)
-                    .saturating_sub(moves[1].saturating_sub(moves[0]))
+                    .saturating_sub(moves_at_last.saturating_sub(moves_at_first))
             }),
             live,
             live_as_of: last.map(|census| census.at.cycle),
@@ -164,12 +167,4 @@ impl Report {
 fn moves_counted_as_allocations(reel: &Reel, heap: &Heap) -> u64 {
     let moves = reel.header.stat_index("total_moved_objects").and_then(|at| heap.event.stats.get(at).copied());
     moves.filter(|_| reel.header.ruby.split('.').map_while(|part| part.parse::<u32>().ok()).ge([3, 4])).unwrap_or(0)
-}
-
-/// The bytes of all slots, and of those whose objects are not known to be dead.
-pub(super) fn slot_bytes(heap: &Heap) -> (u64, u64) {
-    heap.pages().fold((0, 0), |(total, used), page| {
-        let (size, alive) = (u64::from(page.shape.slot_size), page.count(Set::Objects) - page.count(Set::Garbage));
-        (total + size * u64::from(page.shape.slots), used + size * alive as u64)
-    })
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::classes::ClassRow;
-use super::share;
+use super::{Amount, share};
 use crate::replay::{ClassId, FrameId, Heap, Reel, Set, SiteId, Slot};
 
 /// A line of Ruby.
@@ -91,44 +91,44 @@ pub struct StackRow {
 }
 
 #[derive(Default)]
-struct Tally {
-    allocated: (u64, u64),
-    live: (u64, u64),
+struct StackCounts {
+    allocated: Amount,
+    live: Amount,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Pass<'a> {
     reel: &'a Reel,
-    tallies: FxHashMap<(SiteId, ClassId), Tally>,
+    by_stack: FxHashMap<(SiteId, ClassId), StackCounts>,
     counted_live: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
-        Survey { reel, tallies: FxHashMap::default(), counted_live: false }
+        Pass { reel, by_stack: FxHashMap::default(), counted_live: false }
     }
 
     #[inline]
-    fn count(&mut self, slot: Slot, column: impl Fn(&mut Tally) -> &mut (u64, u64)) {
+    fn count(&mut self, slot: Slot, column: impl Fn(&mut StackCounts) -> &mut Amount) {
         if let Some(site) = slot.site() {
             let class = self.reel.kinds.kind(slot.kind()).class;
-            let (objects, bytes) = column(self.tallies.entry((site, class)).or_default());
+            let Amount { objects, bytes } = column(self.by_stack.entry((site, class)).or_default());
             *objects += 1;
             *bytes += u64::from(slot.page.shape.slot_size);
         }
     }
 
-    pub fn see(&mut self, heap: &Heap, count_live: bool) {
+    pub fn observe(&mut self, heap: &Heap, count_live: bool) {
         if self.reel.sites.stacks.is_empty() {
             return;
         }
         self.counted_live |= count_live;
         for page in heap.pages() {
             if page.changed {
-                page.slots_in(Set::Born).for_each(|slot| self.count(slot, |tally| &mut tally.allocated));
+                page.slots_in(Set::Born).for_each(|slot| self.count(slot, |counts| &mut counts.allocated));
             }
             if count_live {
                 for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
-                    self.count(slot, |tally| &mut tally.live);
+                    self.count(slot, |counts| &mut counts.live);
                 }
             }
         }
@@ -136,19 +136,19 @@ impl<'a> Survey<'a> {
 
     pub fn finish(self, classes: &[ClassRow]) -> SiteTables {
         let reel = self.reel;
-        let site_rate = if self.tallies.is_empty() { 0 } else { reel.header.site_rate.max(1) };
+        let site_rate = if self.by_stack.is_empty() { 0 } else { reel.header.site_rate.max(1) };
         let scaled = |count: u64| count.saturating_mul(site_rate.into());
-        let stack_row = |(&(site, class), tally): (&(SiteId, ClassId), &Tally)| StackRow {
+        let stack_row = |(&(site, class), counts): (&(SiteId, ClassId), &StackCounts)| StackRow {
             site: Some(site),
             class,
             cost: Cost {
-                allocated: scaled(tally.allocated.0),
-                allocated_bytes: scaled(tally.allocated.1),
-                live: self.counted_live.then_some(scaled(tally.live.0)),
-                live_bytes: self.counted_live.then_some(scaled(tally.live.1)),
+                allocated: scaled(counts.allocated.objects),
+                allocated_bytes: scaled(counts.allocated.bytes),
+                live: self.counted_live.then_some(scaled(counts.live.objects)),
+                live_bytes: self.counted_live.then_some(scaled(counts.live.bytes)),
             },
         };
-        let mut stacks: Vec<StackRow> = self.tallies.iter().map(stack_row).collect();
+        let mut stacks: Vec<StackRow> = self.by_stack.iter().map(stack_row).collect();
         stacks.sort_by_key(|row| (row.site, row.class));
         let (sites, lines) = tables(reel, &stacks, classes.iter().map(|class| class.allocated).sum());
         if site_rate <= 1 {

@@ -64,17 +64,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (None, None) => reel_set.reels.iter().collect(),
         (wanted, _) => vec![&reel_set.reels[reel_set.choose(wanted)?]],
     };
-    let trials = budgets::try_all(&reels, &budgets)?;
-    let printed = emit(&check::text(&trials, reel_set.reels.len() > 1));
+    let checked = budgets::check_all(&reels, &budgets)?;
+    let printed = emit(&check::text(&checked, reel_set.reels.len() > 1));
 
     let failed = |budget: &&Budget| {
-        trials
+        checked
             .iter()
             .flat_map(|trial| &trial.outcomes)
             .any(|(tried, outcome)| tried == budget && *outcome != Outcome::Kept)
     };
     let failed: Vec<String> = budgets.iter().filter(failed).map(check::flag).collect();
-    // Before `printed`, so that a closed pipe cannot turn a failure into a pass.
+    // A closed pipe ends a command with status 0, so a failed check is reported before an error in printing.
     if !failed.is_empty() {
         bail!("the check failed: {}", failed.join(", "));
     }

@@ -9,7 +9,7 @@ use super::frames::DEFAULT_PICKERS;
 use super::look::{Look, Pace, Select, progress_bar, say_filmed};
 use super::source::{Opened, Source};
 use super::{Usage, say};
-use crate::film::{DEFAULT_MAX_FRAMES, Run, Show};
+use crate::film::{Composition, DEFAULT_MAX_FRAMES, Run};
 
 /// Show several pickers of one run, or two runs, side by side
 ///
@@ -63,15 +63,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let progress = progress_bar();
     let selection = args.select.selection(DEFAULT_MAX_FRAMES);
-    let show = Show::new(&runs, &style, &selection, args.pace.playback(false), &progress)?;
+    let composition = Composition::new(&runs, &style, &selection, args.pace.playback(false), &progress)?;
     if ends_in("png") {
-        show.write_png(&args.output)?;
+        composition.write_png(&args.output)?;
         drop(progress);
         say(format!("wrote {}", args.output.display()));
     } else {
-        show.write_gif(&args.output, &progress)?;
+        composition.write_gif(&args.output, &progress)?;
         drop(progress);
-        say_filmed(&args.output, &show.chosen);
+        say_filmed(&args.output, &composition.chosen);
     }
     Ok(ExitCode::SUCCESS)
 }

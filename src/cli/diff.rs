@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::emit;
+use super::output::Output;
 use super::source::{Opened, Source};
 use crate::analysis::Report;
 use crate::analysis::diff::Diff;
@@ -26,22 +27,17 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     reel2: Option<String>,
 
-    /// Show every row of every table
-    #[arg(long)]
-    all: bool,
-
-    /// Print everything as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (before, after) = (args.before.open()?, Opened::new(&args.after, args.reel2.as_deref())?);
     let (before, after) = rayon::join(|| Report::of(before.reel()), || Report::of(after.reel()));
     let found = Diff::between(&before?, &after?);
-    emit(&match args.json {
+    emit(&match args.output.json {
         true => serde_json::to_string_pretty(&found)? + "\n",
-        false => diff::text(&found, &args.before.dir.to_string_lossy(), &args.after.to_string_lossy(), args.all),
+        false => diff::text(&found, &args.before.dir.to_string_lossy(), &args.after.to_string_lossy(), args.output.all),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::look::{Look, Select, progress_bar, say_if_thinned};
 use super::say;
 use super::source::Source;
-use crate::film::{self, Chosen, DEFAULT_MAX_FRAMES, Format, Style, Take};
+use crate::film::{self, Chosen, DEFAULT_MAX_FRAMES, Format, PaintPlan, Style};
 use crate::reel::Recording;
 use crate::reel::files::Access;
 use crate::reel::text::{counted, shell_path};
@@ -69,6 +69,6 @@ pub fn paint_recording(recording: &Recording, reel: &Reel, style: &Style, format
 
 fn paint(reel: &Reel, chosen: &Chosen, style: &Style, folder: &Path, format: Format, access: Access) -> Result<()> {
     let progress = progress_bar();
-    let take = Take::new(reel, chosen.events.clone(), style, &progress)?;
-    film::write_frames(&take, folder, format, access, &progress)
+    let plan = PaintPlan::new(reel, chosen.events.clone(), style, &progress)?;
+    film::write_frames(&plan, folder, format, access, &progress)
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::Usage;
 use super::look::{Look, Pace, Select, progress_bar, say_filmed};
 use super::source::Opened;
-use crate::film::{Chosen, DEFAULT_MAX_FRAMES, Folder, Run, Show};
+use crate::film::{Chosen, Composition, DEFAULT_MAX_FRAMES, FrameFolder, Run};
 use crate::reel::Recording;
 
 /// Make an animated GIF of a recording, or of a folder of frames
@@ -51,12 +51,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.output.extension().is_some_and(|end| ["png", "ppm"].iter().any(|still| end.eq_ignore_ascii_case(still))) {
         bail!(Usage("gif writes a GIF; end the name in .gif, or use `heapreel compare` for one event as a PNG".into()));
     }
-    let chosen = if Recording::is_at(&args.source) { film(&args)? } else { stitch(&args)? };
+    let chosen = if Recording::is_at(&args.source) { from_recording(&args)? } else { from_frames(&args)? };
     say_filmed(&args.output, &chosen);
     Ok(ExitCode::SUCCESS)
 }
 
-fn film(args: &Args) -> Result<Chosen> {
+fn from_recording(args: &Args) -> Result<Chosen> {
     let style = args.look.style_of_one()?;
     if style.pickers.len() > 1 {
         bail!(Usage("gif shows one picker; `heapreel compare` shows several side by side".into()));
@@ -64,13 +64,13 @@ fn film(args: &Args) -> Result<Chosen> {
     let opened = Opened::new(&args.source, args.reel.as_deref())?;
     let runs = [Run { reel: opened.reel(), label: args.source.display().to_string() }];
     let (selection, progress) = (args.select.selection(DEFAULT_MAX_FRAMES), progress_bar());
-    let show = Show::new(&runs, &style, &selection, args.pace.playback(args.bare), &progress)?;
-    show.write_gif(&args.output, &progress)?;
-    Ok(show.chosen)
+    let composition = Composition::new(&runs, &style, &selection, args.pace.playback(args.bare), &progress)?;
+    composition.write_gif(&args.output, &progress)?;
+    Ok(composition.chosen)
 }
 
-fn stitch(args: &Args) -> Result<Chosen> {
-    let folder = Folder::open(&args.source)?;
+fn from_frames(args: &Args) -> Result<Chosen> {
+    let folder = FrameFolder::open(&args.source)?;
     if args.look != Look::default() || args.reel.is_some() {
         bail!(Usage(format!(
             "the frames in {} are painted already; name the recording to choose a reel, picker, layout or palette",

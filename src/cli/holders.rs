@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
 
+use super::output::Output;
 use super::source::Source;
 use super::{emit, say};
 use crate::analysis::Report;
@@ -27,6 +28,8 @@ const ROWS: usize = 20;
   heapreel record -o out --holders -- ruby app.rb
   heapreel holders out
   heapreel holders out --class Shop::Audit")]
+#[command(mut_arg("all", |all| all.help("Show every path of each leak, or of the class")))]
+#[command(mut_arg("json", |json| json.help("Print the rows as JSON")))]
 pub struct Args {
     #[command(flatten)]
     source: Source,
@@ -35,13 +38,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     class: Option<String>,
 
-    /// Show every path of each leak, or of the class
-    #[arg(long)]
-    all: bool,
-
-    /// Print the rows as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -50,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let graph = Graph::read(reel)?.ok_or_else(|| no_graph(&args, reel))?;
     let class = args.class.as_deref().map(|name| name.trim_start_matches("::"));
     if let Some(class) = class.filter(|&class| !graph.bytes_by_class().contains_key(class)) {
-        match graph.namesake(class) {
+        match graph.similar_class(class) {
             Some(similar) => bail!("no object of the class {class} was left; did you mean --class {similar}?"),
             None if reel.kinds.classes.iter().any(|known| known.name == class) => {}
             None => bail!("the recording has no object of a class {class}; `heapreel report --all` lists its classes"),
@@ -60,25 +58,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let may_leak = class.is_none() && (!reel.is_import() || reel.moments.len() >= 3);
     let (found, report) = rayon::join(|| Holders::of(&graph), || may_leak.then(|| Report::of(reel)).transpose());
     let leaks = report?.map(|report| report.leaks.found).unwrap_or_default();
-    let limit = |rows| if args.all { usize::MAX } else { rows };
+    let Output { all, json } = args.output;
+    let limit = |rows| if all { usize::MAX } else { rows };
 
     let held = found.held();
     let leak_classes = leaks.iter().map(|leak| leak.head.class.as_str());
     let findings = Findings {
         moment: format!("{} {}", if reel.is_import() { "dump" } else { "cycle" }, graph.scope.cycle),
         held,
-        garbage: graph.objects().len() as u64 - held.0,
+        garbage: graph.objects().len() as u64 - held.objects,
         partial: !graph.scope.whole,
         named: !reel.is_import(),
-        leaks: leak_classes.zip(found.of_leaks(reel, &leaks, limit(LEAK_ROWS))?).collect(),
-        // A program that reads JSON cannot see a line that says how many rows are left out.
-        class: class.map(|class| (class, found.of_class(class, if args.json { usize::MAX } else { limit(ROWS) }))),
+        leaks: leak_classes.zip(found.of_cohorts(reel, &leaks, limit(LEAK_ROWS))?).collect(),
+        // JSON has no line that says how many rows are left out, so it gets them all.
+        class: class.map(|class| (class, found.of_class(class, if json { usize::MAX } else { limit(ROWS) }))),
         largest: if class.is_some() { Vec::new() } else { found.largest(ROWS) },
     };
     if !leaks.is_empty() {
         reel.notices.iter().filter(|notice| notice.topic == Topic::IMPORT).for_each(|notice| say(&notice.text));
     }
-    emit(&if args.json { holders::json(&findings)? } else { holders::text(&findings) })?;
+    emit(&if json { holders::json(&findings)? } else { holders::text(&findings) })?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -14,6 +14,7 @@ mod holders;
 mod import;
 mod info;
 mod look;
+mod output;
 mod record;
 mod report;
 mod settings;

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::emit;
+use super::output::Output;
 use super::source::Source;
 use crate::analysis::{Report, processes};
 use crate::present::report;
@@ -21,13 +22,8 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
 
-    /// Show every row of every table
-    #[arg(long)]
-    all: bool,
-
-    /// Print everything as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -37,12 +33,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let processes = if args.source.reel.is_none() { processes::compare(reels, &found)? } else { Vec::new() };
     let subject =
         Subject { dir: &args.source.dir, reel, one_of_several: reels.len() > 1, report: &found, processes: &processes };
-    if args.json {
+    if args.output.json {
         let mut out = BufWriter::new(io::stdout().lock());
         report::json(&subject, &mut out)?;
         out.flush()?;
     } else {
-        emit(&report::text(&subject, args.all))?;
+        emit(&report::text(&subject, args.output.all))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::{indexed, stage};
+use super::{indexed, start_stage};
 use crate::encode::gif::{MAX_SIDE, Patch, Scratch, Writer};
 use crate::paint::{MAX_PIXELS, Picture};
 use crate::reel::files::{Access, write_whole};
@@ -67,7 +67,7 @@ pub(super) fn write_gif(
     playback: Playback,
     progress: &ProgressBar,
 ) -> Result<()> {
-    stage(progress, "painting", count);
+    start_stage(progress, "painting", count);
     let failure = || format!("cannot write {}", path.display());
     write_whole(path, Access::Usual, |out| {
         let first = Arc::new(pictures.next().context("there is no frame")??);

@@ -1,6 +1,6 @@
 //! The words above a frame.
 
-use super::Take;
+use super::PaintPlan;
 use crate::paint::Caption;
 use crate::reel::text::{counted, grouped};
 use crate::reel::wire::event::EventKind;
@@ -22,11 +22,12 @@ pub fn brief_caption(cycle: u64, kind: EventKind) -> Caption {
     Caption { headline, meaning: meaning.into(), ..Caption::default() }
 }
 
-pub fn caption(take: &Take, event: usize) -> Caption {
-    let (reel, tally) = (take.reel, take.survey.tallies[event]);
+pub fn caption(plan: &PaintPlan, event: usize) -> Caption {
+    let (reel, counts) = (plan.reel, plan.survey.slot_counts[event]);
     let moment = reel.moments[event];
     let mut caption = brief_caption(moment.cycle, moment.kind);
-    // The VM settles on minor or major after `start`, so a `start` without its marking is neither.
+    // The VM decides between minor and major only after `start`. If the cycle's next event is missing,
+    // that decision is unknown and the caption leaves it out.
     let is_settled = moment.kind != EventKind::Start
         || reel.moments.get(event + 1).is_some_and(|next| next.cycle == moment.cycle && next.kind.in_cycle());
     if moment.kind.in_cycle() && is_settled {
@@ -37,11 +38,11 @@ pub fn caption(take: &Take, event: usize) -> Caption {
         caption.meaning = "events before this one were missed".into();
     }
     // Padding keeps the figures from jumping about as they gain digits.
-    let slots = grouped(tally.slots);
-    caption.figures = format!("{:>width$} of {slots} slots used", grouped(tally.used), width = slots.len());
-    if take.survey.partial_dumps.contains(&event) {
+    let slots = grouped(counts.slots);
+    caption.figures = format!("{:>width$} of {slots} slots used", grouped(counts.used), width = slots.len());
+    if plan.survey.partial_dumps.contains(&event) {
         caption.meaning = "this dump lists only some objects".into();
-        caption.figures = format!("{} listed", counted(tally.used, "object"));
+        caption.figures = format!("{} listed", counted(counts.used, "object"));
     } else if !reel.is_import() {
         caption.figures.insert_str(0, &format!("{:.3} s   ", moment.time as f64 / 1e9));
     }

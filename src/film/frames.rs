@@ -9,18 +9,21 @@ use indicatif::ProgressBar;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::name::{LEGEND_PICTURE, LEGEND_TEXT, frame_name, parse_frame_name};
-use super::{Take, indexed, stage};
+use super::{PaintPlan, indexed, start_stage};
 use crate::encode::{Format, is_own_png};
 use crate::paint::{PICKERS, Picture};
-use crate::reel::files::{Access, create_private_folder, write_whole};
+use crate::reel::files::{Access, DRAFT_PREFIX, create_private_folder, write_whole};
 
-/// How the name starts of a file that [`write_whole`] was still writing when heapreel was killed.
-const DRAFT: &str = ".heapreel-";
-
-/// Paints a take into `folder/<picker>/`, in place of the frames that heapreel wrote there before.
-pub fn write_frames(take: &Take, folder: &Path, format: Format, access: Access, progress: &ProgressBar) -> Result<()> {
-    let folders: Vec<PathBuf> = take.schemes.iter().map(|scheme| folder.join(scheme.picker.name)).collect();
-    let name = |event: usize| frame_name(take.reel.moments[event].cycle, take.reel.moments[event].kind, format);
+/// Paints the events of a plan into `folder/<picker>/`, in place of the frames that heapreel wrote there before.
+pub fn write_frames(
+    plan: &PaintPlan,
+    folder: &Path,
+    format: Format,
+    access: Access,
+    progress: &ProgressBar,
+) -> Result<()> {
+    let folders: Vec<PathBuf> = plan.schemes.iter().map(|scheme| folder.join(scheme.picker.name)).collect();
+    let name = |event: usize| frame_name(plan.reel.moments[event].cycle, plan.reel.moments[event].kind, format);
     let save = |path: &Path, format: Format, picture: &Picture| {
         let failure = || format!("cannot write {}", path.display());
         write_whole(path, access, |out| format.write(out, indexed(picture)).with_context(failure))
@@ -29,14 +32,14 @@ pub fn write_frames(take: &Take, folder: &Path, format: Format, access: Access, 
     let mut earlier = Vec::new();
     for folder in &folders {
         let Contents { own, foreign } = Contents::of(folder)?;
-        let needed = |file: &&String| is_legend(file) || take.events.iter().any(|&event| name(event) == **file);
+        let needed = |file: &&String| is_legend(file) || plan.events.iter().any(|&event| name(event) == **file);
         if let Some(file) = foreign.iter().find(needed) {
             bail!("heapreel did not write {}; move it, or name another folder with -o", folder.join(file).display());
         }
         earlier.extend(own);
     }
     remove(&earlier)?;
-    for (folder, scheme) in folders.iter().zip(&take.schemes) {
+    for (folder, scheme) in folders.iter().zip(&plan.schemes) {
         match access {
             Access::Owner => create_private_folder(folder)?,
             Access::Usual => {
@@ -48,12 +51,12 @@ pub fn write_frames(take: &Take, folder: &Path, format: Format, access: Access, 
     }
 
     // Each thread in turn replays to the next frame and copies it, then encodes it beside the others.
-    stage(progress, "painting", take.events.len() * folders.len());
-    let mut camera = take.camera();
-    let wanted = take.events.iter().flat_map(|&event| (0..folders.len()).map(move |picker| (event, picker)));
+    start_stage(progress, "painting", plan.events.len() * folders.len());
+    let mut renderer = plan.renderer();
+    let wanted = plan.events.iter().flat_map(|&event| (0..folders.len()).map(move |picker| (event, picker)));
     let mut failed = false;
     let frames = wanted.map_while(|(event, picker)| {
-        let frame = (!failed).then(|| camera.shoot(event).map(|painter| painter.frames[picker].clone()))?;
+        let frame = (!failed).then(|| renderer.render(event).map(|painter| painter.frames[picker].clone()))?;
         failed = frame.is_err();
         Some((folders[picker].join(name(event)), frame))
     });
@@ -96,8 +99,9 @@ struct Contents {
 }
 
 impl Contents {
-    /// heapreel signs each PNG. The other formats have no place for that which all readers accept, so
-    /// they count as its own beside a signed PNG; `legend.png` is one, and is written first.
+    /// heapreel knows its own PNGs by a text chunk that it writes into each. PPM and text files cannot carry
+    /// such a signature, so they count as its own if the folder has a signed PNG. A folder that heapreel
+    /// painted always has one, since `legend.png` is written first.
     fn of(folder: &Path) -> Result<Contents> {
         let listing = match fs::read_dir(folder) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -107,7 +111,7 @@ impl Contents {
         };
         let listing = listing.with_context(|| format!("cannot read {}", folder.display()))?;
         let mut names: Vec<String> = listing.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        names.retain(|name| parse_frame_name(name).is_some() || is_legend(name) || name.starts_with(DRAFT));
+        names.retain(|name| parse_frame_name(name).is_some() || is_legend(name) || name.starts_with(DRAFT_PREFIX));
         names.sort_by_key(|name| (name == LEGEND_PICTURE, name == LEGEND_TEXT));
 
         let is_file = |name: &str| folder.join(name).symlink_metadata().is_ok_and(|found| found.is_file());

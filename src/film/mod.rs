@@ -1,26 +1,27 @@
 //! Chooses events and paints them in parallel: frame folders, GIFs and comparisons.
 //!
-//! A [`Selection`] gives the events of a reel to paint, a [`Take`] surveys the reel and readies the
-//! pickers, and its `Camera` gives the frames of each of those events in turn.
+//! A [`Selection`] gives the events of a reel to paint, a [`PaintPlan`] surveys the reel and readies the
+//! pickers, and its `Renderer` gives the frames of each of those events in turn. A [`Composition`] sets
+//! the frames of one or two plans in one picture, with captions.
 
 mod align;
 mod animation;
 mod caption;
+mod composition;
 mod foreign;
+mod frame_folder;
 mod frames;
 mod name;
+mod plan;
 mod select;
-mod show;
-mod stitch;
-mod take;
 
 pub use animation::Playback;
 pub use caption::caption;
+pub use composition::{Composition, Run};
+pub use frame_folder::FrameFolder;
 pub use frames::{remove_frames, write_frames};
+pub use plan::{PaintPlan, Style};
 pub use select::{Chosen, DEFAULT_MAX_FRAMES, Selection};
-pub use show::{Run, Show};
-pub use stitch::Folder;
-pub use take::{Style, Take};
 
 pub use crate::encode::Format;
 use crate::encode::Indexed;
@@ -32,7 +33,7 @@ fn indexed(picture: &Picture) -> Indexed<'_> {
 }
 
 /// Starts a new stage of the work on a progress bar.
-pub fn stage(progress: &indicatif::ProgressBar, name: &'static str, steps: usize) {
+pub fn start_stage(progress: &indicatif::ProgressBar, name: &'static str, steps: usize) {
     progress.set_message(name);
     progress.set_length(steps as u64);
     progress.reset();

@@ -91,7 +91,8 @@ fn resolve(text: &str, events: &[(u64, EventKind)], markers: &[Marker]) -> Resul
     Ok(start..end)
 }
 
-/// At most `most` events, or all for 0: whole groups, evenly spread from the first to the last.
+/// Picks at most `most` events, or all if `most` is 0. It takes whole groups, evenly spread from the first
+/// to the last, and finds by bisection how many of them fit.
 pub(super) fn spread(groups: &[&[usize]], most: usize) -> Vec<usize> {
     let all = groups.concat();
     if most == 0 || all.len() <= most {

@@ -5,9 +5,9 @@ use std::hash::BuildHasher;
 use memchr::memchr;
 use rustc_hash::FxBuildHasher;
 
-use super::dump::{Bad, Contents, Form, Module, NO_SITE, Slot, Transition, UNNAMED_TYPE, flag};
+use super::dump::{BadRecords, Contents, Form, Module, NO_SITE, Slot, Transition, UNNAMED_TYPE, flag};
 use super::line::{self, Line, Outcome, unescaped};
-use super::table::Table;
+use super::table::{Table, intern};
 use crate::reel::wire::bytes::Put;
 use crate::reel::wire::kinds::Type;
 use crate::reel::wire::sites::Frame;
@@ -24,8 +24,8 @@ pub struct Batch {
     pub sites: Vec<Frame>,
     pub lines: u64,
     /// With lines counted from the batch's first.
-    pub bad: Bad,
-    /// Its last record, if it has any, is not whole.
+    pub bad: BadRecords,
+    /// Whether its last record is cut short; `None` if it has no record.
     pub ends_broken: Option<bool>,
 }
 
@@ -69,13 +69,22 @@ fn trimmed(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii()
 }
 
+/// An allocation site as the dump spells it.
+#[derive(PartialEq, Eq, Hash)]
+struct RawSite<'a> {
+    file: &'a [u8],
+    line: u32,
+    method: &'a [u8],
+    /// The file's name has JSON's escapes in it.
+    escaped: bool,
+}
+
 #[derive(Default)]
 struct Builder<'a> {
     batch: Batch,
     forms: Table<Form>,
     imemo_types: Table<&'a [u8]>,
-    /// File, line, method, and whether the file's name is escaped.
-    sites: Table<(&'a [u8], u32, &'a [u8], bool)>,
+    sites: Table<RawSite<'a>>,
     targets: Vec<u8>,
 }
 
@@ -106,7 +115,7 @@ impl<'a> Builder<'a> {
         self.batch.ends_broken = Some(!whole && understood);
         if !(whole && understood) {
             let (lost, kept) = (u64::from(!is_slot), u64::from(is_slot));
-            self.batch.bad.add(Bad { lost, kept, first: self.batch.lines + 1 }, 0);
+            self.batch.bad.add(BadRecords { lost, kept, first: self.batch.lines + 1 }, 0);
         }
     }
 
@@ -121,14 +130,17 @@ impl<'a> Builder<'a> {
             b"NONE" => Type::NONE,
             other => str::from_utf8(other).ok().and_then(Type::named).unwrap_or(UNNAMED_TYPE),
         };
-        let form = self.forms.id(Form {
-            ty,
-            class: if ty == Type::IMEMO { 0 } else { line.class },
-            imemo_type: (ty == Type::IMEMO).then(|| self.imemo_types.id(line.name)),
-            slot_size: line.slot_size,
-            shape: line.shape.filter(|_| ty == Type::OBJECT),
-            whole,
-        });
+        let form = intern(
+            &mut self.forms,
+            Form {
+                ty,
+                class: if ty == Type::IMEMO { 0 } else { line.class },
+                imemo_type: (ty == Type::IMEMO).then(|| intern(&mut self.imemo_types, line.name)),
+                slot_size: line.slot_size,
+                shape: line.shape.filter(|_| ty == Type::OBJECT),
+                whole,
+            },
+        );
         let contents = &mut self.batch.contents;
         contents.has_flags |= line.has_flags;
         contents.has_superclasses |= line.has_superclass;
@@ -136,7 +148,7 @@ impl<'a> Builder<'a> {
 
         if ty == Type::NONE || ty == Type::ZOMBIE {
             slot.flags = if ty == Type::NONE { flag::FREE } else { flag::ZOMBIE };
-            // The ends of a run of free slots say all that the run does.
+            // Of a run of free slots only the first and the last are kept: they are enough to find the page.
             if let [.., before, last] = &mut contents.slots[..]
                 && [&before, &last].iter().all(|other| other.form == form && other.address >> 12 == slot.address >> 12)
                 && ty == Type::NONE
@@ -159,13 +171,17 @@ impl<'a> Builder<'a> {
             slot.flags |= u8::from(is) * flag;
         }
         if !line.file.is_empty() {
-            slot.site = self.sites.id((line.file, line.line, line.method, line.rewritten));
+            slot.site = intern(
+                &mut self.sites,
+                RawSite { file: line.file, line: line.line, method: line.method, escaped: line.rewritten },
+            );
         }
         if ty == Type::CLASS || ty == Type::MODULE {
             let (name, real_name) = (unescaped(line.name), unescaped(line.real_class_name));
             contents.modules.push((line.address, Module { name, real_name, singleton: line.singleton }));
         }
-        // A dump leaves out the reference to the second word of a slot. A call cache does not keep it alive.
+        // A dump does not list an object's class among its references, so it is added. A call cache is the
+        // exception: it names a class, but does not keep it alive.
         let holds_class = line.class != 0 && !(ty == Type::IMEMO && line.name == b"callcache");
         references.extend(holds_class.then_some(line.class));
 
@@ -183,15 +199,15 @@ impl<'a> Builder<'a> {
 
     fn finish(self) -> Batch {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let frame = |(file, line, method, escaped): (&[u8], u32, &[u8], bool)| Frame {
+        let frame = |RawSite { file, line, method, escaped }| Frame {
             file: if escaped { text(&unescaped(file)) } else { text(file) },
             line,
             method: line::method_name(method),
         };
         Batch {
-            forms: self.forms.values,
-            imemo_types: self.imemo_types.values.into_iter().map(<[u8]>::to_vec).collect(),
-            sites: self.sites.values.into_iter().map(frame).collect(),
+            forms: self.forms.into_iter().collect(),
+            imemo_types: self.imemo_types.into_iter().map(<[u8]>::to_vec).collect(),
+            sites: self.sites.into_iter().map(frame).collect(),
             ..self.batch
         }
     }

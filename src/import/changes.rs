@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::dump::{NO_SITE, flag};
 use super::identity::NEW;
 use super::layout::Page;
-use super::{Census, table::Table};
+use super::{PlacedDump, table::Table};
 use crate::reel::ReelWriter;
 use crate::reel::wire::bits::{self, MAX_WORDS};
 use crate::reel::wire::chunk::{SOFT_PAYLOAD, Tag};
@@ -38,9 +38,9 @@ pub fn write_records<W: Write, T>(
 
 /// Defines the sites from id `first` on, each as a stack of one frame.
 pub fn write_sites<W: Write>(writer: &mut ReelWriter<W>, sites: &Table<Frame>, first: usize) -> io::Result<()> {
-    let ids = first as u32..sites.values.len() as u32;
+    let ids = first as u32..sites.len() as u32;
     write_records(writer, Tag::FRAMES, ids.clone(), |out, id| {
-        let Frame { file, line, method } = &sites.values[id as usize];
+        let Frame { file, line, method } = &sites[id as usize];
         let cut = |text: &str| text.chars().take(MAX_TEXT).collect();
         Frame { file: cut(file), line: *line, method: cut(method) }.encode(out, id);
     })?;
@@ -49,7 +49,12 @@ pub fn write_sites<W: Write>(writer: &mut ReelWriter<W>, sites: &Table<Frame>, f
 
 /// Writes all of an event but its `EVENT` chunk. `origins` has, for each of `now`'s slots, the index
 /// of the same object in `before`, or [`NEW`]; it may be empty if all are new.
-pub fn write<W: Write>(writer: &mut ReelWriter<W>, before: &Census, now: &Census, origins: &[u32]) -> io::Result<()> {
+pub fn write<W: Write>(
+    writer: &mut ReelWriter<W>,
+    before: &PlacedDump,
+    now: &PlacedDump,
+    origins: &[u32],
+) -> io::Result<()> {
     let origin = |index: usize| origins.get(index).filter(|&&origin| origin != NEW).map(|&origin| origin as usize);
     // For each of the slots before, whether its object is still there, and for each of those now, whether it was.
     let (mut stays, mut stayed) = (vec![false; before.dump.slots().len()], vec![false; now.dump.slots().len()]);
@@ -123,9 +128,9 @@ pub fn write<W: Write>(writer: &mut ReelWriter<W>, before: &Census, now: &Census
 }
 
 /// The index in the dump, and the place in the page, of each of a page's listed slots.
-fn places<'a>(census: &'a Census, page: &Page) -> impl Iterator<Item = (usize, usize)> + 'a {
+fn places<'a>(placed: &'a PlacedDump, page: &Page) -> impl Iterator<Item = (usize, usize)> + 'a {
     let Shape { address, slot_size, .. } = page.shape;
-    page.slots.clone().map(move |index| (index, ((census.address(index) - address) as u32 / slot_size) as usize))
+    page.slots.clone().map(move |index| (index, ((placed.address(index) - address) as u32 / slot_size) as usize))
 }
 
 fn flush<W: Write>(writer: &mut ReelWriter<W>, changes: &mut PageChanges, sites: &mut Allocations) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::dump::{Dump, Form, Module, Slot, UNNAMED_TYPE};
-use super::table::Table;
+use super::table::{Table, intern};
 use crate::reel::wire::kinds::{KindRecord, Role, Type};
 
 /// Longer names are cut, so that their records fit a chunk.
@@ -38,7 +38,7 @@ impl<'a> Classes<'a> {
 
     /// The id in `kinds` for each of the dump's forms.
     pub fn kinds(&self, kinds: &mut Table<Kind>) -> Vec<u32> {
-        self.dump.forms.iter().map(|form| kinds.id(self.kind(form))).collect()
+        self.dump.forms.iter().map(|form| intern(kinds, self.kind(form))).collect()
     }
 
     /// The address and name of each class and module that has a name of its own.

@@ -1,12 +1,12 @@
 //! The sentences that say what an import could not read or cannot know.
 
-use super::dump::{Bad, Dump, UNNAMED_TYPE};
+use super::dump::{BadRecords, Dump, UNNAMED_TYPE};
 use super::identity::Pairing;
 use super::input::Input;
 use super::layout::Geometry;
 use crate::reel::text::{counted, grouped};
 
-pub fn of_input(input: &Input, bad: Bad) -> Vec<String> {
+pub fn of_input(input: &Input, bad: BadRecords) -> Vec<String> {
     let mut doubts = Vec::new();
     if input.broken {
         doubts.push(format!("{} is a gzip file that is cut short or damaged; it was read up to there", input.name));

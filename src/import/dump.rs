@@ -100,7 +100,7 @@ pub struct Contents {
 
 /// The records that could not be read to their end.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Bad {
+pub struct BadRecords {
     /// Those without an object.
     pub lost: u64,
     /// Those whose address and type could be read.
@@ -109,9 +109,9 @@ pub struct Bad {
     pub first: u64,
 }
 
-impl Bad {
+impl BadRecords {
     /// Counts in `later`, whose lines are counted from after line `lines`.
-    pub fn add(&mut self, later: Bad, lines: u64) {
+    pub fn add(&mut self, later: BadRecords, lines: u64) {
         if self.first == 0 && later.first != 0 {
             self.first = lines + later.first;
         }

@@ -5,9 +5,10 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::Census;
+use super::PlacedDump;
 use super::classes::{Classes, Kind};
 use super::dump::Transition;
+use super::table::Table;
 use crate::reel::ReelWriter;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::graph::{GraphWriter, Scope, Via};
@@ -16,18 +17,18 @@ use crate::reel::wire::sites::Frame;
 /// Objects with more shapes above theirs get no names for their references.
 const MAX_SHAPE_DEPTH: usize = 1000;
 
-/// `kinds` and `sites` are those that `census` uses the ids of.
+/// `kinds` and `sites` are those that `placed` uses the ids of.
 pub fn write<W: Write>(
     writer: &mut ReelWriter<W>,
-    census: &Census,
-    kinds: &[Kind],
-    sites: &[Frame],
+    placed: &PlacedDump,
+    kinds: &Table<Kind>,
+    sites: &Table<Frame>,
     number: u64,
 ) -> io::Result<()> {
-    let dump = &census.dump;
+    let dump = &placed.dump;
     let mut chunk = |payload: &[u8]| writer.chunk(Tag::GRAPH, payload);
     let whole = !dump.cut && !dump.contents.roots.is_empty();
-    let mut graph = GraphWriter::begin(Scope { cycle: number, scale: census.scale, whole }, &mut chunk);
+    let mut graph = GraphWriter::begin(Scope { cycle: number, scale: placed.scale, whole }, &mut chunk);
     for kind in kinds {
         graph.kind(&kind.record(0))?;
     }
@@ -59,9 +60,9 @@ pub fn write<W: Write>(
         // A dump leaves out values such as nil and small integers, so the names line up with the
         // references only if every variable has one. The last reference is the class.
         let lines_up = !names.is_empty() && names.len() + 1 == details.targets.count();
-        graph.object(census.kind(slot), details.size, if lines_up { names } else { &[] }, details.targets)?;
+        graph.object(placed.kind(slot), details.size, if lines_up { names } else { &[] }, details.targets)?;
         // A Proc is allocated at the line of its block.
-        if let Some(site) = sites.get(slot.site as usize).filter(|_| procs == Some(census.kind(slot) as usize)) {
+        if let Some(site) = sites.get_index(slot.site as usize).filter(|_| procs == Some(placed.kind(slot) as usize)) {
             let name = match blocks.entry(slot.site) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {

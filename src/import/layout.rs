@@ -15,8 +15,9 @@ const LARGE_PAGE: u64 = 64 << 10;
 const SLOT_SIZES: [u64; 5] = [40, 48, 56, 24, 20];
 /// What Ruby 2.7 leaves unused at the end of a page, for `malloc`.
 const MALLOC_ROOM: u64 = 40;
-/// How many slots, and at least how many pages, are enough to judge by.
+/// So many slots from the start of a dump are enough to find its geometry.
 const SAMPLE: usize = 200_000;
+/// So many pages must end just before [`MALLOC_ROOM`], and none after it, to show that it is left unused.
 const FULL_PAGES: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Reads one record of a dump.
 //!
 //! It looks like JSON, but Ruby writes file and class names as they are, with any quote, backslash or
-//! newline in them. So a string ends at the quote that a known key follows.
+//! newline in them. A JSON library would refuse such a record, so this parser is hand-written: for it, a
+//! string ends at the quote that a key follows.
 
 use memchr::{memchr, memchr2, memmem};
 

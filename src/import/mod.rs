@@ -23,6 +23,7 @@ use self::dump::{Dump, Slot};
 use self::input::Input;
 use self::layout::{Geometry, Page};
 use self::table::Table;
+use crate::reel::files::DRAFT_PREFIX;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind};
 use crate::reel::wire::header::Header;
@@ -48,7 +49,7 @@ pub fn import(files: &[PathBuf], folder: &Path, force: bool) -> Result<Summary> 
     let created = if replacing { None } else { Some(Recording::create(folder, false)?) };
     let failure = || format!("cannot write in {}", folder.display());
     let attempt = || {
-        let draft = tempfile::Builder::new().prefix(".heapreel-").tempfile_in(folder).with_context(failure)?;
+        let draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder).with_context(failure)?;
         let mut out = BufWriter::new(draft.as_file());
         let summary = write_reel(inputs, &mut out, &failure)?;
         out.into_inner().map_err(io::IntoInnerError::into_error).with_context(failure)?;
@@ -66,19 +67,19 @@ fn write_reel(inputs: Vec<Input>, out: impl Write, failure: &dyn Fn() -> String)
         let mut doubts = doubts::of_input(&input, read.bad);
         for dump in read.dumps {
             if let Some(out) = out.take() {
-                reel = Some(Reel::new(out, &dump).with_context(failure)?);
+                reel = Some(ReelBuilder::new(out, &dump).with_context(failure)?);
             }
             let reel = reel.as_mut().expect("the first dump began the reel");
             reel.summary.doubts.append(&mut doubts);
             reel.add(dump, &sites).with_context(failure)?;
         }
     }
-    reel.context("name at least one dump")?.finish(&sites.values).with_context(failure)
+    reel.context("name at least one dump")?.finish(&sites).with_context(failure)
 }
 
-/// A dump with its place in the reel.
+/// A dump, with the kinds and pages that the reel has for it.
 #[derive(Debug, Default)]
-struct Census {
+struct PlacedDump {
     dump: Dump,
     /// For each of the dump's forms, the id of its kind.
     kinds: Vec<u32>,
@@ -86,7 +87,7 @@ struct Census {
     scale: u64,
 }
 
-impl Census {
+impl PlacedDump {
     #[inline]
     fn kind(&self, slot: &Slot) -> u32 {
         self.kinds[slot.form as usize]
@@ -104,19 +105,19 @@ impl Census {
 }
 
 /// The reel while dumps are added to it.
-struct Reel<W> {
+struct ReelBuilder<W> {
     writer: ReelWriter<W>,
     /// Of the first dump, so that a page has one shape in all.
     geometry: Geometry,
     kinds: Table<Kind>,
     sites_written: usize,
-    last: Census,
+    last: PlacedDump,
     /// If any dump was not traced: how many objects that left in doubt.
     doubtful: Option<u64>,
     summary: Summary,
 }
 
-impl<W: Write> Reel<W> {
+impl<W: Write> ReelBuilder<W> {
     fn new(out: W, first: &Dump) -> io::Result<Self> {
         let geometry = Geometry::of(first);
         let page_size = (geometry.page_size * geometry.scale) as u32;
@@ -124,7 +125,7 @@ impl<W: Write> Reel<W> {
         let mut writer = ReelWriter::new(out, &header)?;
         writer.chunk(Tag::RESET, &[])?;
         let (kinds, last, summary) = Default::default();
-        Ok(Reel { writer, geometry, kinds, sites_written: 0, last, doubtful: None, summary })
+        Ok(ReelBuilder { writer, geometry, kinds, sites_written: 0, last, doubtful: None, summary })
     }
 
     fn add(&mut self, dump: Dump, sites: &Table<Frame>) -> io::Result<()> {
@@ -135,21 +136,20 @@ impl<W: Write> Reel<W> {
         }
         self.summary.doubts.extend(doubts::of_dump(&dump, number, &self.geometry));
 
-        let kinds_written = self.kinds.values.len() as u32;
+        let kinds_written = self.kinds.len() as u32;
         let (kinds, pages) = rayon::join(|| Classes::of(&dump).kinds(&mut self.kinds), || self.geometry.pages(&dump));
-        let now = Census { kinds, pages, scale: self.geometry.scale, dump };
-        let pairing =
-            if number > 1 { identity::pair(&self.last, &now, &self.kinds.values) } else { Default::default() };
+        let now = PlacedDump { kinds, pages, scale: self.geometry.scale, dump };
+        let pairing = if number > 1 { identity::pair(&self.last, &now, &self.kinds) } else { Default::default() };
         self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
         if pairing.untraced && !pairing.unrelated {
             *self.doubtful.get_or_insert(0) += pairing.doubtful;
         }
 
-        let new_kinds = (kinds_written..self.kinds.values.len() as u32).map(|id| (id, id));
-        let kinds = &self.kinds.values;
+        let new_kinds = (kinds_written..self.kinds.len() as u32).map(|id| (id, id));
+        let kinds = &self.kinds;
         let encode = |out: &mut Vec<u8>, (id, like): (u32, u32)| kinds[like as usize].record(id).encode(out);
         changes::write_records(&mut self.writer, Tag::KINDS, new_kinds.chain(pairing.renamed), encode)?;
-        changes::write_sites(&mut self.writer, sites, std::mem::replace(&mut self.sites_written, sites.values.len()))?;
+        changes::write_sites(&mut self.writer, sites, std::mem::replace(&mut self.sites_written, sites.len()))?;
         changes::write(&mut self.writer, &self.last, &now, &pairing.origins)?;
         let partial = now.dump.is_partial();
         let event = Event { sequence: number - 1, kind: EventKind::Dump, cycle: number, partial, ..Event::default() };
@@ -157,8 +157,8 @@ impl<W: Write> Reel<W> {
         self.writer.encode(Tag::EVENT, |out| event.encode(out))
     }
 
-    fn finish(mut self, sites: &[Frame]) -> io::Result<Summary> {
-        graph::write(&mut self.writer, &self.last, &self.kinds.values, sites, self.summary.objects.len() as u64)?;
+    fn finish(mut self, sites: &Table<Frame>) -> io::Result<Summary> {
+        graph::write(&mut self.writer, &self.last, &self.kinds, sites, self.summary.objects.len() as u64)?;
         self.summary.doubts.extend(self.doubtful.map(doubts::of_no_tracing));
         for text in &self.summary.doubts {
             self.writer.encode(Tag::NOTICE, |out| Notice { topic: Topic::IMPORT, text: text.clone() }.encode(out))?;

@@ -7,21 +7,22 @@ use anyhow::{Result, bail};
 use rayon::prelude::*;
 
 use super::batch::{self, Batch};
-use super::dump::{Bad, Dump, Form, NO_SITE, Slot, flag};
+use super::dump::{BadRecords, Dump, Form, NO_SITE, Slot, flag};
 use super::input::Input;
-use super::table::Table;
+use super::table::{Table, intern};
 use crate::reel::wire::sites::Frame;
 
 /// What one input held. Dumps that were written one after another into it are told apart by their roots.
-pub struct Read {
+pub struct InputDumps {
     /// Never empty.
     pub dumps: Vec<Dump>,
-    pub bad: Bad,
+    pub bad: BadRecords,
 }
 
 /// The dumps' slots name their sites by their ids in `sites`.
-pub fn read(input: &mut Input, sites: &mut Table<Frame>) -> Result<Read> {
-    let joiner = Mutex::new(Joiner { sites, done: Vec::new(), open: Open::default(), progress: Progress::default() });
+pub fn read(input: &mut Input, sites: &mut Table<Frame>) -> Result<InputDumps> {
+    let joiner =
+        Mutex::new(Joiner { sites, done: Vec::new(), open: OpenDump::default(), progress: Progress::default() });
     let source = Mutex::new((&mut *input, 0));
     let work = |_: rayon::BroadcastContext| -> Result<()> {
         let mut block = Vec::new();
@@ -43,20 +44,20 @@ pub fn read(input: &mut Input, sites: &mut Table<Frame>) -> Result<Read> {
     open.dump.contents.roots.append(&mut progress.roots);
     open.dump.cut |= input.broken;
     done.push(open);
-    let dumps: Vec<Dump> = done.into_iter().map(Open::finish).collect();
+    let dumps: Vec<Dump> = done.into_iter().map(OpenDump::finish).collect();
     if dumps.iter().all(|dump| dump.slots().is_empty()) {
         if dumps.iter().any(|dump| !dump.contents.roots.is_empty() || !dump.contents.shapes.is_empty()) {
             bail!("{} is a heap dump that ends before its first object; take the dump again", input.name);
         }
         return Err(input.no_dump(false));
     }
-    Ok(Read { dumps, bad: progress.bad })
+    Ok(InputDumps { dumps, bad: progress.bad })
 }
 
 struct Joiner<'a> {
     sites: &'a mut Table<Frame>,
-    done: Vec<Open>,
-    open: Open,
+    done: Vec<OpenDump>,
+    open: OpenDump,
     progress: Progress,
 }
 
@@ -66,14 +67,14 @@ struct Progress {
     next: u64,
     waiting: BTreeMap<u64, Vec<Batch>>,
     lines: u64,
-    bad: Bad,
+    bad: BadRecords,
     /// The roots since the last slot.
     roots: Vec<(Vec<u8>, Vec<u64>)>,
 }
 
 /// A dump that is being read.
 #[derive(Default)]
-struct Open {
+struct OpenDump {
     dump: Dump,
     forms: Table<Form>,
     imemo_types: Table<Vec<u8>>,
@@ -102,11 +103,11 @@ impl Joiner<'_> {
             self.open.dump.contents.roots.append(&mut progress.roots);
         }
 
-        let Open { dump, forms, imemo_types } = &mut self.open;
-        let imemo_ids: Vec<u32> = batch.imemo_types.into_iter().map(|name| imemo_types.id(name)).collect();
+        let OpenDump { dump, forms, imemo_types } = &mut self.open;
+        let imemo_ids: Vec<u32> = batch.imemo_types.into_iter().map(|name| intern(imemo_types, name)).collect();
         let rename = |form: Form| Form { imemo_type: form.imemo_type.map(|id| imemo_ids[id as usize]), ..form };
-        let form_ids: Vec<u32> = batch.forms.into_iter().map(|form| forms.id(rename(form))).collect();
-        let site_ids: Vec<u32> = batch.sites.into_iter().map(|site| self.sites.id(site)).collect();
+        let form_ids: Vec<u32> = batch.forms.into_iter().map(|form| intern(forms, rename(form))).collect();
+        let site_ids: Vec<u32> = batch.sites.into_iter().map(|site| intern(self.sites, site)).collect();
         dump.cut = batch.ends_broken.unwrap_or(dump.cut);
 
         let (all, mut part) = (&mut dump.contents, batch.contents);
@@ -129,9 +130,13 @@ impl Joiner<'_> {
     }
 }
 
-impl Open {
+impl OpenDump {
     fn finish(self) -> Dump {
-        let mut dump = Dump { forms: self.forms.values, imemo_types: self.imemo_types.values, ..self.dump };
+        let mut dump = Dump {
+            forms: self.forms.into_iter().collect(),
+            imemo_types: self.imemo_types.into_iter().collect(),
+            ..self.dump
+        };
         let slots = &mut dump.contents.slots;
         // Of the records with one address, the last that is an object comes first, and stays.
         slots.par_sort_unstable_by(|a, b| {

@@ -1,28 +1,14 @@
-//! Values under dense ids.
+//! Values under dense ids, in order of first appearance.
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
-#[derive(Debug)]
-pub struct Table<T> {
-    pub values: Vec<T>,
-    ids: FxHashMap<T, u32>,
-}
+pub type Table<T> = IndexSet<T, FxBuildHasher>;
 
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Table { values: Vec::new(), ids: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Table<T> {
-    /// The id of `value`, which is added if it is new.
-    #[inline]
-    pub fn id(&mut self, value: T) -> u32 {
-        *self.ids.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
+/// The id of `value`, which is added if it is new.
+#[inline]
+pub fn intern<T: Eq + Hash>(table: &mut Table<T>, value: T) -> u32 {
+    table.insert_full(value).0 as u32
 }

@@ -13,12 +13,19 @@ const KEY: usize = 14;
 
 #[derive(Debug, Clone)]
 pub struct Chart {
-    /// At each event: all slots, and the objects that the latest marking left.
-    pub points: Vec<(u64, u64)>,
+    /// One for each event.
+    pub points: Vec<Point>,
     /// The events that follow a marker.
     markers: Vec<usize>,
     /// The slots that the full height stands for.
     pub ceiling: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Point {
+    pub slots: u64,
+    /// The objects that the latest marking left.
+    pub live: u64,
 }
 
 impl Chart {
@@ -26,23 +33,23 @@ impl Chart {
 
     pub fn new(reel: &Reel, survey: &Survey) -> Chart {
         let mut live = 0;
-        let points = reel.moments.iter().zip(&survey.tallies).map(|(moment, tally)| {
+        let points = reel.moments.iter().zip(&survey.slot_counts).map(|(moment, counts)| {
             if matches!(moment.kind, EventKind::EndMark | EventKind::Dump) {
-                live = tally.used - tally.dead;
+                live = counts.used - counts.dead;
             }
-            (tally.slots, live)
+            Point { slots: counts.slots, live }
         });
         Chart {
             points: points.collect(),
             markers: reel.markers.iter().map(|marker| marker.next_moment).collect(),
-            ceiling: survey.tallies.iter().map(|tally| tally.slots).max().unwrap_or(0),
+            ceiling: survey.slot_counts.iter().map(|counts| counts.slots).max().unwrap_or(0),
         }
     }
 
     pub(super) fn draw(&self, pen: &mut Pen, (x, y): (usize, usize), width: usize) {
         let [all, live, faint, accent] =
             [RULE, LIVE, FAINT_TEXT, ACCENT].map(|colour| pen.picture.ink(colour).expect("these come first"));
-        let (mut left, most) = (x, self.points.iter().map(|point| point.0).max().unwrap_or(0));
+        let (mut left, most) = (x, self.points.iter().map(|point| point.slots).max().unwrap_or(0));
         for (name, ink) in [(format!("all slots, up to {}", grouped(most)), all), ("live".into(), live)] {
             pen.fill((left, y + 1), (7, 7), ink);
             left = pen.write((left + 11, y), x + width, &name, SMALL, faint) + 14;
@@ -50,8 +57,10 @@ impl Chart {
         for column in 0..width {
             let from = column * self.points.len() / width;
             let to = ((column + 1) * self.points.len() / width).max(from + 1);
-            let peak = self.points[from..to].iter().fold((0, 0), |a, b| (a.0.max(b.0), a.1.max(b.1)));
-            for (slots, ink) in [(peak.0, all), (peak.1, live)] {
+            let peak = self.points[from..to]
+                .iter()
+                .fold(Point::default(), |a, b| Point { slots: a.slots.max(b.slots), live: a.live.max(b.live) });
+            for (slots, ink) in [(peak.slots, all), (peak.live, live)] {
                 let height = (slots * PLOT as u64).div_ceil(self.ceiling.max(1)).min(PLOT as u64) as usize;
                 pen.fill((x + column, y + Self::HEIGHT - height), (1, height), ink);
             }

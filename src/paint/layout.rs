@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::seating::{Pool, Seat};
+use super::tiles::{Pool, TileId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Arrangement {
@@ -19,10 +19,10 @@ pub struct Band {
     pub slot_size: u32,
     pub top: usize,
     pub tile_height: usize,
-    pub seats: usize,
+    pub tiles: usize,
 }
 
-/// Seat `n` of a band is the tile in column `n % columns` and row `n / columns`, and slot `i` of its
+/// Tile `n` of a band is in column `n % columns` and row `n / columns`, and slot `i` of its
 /// page is that tile's pixel `(i % tile_width, i / tile_width)`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
@@ -51,7 +51,7 @@ impl Layout {
         if let Some(width) = width {
             return tiles(((width + 1) / (tile_width + 1)).max(1));
         }
-        let most = pools.values().map(|pool| pool.seats).max().unwrap_or(1);
+        let most = pools.values().map(|pool| pool.tiles).max().unwrap_or(1);
         let misfit = |layout: &Layout| (layout.width as f64 / layout.height as f64 * 9.0 / 16.0).ln().abs();
         (1..=most).map(tiles).min_by(|a, b| misfit(a).total_cmp(&misfit(b))).expect("a pool has a page")
     }
@@ -61,16 +61,16 @@ impl Layout {
         for (&slot_size, pool) in pools {
             let top = if bands.is_empty() { 0 } else { bottom + gap * BAND_GAP };
             let tile_height = pool.slots.div_ceil(tile_width);
-            bottom = top + pool.seats.div_ceil(columns) * (tile_height + gap) - gap;
-            bands.push(Band { slot_size, top, tile_height, seats: pool.seats });
+            bottom = top + pool.tiles.div_ceil(columns) * (tile_height + gap) - gap;
+            bands.push(Band { slot_size, top, tile_height, tiles: pool.tiles });
         }
         Layout { width: columns * (tile_width + gap) - gap, height: bottom.max(1), columns, tile_width, gap, bands }
     }
 
-    /// The top left pixel of a seat's tile, and the tile's height.
-    pub fn tile(&self, seat: Seat) -> ((usize, usize), usize) {
-        let band = &self.bands[self.bands.partition_point(|band| band.slot_size < seat.slot_size)];
-        let (column, row) = (seat.number % self.columns, seat.number / self.columns);
+    /// The top left pixel of a tile, and its height.
+    pub fn tile(&self, tile_id: TileId) -> ((usize, usize), usize) {
+        let band = &self.bands[self.bands.partition_point(|band| band.slot_size < tile_id.slot_size)];
+        let (column, row) = (tile_id.number % self.columns, tile_id.number / self.columns);
         ((column * (self.tile_width + self.gap), band.top + row * (band.tile_height + self.gap)), band.tile_height)
     }
 }
@@ -82,7 +82,7 @@ mod tests {
     fn pools(pages: usize) -> BTreeMap<u32, Pool> {
         let pool = |shift: u32| {
             let mut pool = Pool::default();
-            (pool.seats, pool.slots) = ((pages >> shift).max(1), 1638 >> shift);
+            (pool.tiles, pool.slots) = ((pages >> shift).max(1), 1638 >> shift);
             (40 << shift, pool)
         };
         (0..5).map(pool).collect()
@@ -95,8 +95,8 @@ mod tests {
             let layout = Layout::new(arrangement, &pools, None);
             let mut taken = vec![vec![false; layout.width]; layout.height];
             for (&slot_size, pool) in &pools {
-                for number in 0..pool.seats {
-                    let ((x, y), _) = layout.tile(Seat { slot_size, number });
+                for number in 0..pool.tiles {
+                    let ((x, y), _) = layout.tile(TileId { slot_size, number });
                     for slot in 0..pool.slots {
                         let pixel = &mut taken[y + slot / layout.tile_width][x + slot % layout.tile_width];
                         assert!(!std::mem::replace(pixel, true));

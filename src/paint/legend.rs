@@ -26,7 +26,7 @@ const NAME_AT: usize = SWATCH + 6;
 const GAP: usize = 28;
 
 impl Legend {
-    /// Gives the new entry's index. A colour that is taken gives way to the next one that is not.
+    /// Gives the new entry's index. If the colour is in use, its blue is raised until it is not.
     pub(super) fn add(&mut self, name: impl Into<String>, mut colour: Rgb) -> u8 {
         while self.palette().contains(&colour) {
             colour[2] = colour[2].wrapping_add(1);
@@ -60,7 +60,7 @@ impl Legend {
     pub fn to_picture(&self) -> Picture {
         const MARGIN: usize = 10;
         const ZOOM: usize = 2;
-        let table = Table { columns: 1, pitch: self.widest(80) + GAP, count_width: 0, rows: self.entries.len() };
+        let table = LegendTable { columns: 1, pitch: self.widest(80) + GAP, count_width: 0, rows: self.entries.len() };
         let mut picture = Picture::blank((table.pitch - GAP + 2 * MARGIN) * ZOOM, (table.height() + 16) * ZOOM);
         table.draw(&mut Pen { picture: &mut picture, zoom: ZOOM }, (MARGIN, MARGIN), self);
         picture
@@ -74,20 +74,20 @@ impl Legend {
 
 /// Where a legend's entries stand: down each column, each with room for a count.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Table {
+pub(super) struct LegendTable {
     columns: usize,
     rows: usize,
     pitch: usize,
     count_width: usize,
 }
 
-impl Table {
+impl LegendTable {
     /// As many columns as fit in `width`, with room for counts up to `most`.
-    pub fn new(legend: &Legend, width: usize, most: u64) -> Table {
+    pub fn new(legend: &Legend, width: usize, most: u64) -> LegendTable {
         let count_width = text::width(&grouped(most), PLAIN) + LETTER;
         let pitch = (legend.widest(34) + count_width + GAP).min(width + GAP);
         let columns = (width + GAP) / pitch;
-        Table { columns, rows: legend.entries.len().div_ceil(columns), pitch, count_width }
+        LegendTable { columns, rows: legend.entries.len().div_ceil(columns), pitch, count_width }
     }
 
     pub fn height(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::seating::{Seat, Seating};
+use super::tiles::{TileId, TileMap};
 use super::{Layout, Picture, Scheme};
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::pages::MAX_SLOTS;
@@ -14,9 +14,11 @@ pub struct Painter<'a> {
     /// One for each scheme, as last painted.
     pub frames: Vec<Picture>,
     /// Where each page of the heap last followed lies.
-    pub seating: Seating,
+    pub tile_map: TileMap,
+    /// The pages that changed since the last paint.
     stale: FxHashSet<PageId>,
-    vacated: FxHashSet<Seat>,
+    /// The tiles whose pages left the heap since then.
+    vacated: FxHashSet<TileId>,
 }
 
 impl<'a> Painter<'a> {
@@ -26,13 +28,13 @@ impl<'a> Painter<'a> {
             ..Picture::blank(layout.width, layout.height)
         };
         let frames = schemes.iter().map(blank).collect();
-        let (seating, stale, vacated) = Default::default();
-        Painter { layout, schemes, frames, seating, stale, vacated }
+        let (tile_map, stale, vacated) = Default::default();
+        Painter { layout, schemes, frames, tile_map, stale, vacated }
     }
 
     /// Must see every event of a replay, painted or not.
     pub fn follow(&mut self, heap: &Heap) {
-        self.vacated.extend(self.seating.follow(heap));
+        self.vacated.extend(self.tile_map.follow(heap));
         for page in &heap.closed {
             self.stale.remove(page);
         }
@@ -41,21 +43,21 @@ impl<'a> Painter<'a> {
         self.stale.extend(heap.pages().filter(|page| page.changed || is_dump).map(|page| page.id));
     }
 
-    /// The seats that the next [`Painter::paint`] draws anew, some of them twice.
-    pub fn pending(&self) -> impl Iterator<Item = Seat> {
-        self.stale.iter().map(|&page| self.seating.seat(page)).chain(self.vacated.iter().copied())
+    /// The tiles that the next [`Painter::paint`] draws anew, some of them twice.
+    pub fn pending(&self) -> impl Iterator<Item = TileId> {
+        self.stale.iter().map(|&page| self.tile_map.of(page)).chain(self.vacated.iter().copied())
     }
 
     /// Brings the frames up to the heap last followed.
     pub fn paint(&mut self, heap: &Heap) {
         let Layout { width, tile_width, .. } = *self.layout;
-        for seat in self.vacated.drain() {
-            let (corner, height) = self.layout.tile(seat);
+        for tile_id in self.vacated.drain() {
+            let (corner, height) = self.layout.tile(tile_id);
             self.frames.iter_mut().for_each(|frame| frame.fill(corner, (tile_width, height), 0));
         }
         let mut inks = [0; MAX_SLOTS];
         for page in heap.pages().filter(|page| self.stale.contains(&page.id)) {
-            let ((x, y), _) = self.layout.tile(self.seating.seat(page.id));
+            let ((x, y), _) = self.layout.tile(self.tile_map.of(page.id));
             for (scheme, frame) in self.schemes.iter().zip(&mut self.frames) {
                 scheme.paint(heap, page, &mut inks);
                 for (row, inks) in inks[..page.shape.slots as usize].chunks(tile_width).enumerate() {

@@ -63,7 +63,8 @@ impl Picture {
 
     /// How many pixels have each index.
     pub fn histogram(&self) -> [u64; 256] {
-        // Runs of one colour would wait on a single counter.
+        // Four tables in turn: with one, each pixel in a run of one colour would have to wait for the
+        // increment of the pixel before.
         let mut counts = [[0u32; 256]; 4];
         let (fours, rest) = self.pixels.as_chunks::<4>();
         for four in fours {

@@ -1,11 +1,11 @@
 //! Frames set out for people: a title, a caption, a legend under each frame, and a chart.
 
 use super::colours::{ACCENT, FAINT_TEXT, RULE, TEXT};
-use super::legend::Table;
+use super::legend::LegendTable;
 use super::text::{self, BOLD, LARGE, LETTER, PLAIN, Pen, SMALL};
 use super::{Chart, Legend, Picture};
 
-// Lengths are in the pen's units.
+// Lengths are in units of `zoom` pixels.
 const MARGIN: usize = 16;
 const HEADER: usize = 62;
 const HEADING: usize = 20;
@@ -26,7 +26,7 @@ pub struct Panel {
 
 /// All that stays the same through a film.
 #[derive(Debug, Clone)]
-pub struct Plan {
+pub struct PosterSpec {
     pub title: String,
     pub subtitle: String,
     pub panels: Vec<Panel>,
@@ -63,7 +63,7 @@ struct Places {
     heading: (usize, usize),
     frame: (usize, usize),
     legend: (usize, usize),
-    table: Table,
+    table: LegendTable,
 }
 
 /// Where the parts of a poster go.
@@ -76,7 +76,7 @@ struct Geometry {
     chart: (usize, usize),
 }
 
-impl Plan {
+impl PosterSpec {
     /// The poster's width and height in pixels.
     pub fn size(&self) -> (usize, usize) {
         let geometry = self.geometry();
@@ -96,7 +96,7 @@ impl Plan {
             let mut bottom = legend_top;
             for (column, panel) in row.iter().enumerate() {
                 let x = MARGIN + column * (panel_width + BETWEEN) + gutter;
-                let table = Table::new(&panel.legend, panel_width - gutter, (self.frame.0 * self.frame.1) as u64);
+                let table = LegendTable::new(&panel.legend, panel_width - gutter, (self.frame.0 * self.frame.1) as u64);
                 panels.push(Places { heading: (x, y), frame: (x, frame_top), legend: (x, legend_top), table });
                 bottom = bottom.max(legend_top + table.height());
             }
@@ -109,7 +109,7 @@ impl Plan {
 }
 
 pub struct Poster {
-    plan: Plan,
+    spec: PosterSpec,
     geometry: Geometry,
     backdrop: Picture,
     /// [`TEXT`], [`FAINT_TEXT`], [`ACCENT`] and [`RULE`] in the backdrop's palette.
@@ -117,40 +117,40 @@ pub struct Poster {
 }
 
 impl Poster {
-    pub fn new(plan: Plan) -> Poster {
-        let (geometry, (width, height)) = (plan.geometry(), plan.size());
+    pub fn new(spec: PosterSpec) -> Poster {
+        let (geometry, (width, height)) = (spec.geometry(), spec.size());
         let mut backdrop = Picture::blank(width, height);
         let inks = [TEXT, FAINT_TEXT, ACCENT, RULE].map(|colour| backdrop.ink(colour).expect("these come first"));
         let [bright, faint, _, rule] = inks;
-        let (pen, right) = (&mut Pen { picture: &mut backdrop, zoom: plan.zoom }, geometry.width - MARGIN);
+        let (pen, right) = (&mut Pen { picture: &mut backdrop, zoom: spec.zoom }, geometry.width - MARGIN);
 
-        let after = pen.write((MARGIN, MARGIN - 4), right / 3, &plan.title, LARGE, bright);
-        pen.write((after + SPACE, MARGIN - 1), right, &plan.subtitle, PLAIN, faint);
+        let after = pen.write((MARGIN, MARGIN - 4), right / 3, &spec.title, LARGE, bright);
+        pen.write((after + SPACE, MARGIN - 1), right, &spec.subtitle, PLAIN, faint);
         pen.fill((MARGIN, MARGIN + HEADER - 9), (right - MARGIN, 1), rule);
-        if let Some(chart) = &plan.chart {
+        if let Some(chart) = &spec.chart {
             chart.draw(pen, geometry.chart, right - MARGIN);
         }
-        for (panel, places) in plan.panels.iter().zip(&geometry.panels) {
+        for (panel, places) in spec.panels.iter().zip(&geometry.panels) {
             let ((x, y), right) = (places.heading, places.heading.0 + geometry.panel_width);
             let after = pen.write((x, y), right, &panel.name, BOLD, bright);
             pen.write((after + LETTER, y), right, &panel.about, PLAIN, faint);
             places.table.draw(pen, places.legend, &panel.legend);
 
             let mut free_from = 0;
-            for &(row, slot_size) in &plan.pools {
-                let y = places.frame.1 + row * plan.scale / plan.zoom - 1;
+            for &(row, slot_size) in &spec.pools {
+                let y = places.frame.1 + row * spec.scale / spec.zoom - 1;
                 if y >= free_from {
                     pen.write_before((x - 6, y), &format!("{slot_size} B"), SMALL, faint);
                     free_from = y + 9;
                 }
             }
         }
-        Poster { plan, geometry, backdrop, inks }
+        Poster { spec, geometry, backdrop, inks }
     }
 
     /// Takes a frame for each panel; `None` if they bring more colours than a palette holds.
     pub fn draw(&self, caption: &Caption, frames: &[Picture]) -> Option<Picture> {
-        let (mut picture, &Plan { zoom, scale, .. }) = (self.backdrop.clone(), &self.plan);
+        let (mut picture, &PosterSpec { zoom, scale, .. }) = (self.backdrop.clone(), &self.spec);
         let [bright, faint, accent, _] = self.inks;
         let (pen, right) = (&mut Pen { picture: &mut picture, zoom }, self.geometry.width - MARGIN);
 
@@ -162,10 +162,10 @@ impl Poster {
         if MARGIN + text::width(&caption.meaning, PLAIN) + SPACE <= marker {
             pen.write((MARGIN, second), marker, &caption.meaning, PLAIN, faint);
         }
-        if let Some(chart) = &self.plan.chart {
+        if let Some(chart) = &self.spec.chart {
             chart.draw_cursor(pen, self.geometry.chart, right - MARGIN, caption.event);
         }
-        for ((panel, places), frame) in self.plan.panels.iter().zip(&self.geometry.panels).zip(frames) {
+        for ((panel, places), frame) in self.spec.panels.iter().zip(&self.geometry.panels).zip(frames) {
             places.table.draw_counts(pen, places.legend, &panel.legend, frame);
             pen.picture.paste(frame, (places.frame.0 * zoom, places.frame.1 * zoom), scale)?;
         }

@@ -4,7 +4,7 @@ use super::table::Text;
 use super::verdict::{quantity, why_unjudged};
 use super::words::{listed, place};
 use crate::analysis::Report;
-use crate::analysis::budgets::{self, Budget, Obstacle, Outcome, Trial};
+use crate::analysis::budgets::{self, Budget, CheckedReel, Obstacle, Outcome};
 use crate::analysis::leaks::Leak;
 use crate::reel::text::counted;
 
@@ -18,9 +18,9 @@ pub fn flag(budget: &Budget) -> String {
     }
 }
 
-pub fn text(trials: &[Trial], name_reels: bool) -> String {
+pub fn text(checked: &[CheckedReel], name_reels: bool) -> String {
     let mut text = Text::default();
-    for Trial { reel, report, outcomes } in trials {
+    for CheckedReel { reel, report, outcomes } in checked {
         let reel = if name_reels { format!(" in reel {}", reel.id) } else { String::new() };
         for &(budget, outcome) in outcomes {
             let (label, detail) = match outcome {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::table::Text;
+use crate::analysis::Amount;
 use crate::analysis::holders::{Listing, Row};
 use crate::reel::text::{counted, grouped, size};
 
@@ -10,8 +11,8 @@ use crate::reel::text::{counted, grouped, size};
 pub struct Findings<'a> {
     /// Such as `cycle 12` or `dump 3`.
     pub moment: String,
-    /// The objects that a root leads to, and their bytes.
-    pub held: (u64, u64),
+    /// The objects that a root leads to.
+    pub held: Amount,
     /// The objects in the graph that no root leads to.
     pub garbage: u64,
     /// Some roots or objects are missing.
@@ -54,13 +55,13 @@ pub fn json(findings: &Findings) -> serde_json::Result<String> {
     let largest: Vec<_> =
         findings.largest.iter().filter(|row| paths.iter().all(|it| it.row.path != row.path)).collect();
     paths.extend(largest.into_iter().map(|row| Listed { row, reason: "size" }));
-    let Findings { held: (objects, bytes), garbage, partial, .. } = *findings;
+    let Findings { held: Amount { objects, bytes }, garbage, partial, .. } = *findings;
     Ok(serde_json::to_string_pretty(&Whole { objects, bytes, garbage_objects: garbage, partial, paths })? + "\n")
 }
 
 pub fn text(findings: &Findings) -> String {
     let mut text = Text::new(true);
-    let (objects, bytes) = findings.held;
+    let Amount { objects, bytes } = findings.held;
     text.heading(&format!("At {}: {} with {}", findings.moment, counted(objects, "object"), size(bytes)));
     if findings.garbage > 0 {
         text.paragraph(&format!("Not counted, since no root leads there: {}.", counted(findings.garbage, "object")));

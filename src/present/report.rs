@@ -9,8 +9,8 @@ use super::verdict::{Sentence, Subject, quantity};
 use super::words::{amount, cell, duration, grew, listed, percent, place, short_path, signed};
 use crate::analysis::Report;
 use crate::analysis::classes::ClassRow;
-use crate::analysis::fragmentation::{Fragmentation, Keeper};
-use crate::analysis::gc::{CycleRow, GcProfile};
+use crate::analysis::fragmentation::{ClassShare, Fragmentation};
+use crate::analysis::gc::{CycleRow, GcProfile, Pauses};
 use crate::analysis::memory::Memory;
 use crate::analysis::processes::Process;
 use crate::reel::text::{counted, grouped, size};
@@ -144,30 +144,29 @@ fn leaks(text: &mut Text, report: &Report) {
     });
 }
 
+fn cpu_time_of_cycles(gc: &GcProfile) -> String {
+    let (cycles, minor, major) = (counted(gc.count, "cycle"), grouped(gc.minor), grouped(gc.major));
+    let [time, cpu, recorder] = [gc.time_ms, gc.cpu_ms, gc.recorder_ms].map(duration);
+    format!(
+        "{cycles} ({minor} minor, {major} major) took {time} of {cpu} CPU time, not counting the recorder's {recorder}."
+    )
+}
+
+fn lengths_of_pauses(pauses: &Pauses) -> String {
+    let count = counted(pauses.count, "pause");
+    let [total, median, p99, longest] =
+        [pauses.total_ms, pauses.median_ms, pauses.p99_ms, pauses.longest_ms].map(duration);
+    let cycle = pauses.longest_cycle.map(|cycle| format!(" (cycle {cycle})")).unwrap_or_default();
+    format!("{count} took {total} on the wall clock: median {median}, p99 {p99}, longest {longest}{cycle}.")
+}
+
 fn gc(text: &mut Text, gc: &GcProfile, all: bool) {
     if gc.count == 0 {
         return;
     }
     text.heading("GC profile");
-    text.paragraph(&format!(
-        "{} ({} minor, {} major) took {} of {} CPU time, not counting the recorder's {}.",
-        counted(gc.count, "cycle"),
-        grouped(gc.minor),
-        grouped(gc.major),
-        duration(gc.time_ms),
-        duration(gc.cpu_ms),
-        duration(gc.recorder_ms),
-    ));
-    let pauses = &gc.pauses;
-    text.paragraph(&format!(
-        "{} took {} on the wall clock: median {}, p99 {}, longest {}{}.",
-        counted(pauses.count, "pause"),
-        duration(pauses.total_ms),
-        duration(pauses.median_ms),
-        duration(pauses.p99_ms),
-        duration(pauses.longest_ms),
-        pauses.longest_cycle.map(|cycle| format!(" (cycle {cycle})")).unwrap_or_default(),
-    ));
+    text.paragraph(&cpu_time_of_cycles(gc));
+    text.paragraph(&lengths_of_pauses(&gc.pauses));
     text.blank();
     let mut rows: Vec<&CycleRow> = gc.cycles.iter().collect();
     if !all && rows.len() > 5 {
@@ -267,7 +266,8 @@ fn classes(text: &mut Text, report: &Report, all: bool) {
     });
 }
 
-/// Puts first, in their order, the `most` rows that rank best by objects allocated or by objects live.
+/// Reorders `rows`, which are sorted by objects allocated, for a table that shows only the first `most`.
+/// Each row has a rank by objects allocated and one by objects live, and the better of the two counts.
 fn busiest<T>(rows: &[T], all: bool, most: usize, counts: fn(&T) -> (u64, Option<u64>)) -> Vec<&T> {
     let mut by_live: Vec<usize> = (0..rows.len()).filter(|&index| counts(&rows[index]).1 > Some(0)).collect();
     by_live.sort_by_key(|&index| std::cmp::Reverse(counts(&rows[index]).1));
@@ -325,8 +325,8 @@ fn fragmentation(text: &mut Text, found: &Fragmentation, moment: String) {
         if found.counts_old_garbage { ", some perhaps by garbage that awaits a major collection" } else { "" },
     ));
     text.blank();
-    let named = |keepers: &[Keeper], count: fn(&Keeper) -> String| {
-        listed(keepers.iter().take(3).map(|keeper| format!("{} ({})", keeper.class, count(keeper))))
+    let named = |classes: &[ClassShare], count: fn(&ClassShare) -> String| {
+        listed(classes.iter().take(3).map(|class_share| format!("{} ({})", class_share.class, count(class_share))))
     };
     let titles = ["slot size", "live", "pages", "needed", "empty", "nearly empty", "<kept alive by"];
     text.table(titles, &found.pools, 16, |pool| {
@@ -337,7 +337,7 @@ fn fragmentation(text: &mut Text, found: &Fragmentation, moment: String) {
             grouped(pool.pages_needed),
             grouped(pool.empty_pages),
             grouped(pool.nearly_empty_pages),
-            named(&pool.kept_by, |keeper| counted(keeper.pages, "page")),
+            named(&pool.kept_by, |class_share| counted(class_share.pages, "page")),
         ]
     });
     if !found.compactions.is_empty() {
@@ -351,7 +351,7 @@ fn fragmentation(text: &mut Text, found: &Fragmentation, moment: String) {
             grouped(compaction.pages_before),
             grouped(compaction.pages_after),
             grouped(compaction.pinned),
-            named(&compaction.pinned_classes, |keeper| grouped(keeper.objects)),
+            named(&compaction.pinned_classes, |class_share| grouped(class_share.objects)),
         ]
     });
 }

@@ -16,8 +16,12 @@ use crate::replay::Reel;
 
 /// How many leaks get a sentence.
 const MOST_LEAKS: usize = 3;
-/// Nearly empty pages get a sentence from this share of the heap's pages and this size on.
-const FRAGMENTED: (f64, u64) = (0.4, 2 << 20);
+/// Nearly empty pages get a sentence only if they are this share of the heap's pages, since every heap has a few.
+const FRAGMENTED_SHARE: f64 = 0.4;
+/// They must also take this many bytes: a small heap wastes too little to matter.
+const FRAGMENTED_BYTES: u64 = 2 << 20;
+/// A line that allocated more than this share of a leak is named as its only one.
+const SOLE_SITE_SHARE: f64 = 0.95;
 
 #[derive(Debug, Serialize)]
 pub struct Sentence {
@@ -155,7 +159,7 @@ impl Subject<'_> {
             }
         };
         match leak.sites.first() {
-            Some(site) if site.share > 0.95 => text += &format!(" Allocated at {}.", place(&site.place)),
+            Some(site) if site.share > SOLE_SITE_SHARE => text += &format!(" Allocated at {}.", place(&site.place)),
             Some(site) => {
                 text += &format!(" Of these, {} were allocated at {}.", percent(site.share), place(&site.place))
             }
@@ -246,7 +250,9 @@ impl Subject<'_> {
 
     fn fragmentation(&self) -> Option<Sentence> {
         let found = self.report.fragmentation.as_ref()?;
-        if share(found.nearly_empty_pages, found.pages) < FRAGMENTED.0 || found.nearly_empty_bytes < FRAGMENTED.1 {
+        if share(found.nearly_empty_pages, found.pages) < FRAGMENTED_SHARE
+            || found.nearly_empty_bytes < FRAGMENTED_BYTES
+        {
             return None;
         }
         let text = format!(
@@ -265,8 +271,11 @@ impl Subject<'_> {
         let compactions = self.report.fragmentation.as_ref()?.compactions.iter().enumerate();
         let (index, best) =
             compactions.max_by_key(|(_, it)| (it.pages_before.saturating_sub(it.pages_after), it.moved))?;
-        let mostly =
-            best.pinned_classes.first().map(|keeper| format!(", above all {}", keeper.class)).unwrap_or_default();
+        let mostly = best
+            .pinned_classes
+            .first()
+            .map(|class_share| format!(", above all {}", class_share.class))
+            .unwrap_or_default();
         let text = format!(
             "The compaction in cycle {} moved {}, and took the pages with live objects from {} to {}; {} pinned{mostly}.",
             best.cycle,

@@ -7,6 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+/// How the name of a file starts while it is being written. One is left behind only if heapreel is killed.
+pub const DRAFT_PREFIX: &str = ".heapreel-";
+
 /// Who may read a new file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -42,7 +45,7 @@ pub fn write_whole<T>(
     }
     let mode = if access == Access::Owner { 0o600 } else { 0o666 };
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".heapreel-").permissions(Permissions::from_mode(mode));
+    builder.prefix(DRAFT_PREFIX).permissions(Permissions::from_mode(mode));
     let draft = builder.tempfile_in(folder).with_context(failure)?;
     let result = fill(draft.as_file())?;
     draft.persist(path).map_err(|failed| failed.error).with_context(failure)?;
@@ -56,7 +59,7 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
 }
 
 /// Lifts the soft limit on open files: a reader keeps every segment open, and a forking server makes
-/// many. Not before a recorded command is started, which would inherit it.
+/// many. Do not call it before starting a recorded command, which would inherit the higher limit.
 pub fn allow_many_open_files() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a valid pointer.

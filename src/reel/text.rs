@@ -1,4 +1,4 @@
-//! Wording that every room's messages share.
+//! Wording that the messages of all modules share.
 
 use std::borrow::Cow;
 use std::path::Path;

@@ -10,8 +10,6 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
 
-use super::{Heap, Player, Reel};
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     /// The marking of this cycle finds it dead, and it was never old.
@@ -47,7 +45,7 @@ impl Fate {
     }
 }
 
-/// The fates of all of one reel's objects.
+/// The fates of all of one reel's objects. [`FateTable::learn`] makes one.
 #[derive(Debug)]
 pub struct FateTable {
     file: File,
@@ -57,19 +55,19 @@ const BLOCK: usize = 1 << 14;
 const FAILURE: &str = "cannot keep the objects' fates in a temporary file; set TMPDIR to a folder with more room";
 
 impl FateTable {
-    /// Replays the reel, and shows each event to `survey`, so that one pass serves both.
-    pub fn learn(reel: &Reel, mut survey: impl FnMut(&Heap) -> Result<()>) -> Result<FateTable> {
-        let fates = FateTable { file: tempfile::tempfile().context(FAILURE)? };
-        let mut player = Player::new(reel, FateTracker::Learning { fates: &fates, next: 0, ended: Vec::new() });
-        while let Some(heap) = player.advance()? {
-            survey(heap)?;
-        }
-        player.into_fate_tracker().save(0)?;
-        Ok(fates)
+    /// A table in which every object dies young, until [`FateTable::learner`] has written the others.
+    pub(super) fn empty() -> Result<FateTable> {
+        Ok(FateTable { file: tempfile::tempfile().context(FAILURE)? })
     }
 
-    pub(super) fn tracker(&self) -> FateTracker<'_> {
-        FateTracker::Knowing { fates: self, next: 0, block: vec![[0; 4]; BLOCK] }
+    /// For the replay that fills the table.
+    pub(super) fn learner(&self) -> FateTracker<'_> {
+        FateTracker::Learning { fates: self, next: 0, ended: Vec::new() }
+    }
+
+    /// For a replay that reads it.
+    pub(super) fn reader(&self) -> FateTracker<'_> {
+        FateTracker::Reading { fates: self, next: 0, block: vec![[0; 4]; BLOCK] }
     }
 
     fn read_block(&self, number: u64, block: &mut [[u8; 4]]) -> io::Result<()> {
@@ -82,7 +80,8 @@ impl FateTable {
     }
 }
 
-/// A replay's side of hindsight. It gives each new object a note to keep.
+/// How one replay uses a [`FateTable`]. It gives each new object a number, its note, which the object's
+/// page keeps for as long as the object lives.
 #[derive(Default)]
 pub(super) enum FateTracker<'a> {
     #[default]
@@ -90,7 +89,7 @@ pub(super) enum FateTracker<'a> {
     /// A note is the object's number.
     Learning { fates: &'a FateTable, next: u64, ended: Vec<(u64, u32)> },
     /// A note is the object's fate.
-    Knowing { fates: &'a FateTable, next: u64, block: Vec<[u8; 4]> },
+    Reading { fates: &'a FateTable, next: u64, block: Vec<[u8; 4]> },
 }
 
 /// The numbers of objects have their two low bits clear, so that they read as [`Fate::Unknown`].
@@ -105,16 +104,16 @@ impl FateTracker<'_> {
         matches!(self, FateTracker::Learning { .. })
     }
 
-    /// The note of the next object. `marking` is the cycle of the first marking that it will meet.
+    /// The note of the next new object. `marking` is the cycle of the first marking after its birth.
     #[inline]
-    pub fn meet(&mut self, marking: u32) -> Result<u64> {
+    pub fn next_note(&mut self, marking: u32) -> Result<u64> {
         match self {
             FateTracker::Off => Ok(0),
             FateTracker::Learning { next, .. } => {
                 *next += 1;
                 Ok((*next - 1) << NUMBER_SHIFT)
             }
-            FateTracker::Knowing { fates, next, block } => {
+            FateTracker::Reading { fates, next, block } => {
                 let index = *next as usize % BLOCK;
                 if index == 0 {
                     fates.read_block(*next / BLOCK as u64, block).context(FAILURE)?;
@@ -128,6 +127,7 @@ impl FateTracker<'_> {
         }
     }
 
+    /// Records the fate of the object with this note.
     pub fn end(&mut self, note: u64, fate: Fate) {
         if let FateTracker::Learning { ended, .. } = self {
             ended.push((note >> NUMBER_SHIFT, fate.pack()));

@@ -22,6 +22,14 @@ pub struct Heap {
     pub(super) slots: u64,
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SlotBytes {
+    /// Of all slots, free or not.
+    pub total: u64,
+    /// Of the slots whose objects are not known to be dead.
+    pub live: u64,
+}
+
 impl Heap {
     /// In address order.
     pub fn pages(&self) -> impl ExactSizeIterator<Item = &Page> + Clone {
@@ -35,6 +43,13 @@ impl Heap {
 
     pub fn count(&self, set: Set) -> u64 {
         self.pages().map(|page| page.count(set) as u64).sum()
+    }
+
+    pub fn slot_bytes(&self) -> SlotBytes {
+        self.pages().fold(SlotBytes::default(), |sum, page| {
+            let (size, alive) = (u64::from(page.shape.slot_size), page.count(Set::Objects) - page.count(Set::Garbage));
+            SlotBytes { total: sum.total + size * u64::from(page.shape.slots), live: sum.live + size * alive as u64 }
+        })
     }
 
     /// The slot that starts at `address`.

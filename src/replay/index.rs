@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::reel::Span;
+use super::reel::SegmentRange;
 use super::{Gap, Kinds, Marker, Moment, Reel, Sites};
 use crate::reel::wire::bytes::{Cursor, Decoded, Malformed};
 use crate::reel::wire::chunk::Tag;
@@ -61,7 +61,7 @@ impl Reel {
             damage: index.damage,
             deleted_segments: first.saturating_sub(1),
             bytes,
-            spans: index.spans,
+            segments: index.segments,
             tags: std::array::from_fn(|tag| index.tags.contains(&Tag(tag as u8))),
         }))
     }
@@ -79,7 +79,7 @@ struct Index {
     gaps: Vec<Gap>,
     notices: Vec<Notice>,
     damage: Vec<String>,
-    spans: Vec<Span>,
+    segments: Vec<SegmentRange>,
     tags: Vec<Tag>,
     /// Of the last event.
     sequence: Option<u64>,
@@ -110,8 +110,8 @@ impl Index {
                 ending = chunks.ending;
                 break;
             };
-            let opening = events.end == start;
-            let Ok(repeats) = self.chunk(tag, payload, end == start, opening) else { break };
+            let opens_segment = events.end == start;
+            let Ok(repeats) = self.chunk(tag, payload, end == start, opens_segment) else { break };
             end = chunks.offset();
             if tag == Tag::EVENT {
                 events = if repeats { end..end } else { events.start..end };
@@ -122,12 +122,12 @@ impl Index {
             Ending::Cut if !is_last => self.damaged(format!("segment {number} is cut short at byte {end}")),
             _ => {}
         }
-        self.spans.push(Span { segment, events, end });
+        self.segments.push(SegmentRange { segment, events, end });
         Ok(())
     }
 
     /// Takes one chunk in, and tells whether it is an event that only repeats the one before.
-    fn chunk(&mut self, tag: Tag, payload: Cursor, first: bool, opening: bool) -> Decoded<bool> {
+    fn chunk(&mut self, tag: Tag, payload: Cursor, first: bool, opens_segment: bool) -> Decoded<bool> {
         if first != (tag == Tag::HEADER) {
             return Err(Malformed("a segment does not start with its header"));
         }
@@ -154,7 +154,7 @@ impl Index {
                 notice if !self.notices.contains(&notice) => self.notices.push(notice),
                 _ => {}
             },
-            Tag::EVENT => return self.event(&Event::decode(payload)?, opening),
+            Tag::EVENT => return self.event(&Event::decode(payload)?, opens_segment),
             _ => {}
         }
         if !self.tags.contains(&tag) {
@@ -163,12 +163,12 @@ impl Index {
         Ok(false)
     }
 
-    fn event(&mut self, event: &Event, opening: bool) -> Decoded<bool> {
+    fn event(&mut self, event: &Event, opens_segment: bool) -> Decoded<bool> {
         let fresh = std::mem::take(&mut self.reset);
-        if opening && !fresh {
+        if opens_segment && !fresh {
             return Err(Malformed("a segment does not open with a full state"));
         }
-        if opening && self.sequence == Some(event.sequence) {
+        if opens_segment && self.sequence == Some(event.sequence) {
             return Ok(true);
         }
         if self.sequence >= Some(event.sequence) || self.moments.last().is_some_and(|last| last.cycle > event.cycle) {

@@ -1,4 +1,4 @@
-//! Streams a reel as heap states, with births and deaths. Only this room knows which objects at
+//! Streams a reel as heap states, with births and deaths. Only this module knows which objects at
 //! different events are the same object.
 //!
 //! [`Reel::open`] checks a reel and fixes its events and names, without decoding any page.
@@ -14,7 +14,7 @@ mod reel;
 mod reel_set;
 
 pub use fate::{Fate, FateTable};
-pub use heap::{Heap, MAX_SLOTS};
+pub use heap::{Heap, MAX_SLOTS, SlotBytes};
 pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
 pub use page::{Birth, Change, Page, PageId, Set, Slot};
 pub use player::Player;

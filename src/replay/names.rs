@@ -1,12 +1,15 @@
 //! The classes and allocation sites of a reel, under dense ids.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reel::wire::kinds::{KindRecord, Role, Type};
 use crate::reel::wire::sites::Frame;
+
+/// Numbers values in order of first appearance.
+type Distinct<T> = IndexSet<T, FxBuildHasher>;
 
 /// An index into [`Kinds::kinds`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,12 +58,12 @@ pub struct Kinds {
 
 impl Kinds {
     pub(super) fn new(records: BTreeMap<u32, KindRecord>) -> Kinds {
-        let (mut kinds, mut classes, mut ids) = (Interner::default(), Interner::default(), IdMap::default());
+        let (mut kinds, mut classes, mut ids) = (Distinct::default(), Distinct::default(), IdMap::default());
         let slots =
             [Type::NONE, Type::ZOMBIE].map(|ty| KindRecord { id: 0, ty, role: Role::Internal, name: Vec::new() });
         let mut add = |record: &KindRecord| {
-            let class = ClassId(classes.intern(Class { name: record.class_name(), role: record.role }));
-            kinds.intern(Kind { ty: record.ty, class })
+            let class = ClassId(classes.insert_full(Class { name: record.class_name(), role: record.role }).0 as u32);
+            kinds.insert_full(Kind { ty: record.ty, class }).0 as u32
         };
         for record in &slots {
             add(record);
@@ -68,7 +71,7 @@ impl Kinds {
         for record in records.values().filter(|record| slots.iter().all(|slot| slot.ty != record.ty)) {
             ids.insert(record.id, add(record));
         }
-        Kinds { kinds: kinds.values, classes: classes.values, ids }
+        Kinds { kinds: kinds.into_iter().collect(), classes: classes.into_iter().collect(), ids }
     }
 
     #[inline]
@@ -98,16 +101,16 @@ pub struct Sites {
 
 impl Sites {
     pub(super) fn new(frame_records: BTreeMap<u32, Frame>, stack_records: BTreeMap<u32, Vec<u32>>) -> Sites {
-        let (mut frames, mut stacks, mut ids) = (Interner::default(), Interner::default(), IdMap::default());
+        let (mut frames, mut stacks, mut ids) = (Distinct::default(), Distinct::default(), IdMap::default());
         let frame_ids: FxHashMap<u32, FrameId> =
-            frame_records.into_iter().map(|(id, frame)| (id, FrameId(frames.intern(frame)))).collect();
+            frame_records.into_iter().map(|(id, frame)| (id, FrameId(frames.insert_full(frame).0 as u32))).collect();
         for (id, stack) in stack_records {
             let stack: Vec<FrameId> = stack.iter().map_while(|frame| frame_ids.get(frame).copied()).collect();
             if !stack.is_empty() {
-                ids.insert(id, stacks.intern(stack));
+                ids.insert(id, stacks.insert_full(stack).0 as u32);
             }
         }
-        Sites { frames: frames.values, stacks: stacks.values, ids }
+        Sites { frames: frames.into_iter().collect(), stacks: stacks.into_iter().collect(), ids }
     }
 
     /// The line that an allocation is attributed to.
@@ -125,27 +128,8 @@ impl Sites {
     }
 }
 
-struct Interner<T> {
-    values: Vec<T>,
-    indices: FxHashMap<T, u32>,
-}
-
-impl<T> Default for Interner<T> {
-    fn default() -> Self {
-        Interner { values: Vec::new(), indices: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Interner<T> {
-    fn intern(&mut self, value: T) -> u32 {
-        *self.indices.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
-}
-
-/// From the file's ids to dense ones. The file may hold any id, so only small ones index a table.
+/// From the file's ids to dense ones. It is asked once for each allocation, so the usual small ids index
+/// an array and are not hashed. A damaged file may hold any id, so large ones go in a map.
 #[derive(Debug, Default)]
 struct IdMap {
     small: Vec<u32>,

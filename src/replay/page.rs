@@ -98,7 +98,7 @@ pub struct Page {
     pub(super) births: Box<[u32]>,
     /// Each site's id plus 1; empty until the page has one.
     pub(super) sites: Vec<u32>,
-    /// What hindsight keeps for each object; empty without hindsight.
+    /// Each object's note from the `FateTracker`; empty in a replay without fates.
     pub(super) notes: Vec<u64>,
 }
 
@@ -108,9 +108,11 @@ pub(super) struct Identity {
     birth: u32,
     site: Option<SiteId>,
     pub note: Option<u64>,
-    history: [bool; 3],
+    /// Whether it is in each of [`HISTORY`].
+    history: [bool; HISTORY.len()],
 }
 
+/// The sets that depend on an object's past, which the file does not store.
 const HISTORY: [Set; 3] = [Set::Survivors, Set::Tenured, Set::Ageless];
 
 impl Page {
@@ -195,7 +197,8 @@ impl Page {
         }
     }
 
-    /// Makes the new object in slot `index` one that was known before.
+    /// The file shows the object in slot `index` as new, but it is one that moved or outlived a gap:
+    /// gives it back what was known of it.
     pub(super) fn recognize(&mut self, index: usize, identity: Identity) {
         self.births[index] = identity.birth;
         self.set_site(index, identity.site);

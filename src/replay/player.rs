@@ -5,9 +5,9 @@ use std::slice;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fate::FateTracker;
+use super::fate::{FateTable, FateTracker};
 use super::page::Identity;
-use super::reel::Span;
+use super::reel::SegmentRange;
 use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId};
 use crate::reel::Chunks;
 use crate::reel::text::grouped;
@@ -18,15 +18,44 @@ use crate::reel::wire::event::{Event, EventKind, Pause};
 use crate::reel::wire::pages::{Flag, Moves, Shape, Step};
 use crate::reel::wire::sites::Allocations;
 
+/// So many fates are gathered in memory before they are written to the table.
+const FATES_PER_WRITE: usize = 1 << 19;
+
+impl Reel {
+    /// The heap at each of [`Reel::moments`]. Every fate is [`Fate::Unknown`].
+    pub fn play(&self) -> Player<'_> {
+        Player::new(self, Default::default())
+    }
+
+    /// Like [`Reel::play`], but each object knows its fate.
+    pub fn play_with<'a>(&'a self, fates: &'a FateTable) -> Player<'a> {
+        Player::new(self, fates.reader())
+    }
+}
+
+impl FateTable {
+    /// Replays the reel to its end. `visit` sees each event too, which saves its caller a replay.
+    pub fn learn(reel: &Reel, mut visit: impl FnMut(&Heap) -> Result<()>) -> Result<FateTable> {
+        let fates = FateTable::empty()?;
+        let mut player = Player::new(reel, fates.learner());
+        while let Some(heap) = player.advance()? {
+            visit(heap)?;
+        }
+        player.into_fate_tracker().save(0)?;
+        Ok(fates)
+    }
+}
+
+/// One replay of a reel.
 pub struct Player<'a> {
-    spans: slice::Iter<'a, Span>,
+    segments: slice::Iter<'a, SegmentRange>,
     chunks: Option<Chunks<'a>>,
-    stage: Stage<'a>,
+    builder: HeapBuilder<'a>,
 }
 
 impl<'a> Player<'a> {
-    pub(super) fn new(reel: &'a Reel, fate_tracker: FateTracker<'a>) -> Self {
-        let stage = Stage {
+    fn new(reel: &'a Reel, fate_tracker: FateTracker<'a>) -> Self {
+        let builder = HeapBuilder {
             reel,
             fate_tracker,
             heap: Heap::default(),
@@ -37,42 +66,42 @@ impl<'a> Player<'a> {
             moving: Vec::new(),
             allocations: Vec::new(),
         };
-        Player { spans: reel.spans.iter(), chunks: None, stage }
+        Player { segments: reel.segments.iter(), chunks: None, builder }
     }
 
     /// The heap at the next event; `None` after the last.
     pub fn advance(&mut self) -> Result<Option<&Heap>> {
-        let reel = self.stage.reel;
-        if self.stage.next == reel.moments.len() {
+        let reel = self.builder.reel;
+        if self.builder.next == reel.moments.len() {
             return Ok(None);
         }
-        self.stage.prepare();
+        self.builder.prepare();
         loop {
             let chunk = self.chunks.as_mut().map(Chunks::read).transpose().with_context(|| reel.unreadable())?;
             let Some((tag, payload)) = chunk.flatten() else {
-                let span = self.spans.next().with_context(|| reel.unreadable())?;
-                self.chunks = Some(span.segment.chunks(span.events.clone()));
+                let range = self.segments.next().with_context(|| reel.unreadable())?;
+                self.chunks = Some(range.segment.chunks(range.events.clone()));
                 continue;
             };
             let explain =
                 |error: anyhow::Error| if error.is::<Malformed>() { error.context(reel.unreadable()) } else { error };
-            self.stage.apply(tag, payload).map_err(explain)?;
+            self.builder.apply(tag, payload).map_err(explain)?;
             if tag == Tag::EVENT {
-                return Ok(Some(&self.stage.heap));
+                return Ok(Some(&self.builder.heap));
             }
         }
     }
 
     /// Ends the replay: the objects that are left live to the end.
-    pub(super) fn into_fate_tracker(self) -> FateTracker<'a> {
-        let Stage { heap, mut fate_tracker, .. } = self.stage;
-        heap.pages().for_each(|page| end_all(&mut fate_tracker, page, Fate::Lives));
+    fn into_fate_tracker(self) -> FateTracker<'a> {
+        let HeapBuilder { heap, mut fate_tracker, .. } = self.builder;
+        heap.pages().for_each(|page| record_survivors(&mut fate_tracker, page, Fate::Lives));
         fate_tracker
     }
 }
 
 /// The heap while the changes of one event are applied to it.
-struct Stage<'a> {
+struct HeapBuilder<'a> {
     reel: &'a Reel,
     fate_tracker: FateTracker<'a>,
     heap: Heap,
@@ -89,7 +118,7 @@ struct Stage<'a> {
     allocations: Vec<(u64, SiteId)>,
 }
 
-impl Stage<'_> {
+impl HeapBuilder<'_> {
     fn moment(&self) -> Moment {
         self.reel.moments[self.next]
     }
@@ -175,14 +204,14 @@ impl Stage<'_> {
                     page.changed = true;
                     match step {
                         Step::Born { inverted } => {
-                            admit(page, set, inverted, moment.fresh)?;
+                            add_born(page, set, inverted, moment.fresh)?;
                             for index in bits::ones(set) {
                                 let kind = self.reel.kinds.resolve(input.u32()?);
                                 page.kinds[index] = kind.ok_or(Malformed("an object is of no known class"))?;
                                 page.births[index] = birth.pack();
                                 page.set_site(index, None);
                                 if let Some(note) = page.notes.get_mut(index) {
-                                    *note = self.fate_tracker.meet(marking)?;
+                                    *note = self.fate_tracker.next_note(marking)?;
                                 }
                             }
                         }
@@ -228,25 +257,26 @@ impl Stage<'_> {
     fn commit(&mut self, mut event: Event) -> Result<()> {
         let moment = self.moment();
         (event.major, event.compacting) = (moment.major, moment.compacting);
-        self.bridge_gap(&event);
-        self.land_moves(moment);
+        self.recognize_after_gap(&event);
+        self.finish_moves(moment);
         self.attach_sites(moment, event.partial);
 
         let marking = moment.kind == EventKind::EndMark;
         for page in self.heap.pages.values_mut().filter(|page| page.changed || marking) {
             page.fresh = moment.fresh;
             for word in 0..page.shape.words() {
-                settle(&mut self.fate_tracker, page, word, moment);
+                derive_sets(&mut self.fate_tracker, page, word, moment);
             }
         }
-        self.fate_tracker.save(1 << 19)?;
+        self.fate_tracker.save(FATES_PER_WRITE)?;
         (self.heap.event, self.heap.index) = (event, self.next);
         self.next += 1;
         Ok(())
     }
 
-    /// After a gap, the old objects are still the same ones if no major cycle hid in it.
-    fn bridge_gap(&mut self, event: &Event) {
+    /// After a gap the file shows every object as new. Only a major cycle frees or moves old objects, so
+    /// if none ran in the gap, a slot with an old object before and after holds the same one.
+    fn recognize_after_gap(&mut self, event: &Event) {
         let unchanged = |key| {
             self.reel.header.stat_index(key).is_some_and(|at| event.stats.get(at) == self.heap.event.stats.get(at))
         };
@@ -266,11 +296,11 @@ impl Stage<'_> {
                 }
                 Some(_) => {}
             }
-            end_all(&mut self.fate_tracker, &before, Fate::Unknown);
+            record_survivors(&mut self.fate_tracker, &before, Fate::Unknown);
         }
     }
 
-    fn land_moves(&mut self, moment: Moment) {
+    fn finish_moves(&mut self, moment: Moment) {
         for (address, identity) in std::mem::take(&mut self.moving) {
             match self
                 .heap
@@ -287,8 +317,8 @@ impl Stage<'_> {
     }
 
     fn attach_sites(&mut self, moment: Moment, partial: bool) {
-        // A dump tells the sites of the objects that it starts with; the sites from before a gap may
-        // be those of objects that died in it.
+        // Only objects born since the last event get a site: after a gap, a site that was noted before it
+        // may belong to an object that has died. The first dump is the exception, as it has the sites of all.
         let new = if moment.fresh && moment.kind == EventKind::Dump { Set::Objects } else { Set::Born };
         let mut rest = self.allocations.as_slice();
         let mut unlisted = Vec::new();
@@ -315,7 +345,7 @@ impl Stage<'_> {
 const NO_PAGE: Malformed = Malformed("a change names a page that is not in the heap");
 
 /// Turns `set` into the slots of the new objects, and counts those in.
-fn admit(page: &mut Page, set: &mut [u64], inverted: bool, fresh: bool) -> Result<()> {
+fn add_born(page: &mut Page, set: &mut [u64], inverted: bool, fresh: bool) -> Result<()> {
     for (word, born) in set.iter_mut().enumerate() {
         let objects = page.set(Set::Objects)[word];
         ensure!(*born & objects == 0, Malformed("an object is born into a slot that is in use"));
@@ -342,13 +372,13 @@ fn flip(page: &mut Page, flag: Flag, flipped: &[u64]) {
 /// Removes objects that no marking found dead, as between two dumps.
 fn free(fate_tracker: &mut FateTracker, page: &mut Page, freed: &[u64], cycle: u32) {
     for (word, &freed) in freed.iter().enumerate() {
-        end_dead(fate_tracker, page, word, freed & page.set(Set::Objects)[word], cycle);
+        record_deaths(fate_tracker, page, word, freed & page.set(Set::Objects)[word], cycle);
         page.vacate(word, freed);
     }
 }
 
-/// Works out one word of the sets that follow from the stored ones.
-fn settle(fate_tracker: &mut FateTracker, page: &mut Page, word: usize, moment: Moment) {
+/// Works out one word of each set that the file does not store, such as garbage, from those that it does.
+fn derive_sets(fate_tracker: &mut FateTracker, page: &mut Page, word: usize, moment: Moment) {
     let objects = page.set(Set::Objects)[word];
     let promoted = objects & page.set(Set::Old)[word] & !page.set(Set::Tenured)[word];
     page.set_mut(Set::Tenured)[word] |= promoted;
@@ -364,9 +394,9 @@ fn settle(fate_tracker: &mut FateTracker, page: &mut Page, word: usize, moment: 
             page.changed |= garbage | marked & !survivors != 0;
             page.set_mut(Set::Survivors)[word] |= marked;
             page.set_mut(Set::Ageless)[word] &= !marked;
-            // The other deaths are what hindsight assumes when it is told nothing.
+            // Dying at the first marking is what the table of fates assumes, so only other deaths are written.
             let unusual = garbage & (survivors | page.set(Set::Tenured)[word]);
-            end_dead(fate_tracker, page, word, unusual, moment.cycle as u32);
+            record_deaths(fate_tracker, page, word, unusual, moment.cycle as u32);
         }
         // A dump does not tell how many markings a new object has survived.
         EventKind::Dump => page.set_mut(Set::Ageless)[word] = objects,
@@ -375,7 +405,7 @@ fn settle(fate_tracker: &mut FateTracker, page: &mut Page, word: usize, moment: 
     page.set_mut(Set::Garbage)[word] = garbage;
 }
 
-fn end_dead(fate_tracker: &mut FateTracker, page: &Page, word: usize, dead: u64, cycle: u32) {
+fn record_deaths(fate_tracker: &mut FateTracker, page: &Page, word: usize, dead: u64, cycle: u32) {
     if fate_tracker.is_learning() {
         for index in bits::ones_of(dead).map(|bit| word * 64 + bit) {
             let fate = if page.slot(index).is(Set::Tenured) { Fate::DiesOld(cycle) } else { Fate::DiesYoung(cycle) };
@@ -385,7 +415,7 @@ fn end_dead(fate_tracker: &mut FateTracker, page: &Page, word: usize, dead: u64,
 }
 
 /// Gives one fate to all of a page's objects that are not known to be dead.
-fn end_all(fate_tracker: &mut FateTracker, page: &Page, fate: Fate) {
+fn record_survivors(fate_tracker: &mut FateTracker, page: &Page, fate: Fate) {
     if fate_tracker.is_learning() {
         for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
             fate_tracker.end(page.notes[slot.index], fate);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use super::{FateTable, Kinds, Player, Sites};
+use super::{Kinds, Sites};
 use crate::reel::Segment;
 use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
@@ -49,7 +49,7 @@ pub struct Gap {
 
 /// The readable part of one segment.
 #[derive(Debug)]
-pub(super) struct Span {
+pub(super) struct SegmentRange {
     pub segment: Segment,
     /// From the first change to the end of the last event. It leaves out an opening state that only
     /// repeats the segment before.
@@ -75,7 +75,7 @@ pub struct Reel {
     /// How many of the oldest segments are gone, as `--max-size` deletes them.
     pub deleted_segments: u64,
     pub bytes: u64,
-    pub(super) spans: Vec<Span>,
+    pub(super) segments: Vec<SegmentRange>,
     pub(super) tags: [bool; 256],
 }
 
@@ -108,16 +108,6 @@ impl Reel {
         self.damage.is_empty() && matches!(self.last().kind, EventKind::Finish | EventKind::Dump)
     }
 
-    /// The heap at each of [`Reel::moments`]. Every fate is [`super::Fate::Unknown`].
-    pub fn play(&self) -> Player<'_> {
-        Player::new(self, Default::default())
-    }
-
-    /// Like [`Reel::play`], but each object knows its fate.
-    pub fn play_with<'a>(&'a self, fates: &'a FateTable) -> Player<'a> {
-        Player::new(self, fates.tracker())
-    }
-
     /// Whether any chunk has this tag.
     pub fn has(&self, tag: Tag) -> bool {
         self.tags[usize::from(tag.0)]
@@ -126,8 +116,8 @@ impl Reel {
     /// Visits the payloads with this tag in order: for what stands beside the heap's states, such as
     /// probes and the reference graph.
     pub fn each_chunk(&self, tag: Tag, mut visit: impl FnMut(Cursor) -> Result<()>) -> Result<()> {
-        for span in self.spans.iter().filter(|_| self.has(tag)) {
-            let mut chunks = span.segment.chunks(span.segment.body().start..span.end);
+        for range in self.segments.iter().filter(|_| self.has(tag)) {
+            let mut chunks = range.segment.chunks(range.segment.body().start..range.end);
             while let Some((found, payload)) = chunks.read().with_context(|| self.unreadable())? {
                 if found == tag {
                     visit(payload)?;

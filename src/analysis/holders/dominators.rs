@@ -1,7 +1,7 @@
 //! What each object retains: the objects that every path from a root reaches only through it.
 //!
-//! This is the algorithm of Lengauer and Tarjan with path compression. Nothing recurses, since a
-//! linked list is as deep as it is long.
+//! This is the algorithm of Lengauer and Tarjan with path compression. It is hand-written so that it works
+//! on the graph's own arrays without a copy, and does not recurse: a linked list is as deep as it is long.
 
 use super::graph::{Graph, Node, ROOT};
 
@@ -16,7 +16,7 @@ pub struct Retention {
 
 impl Retention {
     pub fn of(graph: &Graph) -> Retention {
-        let search = Search::of(graph);
+        let search = DepthFirst::of(graph);
         let dominators = search.dominators(graph);
         // A dominator is found before all that it dominates.
         let (mut bytes, mut counts) = (graph.sizes.clone(), vec![1; dominators.len()]);
@@ -52,7 +52,7 @@ impl Retention {
 }
 
 /// A depth-first search, which numbers the nodes that a root leads to.
-struct Search {
+struct DepthFirst {
     /// By node.
     numbers: Vec<u32>,
     /// By number.
@@ -60,9 +60,9 @@ struct Search {
     parents: Vec<u32>,
 }
 
-impl Search {
-    fn of(graph: &Graph) -> Search {
-        let mut search = Search { numbers: vec![NONE; graph.sizes.len()], nodes: vec![ROOT], parents: vec![0] };
+impl DepthFirst {
+    fn of(graph: &Graph) -> DepthFirst {
+        let mut search = DepthFirst { numbers: vec![NONE; graph.sizes.len()], nodes: vec![ROOT], parents: vec![0] };
         search.numbers[ROOT as usize] = 0;
         let mut path = vec![(0, graph.edges(ROOT).iter())];
         while let Some((parent, edges)) = path.last_mut() {
@@ -163,7 +163,7 @@ impl Forest {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::sketch::Sketch;
+    use super::super::test_graph::TestGraph;
     use super::*;
 
     /// The nodes that a root leads to if `without` is gone.
@@ -195,12 +195,12 @@ mod tests {
             edges in prop::collection::vec((0..100u64, 0..100u64), 0..60),
             chosen in any::<u32>(),
         ) {
-            let mut sketch = Sketch::default();
+            let mut heap = TestGraph::default();
             for node in 1..=count {
-                sketch.sized("Thing", 1 << node);
+                heap.sized("Thing", 1 << node);
             }
-            edges.into_iter().for_each(|(from, to)| sketch.refer(from % (count + 1), to % count + 1));
-            let graph = sketch.graph();
+            edges.into_iter().for_each(|(from, to)| heap.refer(from % (count + 1), to % count + 1));
+            let graph = heap.graph();
             let retention = Retention::of(&graph);
             for node in graph.objects() {
                 prop_assert_eq!(retention.bytes[node as usize], brute_force(&graph, &[node]));

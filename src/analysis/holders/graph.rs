@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use indexmap::IndexSet;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reel::wire::bytes::{Decoded, Malformed};
 use crate::reel::wire::chunk::Tag;
@@ -127,15 +128,16 @@ impl Graph {
     }
 
     /// A class with objects whose name is `name` but for its case or the modules around it.
-    pub fn namesake(&self, name: &str) -> Option<&str> {
+    pub fn similar_class(&self, name: &str) -> Option<&str> {
         let last = |name: &str| name.rsplit("::").next().unwrap_or(name).to_lowercase();
         self.bytes_by_class().into_keys().filter(|class| last(class) == last(name)).min()
     }
 
-    /// Keeps the doubtful roots only where no other root leads. Those are the words on the machine stack,
-    /// which are often stale. And if roots are missing, whatever nothing is known to hold stands in for
-    /// them: first the objects that nothing refers to, then one of each cycle that is left.
-    fn settle_roots(&mut self) {
+    /// Keeps a doubtful root only if no other root leads to its object. Two kinds are doubtful:
+    /// - the words on the machine stack, which are often stale;
+    /// - the roots made up for a dump that lacks its own: first each object that nothing refers to, then
+    ///   one object of each cycle that is still unreached.
+    fn prune_doubtful_roots(&mut self) {
         let on_stack = |edge: &mut Edge| self.names[edge.name as usize].text == STACK_ROOT;
         let mut doubtful: Vec<Edge> = self.roots.extract_if(.., on_stack).collect();
         let mut reached = vec![false; self.sizes.len()];
@@ -171,12 +173,20 @@ pub struct Builder {
     graph: Graph,
     /// From the ids in the file to indices into the graph's names.
     name_ids: Vec<u32>,
-    known_names: FxHashMap<Name, u32>,
+    /// The graph's names after the first, which is [`UNNAMED`].
+    known_names: IndexSet<Name, FxBuildHasher>,
     addresses: Vec<u64>,
     /// The address that each of the graph's edges leads to.
     targets: Vec<u64>,
-    aliases: Vec<(u64, u32, u64)>,
+    aliases: Vec<Alias>,
     titles: Vec<(u64, u32)>,
+}
+
+/// A name for the reference between two addresses.
+struct Alias {
+    from: u64,
+    name: u32,
+    to: u64,
 }
 
 /// No object is larger, and no sum of this many bytes for each node overflows.
@@ -201,10 +211,7 @@ impl Builder {
         let graph = &mut self.graph;
         match record {
             Record::Name(via, text) => {
-                self.name_ids.push(*self.known_names.entry(Name { via, text }).or_insert_with_key(|name| {
-                    graph.names.push(name.clone());
-                    graph.names.len() as u32 - 1
-                }));
+                self.name_ids.push(self.known_names.insert_full(Name { via, text }).0 as u32 + 1)
             }
             Record::Kind(kind @ KindRecord { ty, role, .. }) => {
                 graph.kinds.push(Kind { ty, role, class: kind.class_name() })
@@ -220,7 +227,7 @@ impl Builder {
                 self.refer(references)?;
             }
             Record::More(references) => self.refer(references)?,
-            Record::Alias { from, name, to } => self.aliases.push((from, self.name(name)?, to)),
+            Record::Alias { from, name, to } => self.aliases.push(Alias { from, name: self.name(name)?, to }),
             Record::Title { address, name } => self.titles.push((address, self.name(name)?)),
             Record::Begin(_) | Record::End => {}
         }
@@ -245,6 +252,7 @@ impl Builder {
     /// Leaves out the references to addresses that hold no object.
     pub fn finish(self) -> Graph {
         let mut graph = self.graph;
+        graph.names.extend(self.known_names);
         graph.nodes = self.addresses.into_iter().zip(0..).skip(1).collect();
         let nodes = &graph.nodes;
         let resolve = |(edge, target): (&mut Edge, u64)| edge.to = nodes.get(&target).copied().unwrap_or(NO_NODE);
@@ -260,14 +268,14 @@ impl Builder {
         graph.edges.truncate(kept);
         graph.roots = graph.edges[..graph.ends[0]].to_vec();
 
-        for (from, name, to) in self.aliases {
+        for Alias { from, name, to } in self.aliases {
             let from = if from == wire::ROOT { Some(&ROOT) } else { nodes.get(&from) };
             if let (Some(&from), Some(&to)) = (from, nodes.get(&to)) {
                 graph.aliases.entry(from).or_default().push(Edge { to, name });
             }
         }
         graph.titles = self.titles.iter().filter_map(|(address, name)| Some((*nodes.get(address)?, *name))).collect();
-        graph.settle_roots();
+        graph.prune_doubtful_roots();
         graph
     }
 }

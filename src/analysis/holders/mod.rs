@@ -5,7 +5,7 @@ mod graph;
 mod paths;
 mod routes;
 #[cfg(test)]
-mod sketch;
+mod test_graph;
 
 use std::cmp::Reverse;
 
@@ -18,13 +18,17 @@ pub use self::graph::Graph;
 use self::graph::{Node, ROOT};
 use self::paths::{PathId, Paths};
 use self::routes::{Routes, UNREACHED};
-use super::leaks::Leak;
+use super::Amount;
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::kinds::Role;
-use crate::replay::{Kind, Moment, Reel, Set};
+use crate::replay::{Birth, ClassId, Kind, Moment, Reel, Set};
 
 /// The first word of the path of objects that nothing holds.
 pub const GARBAGE: &str = "(garbage: no root leads to it)";
+
+/// An object only wraps another if that one retains this many tenths of its bytes. It rejects a chain of
+/// rows that all stand for the same memory.
+const WRAPPED_TENTHS: u64 = 9;
 
 /// Objects of one class that are held the same way.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -44,6 +48,13 @@ pub struct Listing {
     /// Those in no listed row.
     pub other_objects: u64,
     pub other_paths: u64,
+}
+
+/// Some of the objects of one class, told from the others by when they were born. A leak is one.
+pub trait Cohort {
+    fn class(&self) -> ClassId;
+    /// Whether an object of the class with this birth belongs to it.
+    fn includes(&self, birth: Birth) -> bool;
 }
 
 /// A row before it is put in words.
@@ -67,9 +78,9 @@ impl<'a> Holders<'a> {
         Holders { graph, routes, retention }
     }
 
-    /// How many objects a root leads to, and their bytes.
-    pub fn held(&self) -> (u64, u64) {
-        (self.reached().count() as u64, self.retention.bytes[ROOT as usize])
+    /// The objects that a root leads to.
+    pub fn held(&self) -> Amount {
+        Amount { objects: self.reached().count() as u64, bytes: self.retention.bytes[ROOT as usize] }
     }
 
     /// The ways in which the instances of `class` are held, those that retain the most first.
@@ -81,24 +92,24 @@ impl<'a> Holders<'a> {
         self.list(&groups, limit)
     }
 
-    /// For each leak, the ways in which its objects are held, the most common first.
-    pub fn of_leaks(&self, reel: &Reel, leaks: &[Leak], limit: usize) -> Result<Vec<Listing>> {
-        let mut members = vec![Vec::new(); leaks.len()];
-        let leak_of = |kind: &Kind| leaks.iter().position(|leak| leak.head.id == kind.class);
-        let leak_of: Vec<Option<usize>> = reel.kinds.kinds.iter().map(leak_of).collect();
-        // At any later event the program may have gone on.
+    /// For each cohort, the ways in which its objects are held, the most common first.
+    pub fn of_cohorts(&self, reel: &Reel, cohorts: &[impl Cohort], limit: usize) -> Result<Vec<Listing>> {
+        let mut members = vec![Vec::new(); cohorts.len()];
+        let cohort_of = |kind: &Kind| cohorts.iter().position(|cohort| cohort.class() == kind.class);
+        let cohort_of: Vec<Option<usize>> = reel.kinds.kinds.iter().map(cohort_of).collect();
+        // Addresses match the graph only at the end of its own cycle: after that the program may have reused them.
         let is_swept = |moment: &Moment| moment.cycle >= self.graph.scope.cycle && moment.kind > EventKind::EndMark;
         let moment = reel.moments.iter().position(is_swept);
         let mut player = reel.play();
-        while !leaks.is_empty()
+        while !cohorts.is_empty()
             && let Some(heap) = player.advance()?
         {
             if Some(heap.index) == moment {
                 for slot in heap.pages().flat_map(|page| page.slots_in(Set::Objects)) {
-                    if let Some(leak) =
-                        leak_of[slot.kind().0 as usize].filter(|&leak| leaks[leak].includes(slot.birth()))
+                    if let Some(cohort) =
+                        cohort_of[slot.kind().0 as usize].filter(|&cohort| cohorts[cohort].includes(slot.birth()))
                     {
-                        members[leak].extend(self.graph.node_at(slot.address()));
+                        members[cohort].extend(self.graph.node_at(slot.address()));
                     }
                 }
                 break;
@@ -112,8 +123,8 @@ impl<'a> Holders<'a> {
         Ok(members.into_iter().map(listing).collect())
     }
 
-    /// The rows that retain the most bytes. The VM's own objects count towards their holders, and so
-    /// does a mere wrapper towards what it wraps.
+    /// The rows that retain the most bytes. The VM's own objects get no row. Nor does a wrapper, that is,
+    /// one object nearly all of whose bytes are retained by one object that it holds.
     pub fn largest(&self, limit: usize) -> Vec<Row> {
         let mut groups = self.groups(self.reached().filter(|&node| self.graph.kind(node).role != Role::Internal));
         groups.sort_by_key(|group| Reverse((group.bytes, group.objects)));
@@ -123,7 +134,7 @@ impl<'a> Holders<'a> {
             further.entry(self.routes.paths.before(group.path)).or_insert((group.objects, group.bytes));
         }
         let wraps = |group: &Group, &(objects, bytes): &(u64, u64)| {
-            (objects, group.objects) == (1, 1) && (group.bytes / 10 * 9..=group.bytes).contains(&bytes)
+            (objects, group.objects) == (1, 1) && (group.bytes / 10 * WRAPPED_TENTHS..=group.bytes).contains(&bytes)
         };
         groups.retain(|group| !further.get(&group.path).is_some_and(|inner| wraps(group, inner)));
         self.list(&groups, limit).rows
@@ -133,7 +144,8 @@ impl<'a> Holders<'a> {
         self.graph.objects().filter(|&node| self.routes.node_paths[node as usize] != UNREACHED)
     }
 
-    /// In an order that depends on the graph alone.
+    /// Groups objects by their path; all the links of one list or tree go in one group. The order depends on
+    /// the graph alone.
     fn groups(&self, nodes: impl Iterator<Item = Node>) -> Vec<Group> {
         let paths = &self.routes.paths;
         let mut heads = vec![None; paths.count()];
@@ -187,37 +199,37 @@ impl<'a> Holders<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::sketch::Sketch;
+    use super::test_graph::TestGraph;
     use super::*;
     use crate::reel::wire::graph::Via;
 
-    fn rows(sketch: Sketch, class: &str) -> Vec<(u64, u64, String)> {
-        let graph = sketch.graph();
+    fn rows(heap: TestGraph, class: &str) -> Vec<(u64, u64, String)> {
+        let graph = heap.graph();
         let rows = Holders::of(&graph).of_class(class, 100).rows;
         rows.into_iter().map(|row| (row.objects, row.retained_bytes, row.path.join(" → "))).collect()
     }
 
     #[test]
     fn a_named_path_wins_over_a_shorter_one_through_the_vm() {
-        let mut sketch = Sketch::default();
-        let cache = sketch.held(0, "constcache");
-        let registry = sketch.named(0, Via::Global, "$registry", "Registry");
-        let list = sketch.named(registry, Via::Variable, "@all", "Array");
-        let entry = sketch.held(list, "Entry");
-        sketch.refer(cache, entry);
-        sketch.refer(0, entry);
-        assert_eq!(rows(sketch, "Entry"), [(1, 40, "$registry → Registry → @all → Array → Entry".into())]);
+        let mut heap = TestGraph::default();
+        let cache = heap.held(0, "constcache");
+        let registry = heap.named(0, Via::Global, "$registry", "Registry");
+        let list = heap.named(registry, Via::Variable, "@all", "Array");
+        let entry = heap.held(list, "Entry");
+        heap.refer(cache, entry);
+        heap.refer(0, entry);
+        assert_eq!(rows(heap, "Entry"), [(1, 40, "$registry → Registry → @all → Array → Entry".into())]);
     }
 
     #[test]
     fn a_tree_is_one_row_and_its_bytes_count_once() {
-        let mut sketch = Sketch::default();
-        let mut level = vec![sketch.named(0, Via::Global, "$tree", "Node")];
+        let mut heap = TestGraph::default();
+        let mut level = vec![heap.named(0, Via::Global, "$tree", "Node")];
         for _ in 0..9 {
             let children = level.iter().flat_map(|&node| [(node, "@left"), (node, "@right")]);
-            level = children.map(|(node, side)| sketch.named(node, Via::Variable, side, "Node")).collect();
+            level = children.map(|(node, side)| heap.named(node, Via::Variable, side, "Node")).collect();
         }
-        let rows = rows(sketch, "Node");
+        let rows = rows(heap, "Node");
         assert_eq!((rows.len(), rows[0].0, rows[0].1), (1, 1023, 1023 * 40), "{rows:?}");
     }
 
@@ -226,31 +238,31 @@ mod tests {
         for (depth, path) in
             [(2, "$a → Array → Array → Leaf"), (100_000, "$a → Array → Array → Array → … → Array → Leaf")]
         {
-            let mut sketch = Sketch::default();
-            let outer = sketch.named(0, Via::Global, "$a", "Array");
-            let inner = (1..depth).fold(outer, |array, _| sketch.held(array, "Array"));
-            sketch.held(inner, "Leaf");
-            assert_eq!(rows(sketch, "Leaf"), [(1, 40, path.into())]);
+            let mut heap = TestGraph::default();
+            let outer = heap.named(0, Via::Global, "$a", "Array");
+            let inner = (1..depth).fold(outer, |array, _| heap.held(array, "Array"));
+            heap.held(inner, "Leaf");
+            assert_eq!(rows(heap, "Leaf"), [(1, 40, path.into())]);
         }
     }
 
     #[test]
     fn garbage_is_listed_last_and_holds_nothing() {
-        let mut sketch = Sketch::default();
-        let kept = sketch.named(0, Via::Global, "$kept", "Box");
-        let inside = sketch.held(kept, "String");
-        let dead = sketch.sized("Box", 4000);
-        sketch.refer(dead, inside);
-        assert_eq!(rows(sketch, "Box"), [(1, 80, "$kept → Box".into()), (1, 4000, format!("{GARBAGE} → Box"))]);
+        let mut heap = TestGraph::default();
+        let kept = heap.named(0, Via::Global, "$kept", "Box");
+        let inside = heap.held(kept, "String");
+        let dead = heap.sized("Box", 4000);
+        heap.refer(dead, inside);
+        assert_eq!(rows(heap, "Box"), [(1, 80, "$kept → Box".into()), (1, 4000, format!("{GARBAGE} → Box"))]);
     }
 
     #[test]
     fn an_array_of_more_references_than_a_record_takes_keeps_them_all() {
-        let mut sketch = Sketch::default();
-        let list = sketch.named(0, Via::Global, "$list", "Array");
+        let mut heap = TestGraph::default();
+        let list = heap.named(0, Via::Global, "$list", "Array");
         for _ in 0..200_000 {
-            sketch.held(list, "Item");
+            heap.held(list, "Item");
         }
-        assert_eq!(rows(sketch, "Item"), [(200_000, 8_000_000, "$list → Array → Item".into())]);
+        assert_eq!(rows(heap, "Item"), [(200_000, 8_000_000, "$list → Array → Item".into())]);
     }
 }

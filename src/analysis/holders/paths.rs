@@ -38,6 +38,7 @@ pub struct Paths {
     steps: Vec<Step>,
     /// For each path, whether longer ones were folded into it.
     repeats: Vec<bool>,
+    /// Not an index into `steps`, as an `IndexSet` would be: a step that repeats maps to an earlier path.
     known: FxHashMap<Step, PathId>,
     /// By kind.
     classes: Vec<u32>,

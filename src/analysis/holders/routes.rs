@@ -15,7 +15,7 @@ pub const UNREACHED: PathId = NO_NODE;
 
 /// How a kind of object takes part in paths.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Part {
+enum PathRole {
     Plain,
     Module,
     /// A thread or a fiber, whose stack refers to whatever it is working on.
@@ -32,46 +32,48 @@ pub struct Routes {
     /// For each node, its path or [`UNREACHED`].
     pub node_paths: Vec<PathId>,
     /// By kind.
-    parts: Vec<Part>,
+    roles: Vec<PathRole>,
 }
 
 impl Routes {
     pub fn of(graph: &Graph) -> Routes {
-        let parts = graph.kinds.iter().map(|kind| match (kind.role, kind.ty, kind.class.as_str()) {
-            (Role::Internal, Type::ARRAY | Type::HASH | Type::STRING, _) | (_, _, "(internal fields)") => Part::Storage,
-            (_, _, "(internal env)") => Part::Locals,
-            (Role::Internal, ..) | (_, _, "RubyVM" | "RubyVM::InstructionSequence") => Part::Internal,
-            (_, Type::CLASS | Type::MODULE, _) => Part::Module,
-            (_, _, "Thread" | "Fiber") => Part::Stack,
-            _ => Part::Plain,
+        let roles = graph.kinds.iter().map(|kind| match (kind.role, kind.ty, kind.class.as_str()) {
+            (Role::Internal, Type::ARRAY | Type::HASH | Type::STRING, _) | (_, _, "(internal fields)") => {
+                PathRole::Storage
+            }
+            (_, _, "(internal env)") => PathRole::Locals,
+            (Role::Internal, ..) | (_, _, "RubyVM" | "RubyVM::InstructionSequence") => PathRole::Internal,
+            (_, Type::CLASS | Type::MODULE, _) => PathRole::Module,
+            (_, _, "Thread" | "Fiber") => PathRole::Stack,
+            _ => PathRole::Plain,
         });
         let routes =
-            Routes { paths: Paths::new(graph), node_paths: vec![UNREACHED; graph.sizes.len()], parts: parts.collect() };
-        let mut search = Search { graph, routes, queue: VecDeque::new(), detours: Default::default() };
+            Routes { paths: Paths::new(graph), node_paths: vec![UNREACHED; graph.sizes.len()], roles: roles.collect() };
+        let mut search = RouteSearch { graph, routes, queue: VecDeque::new(), delayed: Default::default() };
         search.run();
         search.routes
     }
 
-    /// Whether the node has its holder's path, in which it is no step.
+    /// Whether paths leave the node out, so that it has the same path as its holder.
     pub fn is_left_out(&self, graph: &Graph, node: Node) -> bool {
-        matches!(self.part(graph, node), Part::Storage | Part::Locals)
+        matches!(self.role(graph, node), PathRole::Storage | PathRole::Locals)
     }
 
     #[inline]
-    fn part(&self, graph: &Graph, node: Node) -> Part {
-        self.parts[graph.node_kinds[node as usize] as usize]
+    fn role(&self, graph: &Graph, node: Node) -> PathRole {
+        self.roles[graph.node_kinds[node as usize] as usize]
     }
 }
 
-struct Search<'a> {
+struct RouteSearch<'a> {
     graph: &'a Graph,
     routes: Routes,
     queue: VecDeque<Node>,
     /// The steps that wait for the next round, and for the one after it.
-    detours: [Vec<(Node, Edge)>; 2],
+    delayed: [Vec<(Node, Edge)>; 2],
 }
 
-impl Search<'_> {
+impl RouteSearch<'_> {
     fn run(&mut self) {
         let graph = self.graph;
         self.routes.node_paths[ROOT as usize] = Paths::EMPTY;
@@ -81,18 +83,18 @@ impl Search<'_> {
         threads.sort_unstable();
         threads.into_iter().for_each(|to| self.take(ROOT, Edge { to, name: UNNAMED }));
         self.queue.push_front(ROOT);
-        self.spread();
+        self.drain();
         graph.edges(ROOT).iter().for_each(|&edge| self.take(ROOT, edge));
-        self.spread();
+        self.drain();
     }
 
-    fn spread(&mut self) {
-        while !self.queue.is_empty() || self.detours.iter().any(|steps| !steps.is_empty()) {
+    fn drain(&mut self) {
+        while !self.queue.is_empty() || self.delayed.iter().any(|steps| !steps.is_empty()) {
             while let Some(node) = self.queue.pop_front() {
                 self.expand(node);
             }
-            std::mem::take(&mut self.detours[0]).into_iter().for_each(|(from, edge)| self.take(from, edge));
-            self.detours.rotate_left(1);
+            std::mem::take(&mut self.delayed[0]).into_iter().for_each(|(from, edge)| self.take(from, edge));
+            self.delayed.rotate_left(1);
         }
     }
 
@@ -122,30 +124,31 @@ impl Search<'_> {
             if self.routes.node_paths[edge.to as usize] == UNREACHED {
                 match self.delay(from, edge) {
                     Some(0) => self.take(from, edge),
-                    Some(rounds) => self.detours[rounds - 1].push((from, edge)),
+                    Some(rounds) => self.delayed[rounds - 1].push((from, edge)),
                     None => {}
                 }
             }
         }
     }
 
-    /// How many rounds a step waits; `None` if it waits until no other is left.
+    /// For how many rounds of the search a step is put off, so that a more telling path can reach its object
+    /// first. `None` puts it off until no other step is left.
     #[inline]
     fn delay(&self, from: Node, edge: Edge) -> Option<usize> {
-        let to = self.routes.part(self.graph, edge.to);
+        let to = self.routes.role(self.graph, edge.to);
         if from == ROOT {
             return match self.graph.names[edge.name as usize].text.as_str() {
                 // A stack's words may be stale, and an orphan may be garbage.
                 STACK_ROOT | UNKNOWN_ROOT => None,
                 // `$LOAD_PATH` refers to the whole VM.
-                "global_tbl" => Some(if to == Part::Internal { 2 } else { 0 }),
+                "global_tbl" => Some(if to == PathRole::Internal { 2 } else { 0 }),
                 _ => Some(1),
             };
         }
-        Some(match (self.routes.part(self.graph, from), to) {
+        Some(match (self.routes.role(self.graph, from), to) {
             _ if edge.name != UNNAMED => 0,
-            (_, Part::Internal) => 2,
-            (Part::Stack, _) | (_, Part::Module) => 1,
+            (_, PathRole::Internal) => 2,
+            (PathRole::Stack, _) | (_, PathRole::Module) => 1,
             _ => 0,
         })
     }
@@ -157,7 +160,7 @@ impl Search<'_> {
             return;
         }
         let path = routes.node_paths[from as usize];
-        let is_captured = edge.name == UNNAMED && routes.part(graph, from) == Part::Locals;
+        let is_captured = edge.name == UNNAMED && routes.role(graph, from) == PathRole::Locals;
         routes.node_paths[edge.to as usize] = if routes.is_left_out(graph, edge.to) && edge.name == UNNAMED {
             path
         } else {

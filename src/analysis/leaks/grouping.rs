@@ -2,35 +2,26 @@
 
 use std::cmp::Reverse;
 
-use super::judge::Growth;
+use super::core_classes::CORE;
+use super::finder::ClassGrowth;
 use crate::reel::wire::kinds::Role;
 use crate::replay::{Class, Kinds};
 
-/// The class of compiled Ruby code.
-pub const CODE: &str = "(internal iseq)";
-
-/// The classes that any object may be made of. One that usually holds another comes before it.
-#[rustfmt::skip]
-const CORE: [&str; 38] = [
-    "Thread", "Fiber", "Enumerator", "Module", "Class", "Method", "UnboundMethod", "Binding", "Proc", CODE, "File",
-    "IO", "StringIO", "Object", "Set", "MatchData", "Regexp", "Hash", "Array", "Range", "Time", "DateTime", "Date",
-    "BigDecimal", "Complex", "Rational", "Symbol", "String", "Integer", "Float", "Monitor", "Thread::Mutex",
-    "Thread::Queue", "Thread::ConditionVariable", "Thread::Backtrace", "Thread::Backtrace::Location",
-    "ObjectSpace::WeakMap", "RubyVM::InstructionSequence",
-];
-
 /// A namespace with this many classes in the reel is taken for a library's.
 const LIBRARY_CLASSES: usize = 10;
-/// More than this many objects for each leaked one are a leak of their own.
+/// A library's class joins a leak only if it is this near to a whole number of objects for each leaked one.
+/// It rejects a second leak that merely runs at the same time.
+const MOST_LIBRARY_MISFIT: f64 = 0.03;
+/// Misfits are compared in steps of one in this many, so that chance does not move a class from a large
+/// leak to a small one that fits a hair better.
+const MISFIT_STEPS: f64 = 50.0;
+/// A core class joins a leak only with at most this many objects for each leaked one. More are a leak of
+/// their own.
 const MOST_PER_OBJECT: u64 = 500;
 
-/// The VM's caches fill for as long as code runs in new ways, so fewer of these are no finding.
+/// The VM's caches fill for as long as code runs in new ways, so an internal class that grows by
+/// fewer objects than this is not reported alone.
 const LEAST_INTERNAL: u64 = 1000;
-
-/// Whether a class is Ruby's own, and so says little about which code leaks.
-pub fn is_core(class: &Class) -> bool {
-    class.role != Role::Instance || CORE.contains(&class.name.as_str())
-}
 
 /// How well a class names a leak, the best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,29 +47,29 @@ fn rank(kinds: &Kinds, class: &Class) -> Rank {
 }
 
 /// How far `part` is from a whole number of objects for each of `head`'s, relative to that number.
-fn misfit(head: &Growth, part: &Growth) -> f64 {
+fn misfit(head: &ClassGrowth, part: &ClassGrowth) -> f64 {
     let ratio = part.objects as f64 / head.objects as f64;
     (ratio - ratio.round().max(1.0)).abs() / ratio
 }
 
 /// Each group begins with the class that names it.
-pub fn group(kinds: &Kinds, growing: Vec<Growth>) -> Vec<Vec<Growth>> {
+pub fn group(kinds: &Kinds, growing: Vec<ClassGrowth>) -> Vec<Vec<ClassGrowth>> {
     let mut ranked: Vec<_> =
         growing.into_iter().map(|growth| (rank(kinds, kinds.class(growth.class)), growth)).collect();
     // Of a library's classes the rarest is likely to hold the others.
     ranked.sort_by_key(|(rank, growth)| {
         (*rank, if *rank == Rank::Library { growth.objects } else { 0 }, Reverse(growth.objects))
     });
-    let mut groups: Vec<Vec<Growth>> = Vec::new();
+    let mut groups: Vec<Vec<ClassGrowth>> = Vec::new();
     for (rank, growth) in ranked {
-        let in_step = |head: &Growth| match rank {
+        let in_step = |head: &ClassGrowth| match rank {
             Rank::Program => false,
-            Rank::Library => misfit(head, &growth) <= 0.03,
+            Rank::Library => misfit(head, &growth) <= MOST_LIBRARY_MISFIT,
             Rank::Core(_) => growth.start <= head.start + 1 && growth.objects <= head.objects * MOST_PER_OBJECT,
             Rank::Internal => true,
         };
-        // Among fits that are alike, the first and so the largest takes it.
-        let fit = |group: &&mut Vec<Growth>| (misfit(&group[0], &growth) * 50.0) as u64;
+        // Of the groups that fit equally well, the first takes the class, and that is the largest.
+        let fit = |group: &&mut Vec<ClassGrowth>| (misfit(&group[0], &growth) * MISFIT_STEPS) as u64;
         match groups.iter_mut().filter(|group| in_step(&group[0])).min_by_key(fit) {
             Some(group) => group.push(growth),
             None if growth.doubtful || rank == Rank::Internal && growth.objects < LEAST_INTERNAL => {}

@@ -7,12 +7,68 @@
 pub const WINDOWS: usize = 8;
 pub type Windows = [f64; WINDOWS];
 
-/// Growth must have begun by this window.
+/// Growth must have begun by this window. It rejects a cache or a queue, whose survivors are all recent.
 const LATEST_START: usize = WINDOWS / 2;
-/// A window counts as growing with this share of the usual growth.
+/// A window counts as growing with this share of the usual growth. It rejects a table that has filled up,
+/// `██████▂_`.
 const STEADY: f64 = 0.45;
-/// Objects "never die" if at least this share of the old ones is alive.
+/// Every window of the growth has over this share of the lowest window in the second half. It rejects a few
+/// stray survivors as the beginning of a leak that starts later, `▁▁▁▁████`.
+const LEAST_OF_LATE: f64 = 0.1;
+/// A window with over this many times the growth of another holds more than a leak. It keeps start-up and
+/// the objects still in use out of the pace, `█▂▂▂▂▂▃▇`.
+pub const SURGE: f64 = 1.5;
+/// Two counts differ only if they are this many standard deviations apart, taking each for a Poisson
+/// count. It rejects the chance differences between small counts.
+const CHANCE_DEVIATIONS: f64 = 2.0;
+/// If objects in use swell the last window, its growth is taken to be this share of the window before. It
+/// rejects a fading memo whose last window they prop up, `█▅▃▂▁▁▁▂`.
+const HIDDEN_LAST_WINDOW: f64 = 0.75;
+/// Growth that has slowed is still a leak if the last window has this share of the one two before it. It
+/// rejects a memo of a bounded set of keys, which never stops slowing, `█▆▄▃▂▂▁▁`.
+const SETTLED: f64 = 0.7;
+/// Each window must then also add this share of the least growth that counts. It rejects the thin tail of
+/// such a memo, which looks level because its counts are so small.
+const SETTLED_PACE: f64 = 0.5;
+/// A leak in bursts has, in its poorest quarter, this share of its richest. It rejects start-up followed by
+/// a trickle, `█▁_▁_▁_▁`.
+const POOREST_QUARTER: f64 = 0.3;
+/// Objects "never die" if at least this share of the old ones is alive. It rejects whatever evicts.
 const LASTING: f64 = 0.85;
+/// The first window falls short if the pace is over this many times its survivors. With [`DROPPED`] it
+/// rejects a queue that has only just filled, `▂███████`.
+const SHORT_FIRST_WINDOW: f64 = 1.1;
+/// Deaths explain the survivors that are missing where growth begins if they are this share of them. It
+/// rejects a queue that has dropped its oldest objects, `__▅█████`.
+const DROPPED: f64 = 0.5;
+/// Old objects thin out if each late window has over this many times the survivors of an early one. It
+/// rejects a cache that evicts at random, `▃▃▃▃▄▅▆█`.
+const THINNING: f64 = 1.15;
+/// Those late windows begin at least this many after the growth does. Nearer ones are level in any cache.
+const LEAST_FILLING_WINDOWS: usize = 4;
+/// A first window with over this many times the median holds start-up. It rejects counting that as one of
+/// the bursts of a leak, `█▁▂▁▁▂▁▁`.
+const START_UP_SURGE: f64 = 4.0;
+/// New strings get rarer if an early window bore over this many times as many as a late one. It rejects the
+/// interned keys of a bounded cache, of which more and more are revived and not allocated.
+const RARER: f64 = 1.4;
+/// At most one count in this many may lie over a window's growth above a later count. It rejects a
+/// sawtooth whose low points happen to rise.
+const STRAYS_ONE_IN: usize = 5;
+
+/// A part of the run, with its length in allocations and the amount of something in it.
+#[derive(Debug, Clone, Copy)]
+pub struct Stretch {
+    pub length: f64,
+    pub amount: f64,
+}
+
+/// How much of something there was when `at` objects had been allocated.
+#[derive(Debug, Clone, Copy)]
+pub struct Count {
+    pub at: f64,
+    pub value: f64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Trend {
@@ -24,11 +80,12 @@ pub struct Trend {
     pub uneven: bool,
 }
 
-/// Spreads amounts, each over its length on a clock, into the windows of that clock.
-pub fn windows(stretches: impl Iterator<Item = (f64, f64)> + Clone) -> Windows {
-    let width = stretches.clone().map(|(length, _)| length).sum::<f64>() / WINDOWS as f64;
+/// Lays the stretches end to end, cuts the whole into equal windows, and shares each amount among the
+/// windows that its stretch overlaps.
+pub fn windows(stretches: impl Iterator<Item = Stretch> + Clone) -> Windows {
+    let width = stretches.clone().map(|stretch| stretch.length).sum::<f64>() / WINDOWS as f64;
     let (mut sums, mut from) = ([0.0; WINDOWS], 0.0);
-    for (length, amount) in stretches.filter(|&(length, _)| length > 0.0) {
+    for Stretch { length, amount } in stretches.filter(|stretch| stretch.length > 0.0) {
         for (window, sum) in sums.iter_mut().enumerate() {
             let overlap = (from + length).min(width * (window + 1) as f64) - f64::max(from, width * window as f64);
             *sum += amount * overlap.max(0.0) / length;
@@ -51,7 +108,7 @@ pub fn median(values: &[f64]) -> f64 {
 
 /// Whether `value` is over `factor` times `base` by more than chance would make it.
 fn exceeds(value: f64, factor: f64, base: f64) -> bool {
-    value > factor * base + 2.0 * base.sqrt()
+    value > factor * base + CHANCE_DEVIATIONS * base.sqrt()
 }
 
 /// The longest stretch up to the end in which every window grew, by `least` in all.
@@ -59,27 +116,32 @@ pub fn steady(growth: &Windows, least: f64) -> Option<Trend> {
     let late = sorted(&growth[LATEST_START..])[0];
     let (start, floor) = (0..=LATEST_START).find_map(|start| {
         let ranked = sorted(&growth[start..]);
-        (ranked[0] > 0.1 * late && ranked[0] >= STEADY * ranked[1]).then_some((start, ranked[1]))
+        (ranked[0] > LEAST_OF_LATE * late && ranked[0] >= STEADY * ranked[1]).then_some((start, ranked[1]))
     })?;
     let span = &growth[start..];
-    let usual: Vec<f64> = span.iter().copied().filter(|&window| !exceeds(window, 1.5, floor)).collect();
+    let usual: Vec<f64> = span.iter().copied().filter(|&window| !exceeds(window, SURGE, floor)).collect();
     let pace = usual.iter().sum::<f64>() / usual.len() as f64;
-    // What fills a bounded key space slows down all along, and never settles on a pace.
-    // Objects still in use can hide that in the last window, and then the one before must tell.
+    // A memo of a bounded set of keys grows ever more slowly, so its last window is the lowest. But that
+    // window also holds the objects that are merely still in use. If those swell it, its growth is estimated
+    // from the window before.
     let [.., earlier, before, last] = *growth;
-    let last = if exceeds(last, 1.5, before) { 0.75 * before } else { last };
-    let settled = pace >= least / 2.0 && last >= 0.7 * earlier;
+    let last = if exceeds(last, SURGE, before) { HIDDEN_LAST_WINDOW * before } else { last };
+    let settled = pace >= SETTLED_PACE * least && last >= SETTLED * earlier;
     let fading = last < STEADY * median(span) && !settled;
     (pace * span.len() as f64 >= least && !fading).then_some(Trend { start, pace, uneven: false })
 }
 
-/// Growth that misses some windows, since it comes in bursts or is slight, but no quarter of the run.
+/// Growth that skips some windows, because it comes in bursts or is slight, but shows in every quarter.
 fn in_bursts(alive: &Windows, least: f64) -> Option<Trend> {
     let quarters: Vec<f64> = alive.chunks(2).map(|pair| pair.iter().sum()).collect();
     let (ranked, total) = (sorted(&quarters), alive.iter().sum::<f64>());
     let pace = total / WINDOWS as f64;
     let pauses = alive[1..WINDOWS - 1].iter().any(|&window| window < STEADY * pace);
-    (pauses && ranked[0] >= 0.3 * ranked[3] && total >= least).then_some(Trend { start: 0, pace, uneven: true })
+    (pauses && ranked[0] >= POOREST_QUARTER * ranked[3] && total >= least).then_some(Trend {
+        start: 0,
+        pace,
+        uneven: true,
+    })
 }
 
 /// Whether so few of a class's old objects have died that its survivors tell how its count grew.
@@ -95,46 +157,51 @@ pub fn by_births(alive: &Windows, died: &Windows, least: f64) -> Option<Trend> {
 
     // A queue that has filled up drops its oldest objects first.
     let dropped = match start {
-        0 => exceeds(pace, 1.1, alive[0]) && died[0] >= 0.5 * (pace - alive[0]),
-        _ => died[start - 1] + died[start] >= 0.5 * pace,
+        0 => exceeds(pace, SHORT_FIRST_WINDOW, alive[0]) && died[0] >= DROPPED * (pace - alive[0]),
+        _ => died[start - 1] + died[start] >= DROPPED * pace,
     };
-    // A full cache that evicts at random has the more left from a window the later that is. Only the
-    // windows in which it filled are level, and the share of them that is left tells how many those
-    // are. A leak beside dying objects is level for longer.
+    // A cache that evicts at random has equally many survivors from each window in which it was filling,
+    // and then more from each window than from the one before. Once full it loses old objects exponentially,
+    // so the share that is left of an early window tells for how many windows it was `filling`. If all the
+    // windows after those have more survivors, it is such a cache; a leak would still be level there.
     let (old, old_dead) = (alive[start + 1], died[start + 1]);
     let filling = (WINDOWS - start) as f64 / (1.0 - (old / (old + old_dead)).ln());
-    let reach = (start + (filling.round() as usize + 1).max(4)).min(WINDOWS - 2);
-    let thinning = !lasting(&[old], &[old_dead]) && alive[reach..].iter().all(|&later| exceeds(later, 1.15, old));
+    let reach = (start + (filling.round() as usize + 1).max(LEAST_FILLING_WINDOWS)).min(WINDOWS - 2);
+    let thinning = !lasting(&[old], &[old_dead]) && alive[reach..].iter().all(|&later| exceeds(later, THINNING, old));
     if dropped || thinning {
         return None;
     }
     // Without deaths, what comes on top of the pace in the middle of the run is growth too.
-    let surges = alive[start + 1..WINDOWS - 2].iter().any(|&window| exceeds(window, 1.5, pace));
-    let uneven = surges && lasting(alive, died) && !exceeds(alive[start], 4.0, median(&alive[start..]));
+    let surges = alive[start + 1..WINDOWS - 2].iter().any(|&window| exceeds(window, SURGE, pace));
+    let uneven = surges && lasting(alive, died) && !exceeds(alive[start], START_UP_SURGE, median(&alive[start..]));
     let pace = if uneven { alive[start..].iter().sum::<f64>() / (WINDOWS - start) as f64 } else { pace };
     Some(Trend { pace, uneven, ..trend })
 }
 
-/// Whether survivors might be no more than the keys of a bounded cache. Ruby interns such strings, and
-/// revives a dead one for an equal key until a major collection has freed it, so they have births from
-/// all through the run. But then either new ones get rarer, or they are fewer than the cache's newest.
+/// Whether survivors might be no more than the keys of a bounded cache.
+///
+/// Ruby interns the string keys of a Hash. If an evicted key is used again before a major collection has
+/// freed it, Ruby hands out the old string. So a cache's keys have births from all through the run, as a
+/// leak's objects do. Two signs give them away: new strings get rarer as the run goes on, or the steady part
+/// is smaller than what the recent windows have on top of it.
 pub fn may_be_revived(alive: &Windows, died: &Windows, trend: &Trend) -> bool {
     let (first, born) = (trend.start + 1, |window: usize| alive[window] + died[window]);
-    let rarer = exceeds(born(first), 1.4, born(WINDOWS - 2));
+    let rarer = exceeds(born(first), RARER, born(WINDOWS - 2));
     let newest: f64 = alive[WINDOWS / 2..].iter().map(|&window| (window - trend.pace).max(0.0)).sum();
     !lasting(&alive[first..], &died[first..]) && (rarer || newest > trend.pace * (WINDOWS - trend.start) as f64)
 }
 
-/// Judges a class by its counts, each with its place on the clock.
-pub fn by_counts(counts: &[(f64, f64)], least: f64) -> Option<Trend> {
-    // What lasts of a count is the least that it ever is afterwards.
+/// Judges by counts in order of time, where the births of objects are unknown or do not tell.
+pub fn by_counts(counts: &[Count], least: f64) -> Option<Trend> {
+    // Each count is lowered to the least of those after it, so that only growth that stayed is judged.
     let mut floor = counts.to_vec();
     for index in (1..floor.len()).rev() {
-        floor[index - 1].1 = floor[index - 1].1.min(floor[index].1);
+        floor[index - 1].value = floor[index - 1].value.min(floor[index].value);
     }
-    let trend = steady(&windows(floor.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1))), least)?;
-    let strays = counts.iter().zip(&floor).filter(|(count, floor)| count.1 - floor.1 > trend.pace).count();
-    (strays * 5 <= counts.len()).then_some(trend)
+    let step = |pair: &[Count]| Stretch { length: pair[1].at - pair[0].at, amount: pair[1].value - pair[0].value };
+    let trend = steady(&windows(floor.windows(2).map(step)), least)?;
+    let strays = counts.iter().zip(&floor).filter(|(count, floor)| count.value - floor.value > trend.pace).count();
+    (strays * STRAYS_ONE_IN <= counts.len()).then_some(trend)
 }
 
 #[cfg(test)]
@@ -179,7 +246,8 @@ mod tests {
     #[test]
     fn counts_must_rise_and_stay_up() {
         let judge = |counts: &[u32]| {
-            let placed: Vec<_> = counts.iter().enumerate().map(|(at, &count)| (at as f64, count.into())).collect();
+            let placed: Vec<_> =
+                counts.iter().enumerate().map(|(at, &count)| Count { at: at as f64, value: count.into() }).collect();
             by_counts(&placed, 20.0).is_some()
         };
         assert!(judge(&[100, 200, 300, 400]));
@@ -190,7 +258,8 @@ mod tests {
 
     #[test]
     fn windows_split_a_stretch_by_its_overlap() {
-        assert_eq!(windows([(3.0, 30.0), (0.0, 9.0), (13.0, 0.0)].into_iter())[..3], [20.0, 10.0, 0.0]);
+        let stretches = [(3.0, 30.0), (0.0, 9.0), (13.0, 0.0)].map(|(length, amount)| Stretch { length, amount });
+        assert_eq!(windows(stretches.into_iter())[..3], [20.0, 10.0, 0.0]);
         assert_eq!(windows(std::iter::empty()), NONE);
     }
 }

@@ -1,27 +1,53 @@
 //! Classes whose objects keep being born and never die. `docs/leaks.md` describes the method.
 
 mod clock;
+mod core_classes;
+mod finder;
 mod grouping;
 pub(super) mod growth;
-mod judge;
+mod start_up;
 
 use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use self::clock::Clock;
-use self::judge::{Growth, Judge};
+use self::clock::AllocationClock;
+use self::core_classes::is_core;
+use self::finder::{ClassGrowth, GrowthFinder};
 use super::census::{Census, Censuses};
-use super::holders::Row;
+use super::holders::{Cohort, Row};
 use super::sites::Place;
 use super::{seconds, share};
 use crate::reel::wire::kinds::Role;
 use crate::replay::{Birth, ClassId, Reel};
 
-/// Growth is believed if the last major marking came after this share of the allocations.
-const ENOUGH_TO_ACCUSE: f64 = 0.4;
-/// And its absence after this share.
-const ENOUGH_TO_ACQUIT: f64 = 0.75;
+/// A leak is reported only if the last major marking came after this share of the allocations. It rejects
+/// early growth that may have stopped long before the end.
+const PROGRESS_TO_FIND_LEAK: f64 = 0.4;
+/// "No leak" is reported only if it came after this share. It rejects a verdict that has not seen a leak
+/// which began in mid-run.
+const PROGRESS_TO_RULE_OUT: f64 = 0.75;
+/// Released objects are looked for at a census before this share of the last one's progress. It rejects
+/// comparing two collections that ran back to back at the exit.
+const DISTINCTLY_EARLIER: f64 = 0.999;
+/// Growth was released if this many tenths of its objects are gone. It rejects a cache that was only trimmed.
+const RELEASED_TENTHS: u64 = 9;
+/// A minor marking can show that growth stopped only if the stretch since the last major one is this share
+/// of the growth's length. It rejects taking the pause between two bursts for the end.
+const LEAST_STRETCH_TO_STOP: f64 = 0.15;
+/// Growth goes on if it has kept this share of its pace since. It rejects a table that filled up after the
+/// last major marking.
+const CONTINUED_PACE: f64 = 0.4;
+/// Between dumps, the fewest internal objects that make a leak. It rejects those that writing a dump leaves behind.
+const LEAST_INTERNAL_IN_DUMPS: u64 = 100;
+/// The same for a core class such as String.
+const LEAST_CORE_IN_DUMPS: u64 = 20;
+/// The number of windows in which a line was seen is divided by this, so that it only breaks ties between medians.
+const TIE_BREAK_DIVISOR: f64 = 1e3;
+/// The most lines that are named for a leak.
+const MOST_SITES: usize = 5;
+/// A line is named only with this share of the leak. It rejects lines that left a few objects of the same class.
+const LEAST_SITE_SHARE: f64 = 0.05;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Leaks {
@@ -85,9 +111,12 @@ pub struct Leak {
     pub holder: Option<Row>,
 }
 
-impl Leak {
-    /// Whether an object of the leak's class is part of the leak.
-    pub fn includes(&self, birth: Birth) -> bool {
+impl Cohort for Leak {
+    fn class(&self) -> ClassId {
+        self.head.id
+    }
+
+    fn includes(&self, birth: Birth) -> bool {
         match (self.basis, birth) {
             (Basis::Dumps, birth) => birth == Birth::Cycle(self.first_cycle as u32),
             (_, Birth::Cycle(cycle)) => u64::from(cycle) >= self.first_cycle,
@@ -127,32 +156,34 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
         return now.map_or(unjudged(Unjudged::TooFewDumps), |now| between_dumps(reel, censuses, now));
     }
     let Some(latest) = censuses.latest.as_ref().or(now) else { return unjudged(Unjudged::NoMajor) };
-    let start_up = clock::start_up(&reel.kinds, &censuses.periods, latest);
+    let start_up = start_up::find(&reel.kinds, &censuses.periods, latest);
     let begin = start_up.iter().position(|&starting| !starting).map(|period| censuses.periods[period]);
     let began = begin.map_or(0, |period| period.allocated_before);
     let progress =
         |census: &Census| share(census.at.allocated.saturating_sub(began), reel.last().allocated.saturating_sub(began));
     let judged = |now: &Census| {
-        let judge = Judge::new(reel, censuses, &start_up, now);
-        if progress(now) < ENOUGH_TO_ACCUSE && now.at.cycle < reel.last().cycle {
+        let finder = GrowthFinder::new(reel, censuses, &start_up, now);
+        if progress(now) < PROGRESS_TO_FIND_LEAK && now.at.cycle < reel.last().cycle {
             return Err(Unjudged::EarlyMajor);
         }
-        let judge = judge?;
-        let mut growing = judge.growing();
+        let finder = finder?;
+        let mut growing = finder.growing();
         growing.retain(|growth| goes_on(growth, now, latest));
-        let found = findings(reel, censuses, now, judge.clock.as_ref(), growing);
-        if found.is_empty() && progress(now) < ENOUGH_TO_ACQUIT {
+        let found = findings(reel, censuses, now, finder.clock.as_ref(), growing);
+        if found.is_empty() && progress(now) < PROGRESS_TO_RULE_OUT {
             return Err(Unjudged::EarlyMajor);
         }
-        let earlier =
-            censuses.exact.iter().rfind(|census| (ENOUGH_TO_ACQUIT..0.999 * progress(now)).contains(&progress(census)));
+        let earlier = censuses
+            .exact
+            .iter()
+            .rfind(|census| (PROGRESS_TO_RULE_OUT..DISTINCTLY_EARLIER * progress(now)).contains(&progress(census)));
         let released = earlier.and_then(|then| {
-            let mut growing = Judge::new(reel, censuses, &start_up, then).ok()?.growing();
+            let mut growing = GrowthFinder::new(reel, censuses, &start_up, then).ok()?.growing();
             let gone = |class| then.of(class).objects.saturating_sub(now.of(class).objects);
-            growing.retain(|growth| gone(growth.class) * 10 >= growth.objects * 9);
+            growing.retain(|growth| gone(growth.class) * 10 >= growth.objects * RELEASED_TENTHS);
             growing.retain(|growth| found.iter().all(|leak| leak.classes().all(|class| class != growth.class)));
             let mut released = findings(reel, &Censuses::default(), then, None, growing);
-            released.retain(|leak| !grouping::is_core(reel.kinds.class(leak.head.id)));
+            released.retain(|leak| !is_core(reel.kinds.class(leak.head.id)));
             Some(released)
         });
         Ok(Leaks { found, released: released.unwrap_or_default(), ..Leaks::default() })
@@ -168,12 +199,13 @@ impl Leak {
     }
 }
 
-/// A minor marking can only overcount, so it can prove that growth stopped after the last major one.
-fn goes_on(growth: &Growth, now: &Census, latest: &Census) -> bool {
+/// Whether growth went on after the last major marking, `now`. The `latest` marking may be a minor one,
+/// which counts old garbage as alive. So if even its count has hardly risen, the growth has stopped.
+fn goes_on(growth: &ClassGrowth, now: &Census, latest: &Census) -> bool {
     let since = latest.at.allocated.saturating_sub(now.at.allocated);
     let stretch = share(since, now.at.allocated.saturating_sub(growth.from.allocated_before));
     let grown = latest.of(growth.class).objects.saturating_sub(now.of(growth.class).objects);
-    stretch < 0.15 || grown as f64 >= 0.4 * stretch * growth.objects as f64
+    stretch < LEAST_STRETCH_TO_STOP || grown as f64 >= CONTINUED_PACE * stretch * growth.objects as f64
 }
 
 /// The period of an import that lies between its first two dumps.
@@ -181,15 +213,14 @@ const SECOND_DUMP: usize = 1;
 
 fn between_dumps(reel: &Reel, censuses: &Censuses, now: &Census) -> Leaks {
     let kept = now.classes.iter().filter_map(|(&class, alive)| {
-        // Writing a dump itself leaves a few of Ruby's own objects behind.
         let least = match reel.kinds.class(class) {
-            class if class.role != Role::Instance => 100,
-            class if grouping::is_core(class) => 20,
+            class if class.role != Role::Instance => LEAST_INTERNAL_IN_DUMPS,
+            class if is_core(class) => LEAST_CORE_IN_DUMPS,
             _ => 1,
         };
         let objects = u64::from(*alive.born.get(SECOND_DUMP)?);
         let from = censuses.periods[SECOND_DUMP];
-        (objects >= least).then_some(Growth {
+        (objects >= least).then_some(ClassGrowth {
             class,
             objects,
             exact: true,
@@ -199,13 +230,19 @@ fn between_dumps(reel: &Reel, censuses: &Censuses, now: &Census) -> Leaks {
             doubtful: false,
         })
     });
-    let mut kept: Vec<Growth> = kept.collect();
+    let mut kept: Vec<ClassGrowth> = kept.collect();
     kept.sort_by_key(|growth| growth.class);
     Leaks { found: findings(reel, censuses, now, None, kept), ..Leaks::default() }
 }
 
-fn findings(reel: &Reel, censuses: &Censuses, now: &Census, clock: Option<&Clock>, growing: Vec<Growth>) -> Vec<Leak> {
-    let leaked = |growth: &Growth| {
+fn findings(
+    reel: &Reel,
+    censuses: &Censuses,
+    now: &Census,
+    clock: Option<&AllocationClock>,
+    growing: Vec<ClassGrowth>,
+) -> Vec<Leak> {
+    let leaked = |growth: &ClassGrowth| {
         let alive = now.of(growth.class);
         Leaked {
             id: growth.class,
@@ -216,7 +253,7 @@ fn findings(reel: &Reel, censuses: &Censuses, now: &Census, clock: Option<&Clock
             live: alive.objects,
         }
     };
-    let finding = |group: Vec<Growth>| {
+    let finding = |group: Vec<ClassGrowth>| {
         let (first, head) = (&group[0], leaked(&group[0]));
         let mut with: Vec<Leaked> = group[1..].iter().map(leaked).collect();
         with.sort_by_key(|leaked| Reverse(leaked.objects));
@@ -240,13 +277,13 @@ fn findings(reel: &Reel, censuses: &Censuses, now: &Census, clock: Option<&Clock
 }
 
 /// Ranks a class's lines by what they kept in mid-run, where neither start-up nor a cache counts.
-fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&Clock>, growth: &Growth) -> Vec<LeakSite> {
+fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&AllocationClock>, growth: &ClassGrowth) -> Vec<LeakSite> {
     let weight = |born: &[u32]| match (growth.basis, clock) {
         (Basis::Dumps, _) => born[SECOND_DUMP].into(),
         (Basis::Births, Some(clock)) if !growth.exact => {
             let windows = &clock.windows(born)[growth.start..];
             // Where a sample is too thin for a median, the line seen in most windows wins.
-            growth::median(windows) + windows.iter().filter(|&&window| window > 0.0).count() as f64 / 1e3
+            growth::median(windows) + windows.iter().filter(|&&window| window > 0.0).count() as f64 / TIE_BREAK_DIVISOR
         }
         _ => {
             let since = censuses.periods.iter().zip(born).filter(|(at, _)| at.first_cycle >= growth.from.first_cycle);
@@ -258,5 +295,5 @@ fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&Clock>, growth: &Growt
     lines.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     let total: f64 = lines.iter().map(|(weight, _)| weight).sum();
     let site = |&(weight, frame): &(f64, _)| LeakSite { place: Place::of(reel, frame), share: weight / total };
-    lines.iter().map(site).take(5).take_while(|site| site.share >= 0.05).collect()
+    lines.iter().map(site).take(MOST_SITES).take_while(|site| site.share >= LEAST_SITE_SHARE).collect()
 }

@@ -20,14 +20,30 @@ pub struct Library {
     pub total_allocated: u64,
 }
 
-/// Nanoseconds and objects.
-type Cost = [u64; 2];
+/// What requiring took. Costs sort by time first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct LoadCost {
+    nanoseconds: u64,
+    objects: u64,
+}
+
+impl LoadCost {
+    fn add(&mut self, other: LoadCost) {
+        self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
+        self.objects = self.objects.saturating_add(other.objects);
+    }
+
+    fn subtract(&mut self, other: LoadCost) {
+        self.nanoseconds = self.nanoseconds.saturating_sub(other.nanoseconds);
+        self.objects = self.objects.saturating_sub(other.objects);
+    }
+}
 
 struct Require {
     parent: Option<u64>,
     feature: String,
     path: String,
-    cost: Cost,
+    cost: LoadCost,
 }
 
 /// The requires that ran a file, by their spans' numbers.
@@ -39,8 +55,8 @@ impl Requires {
         if let (Extent::Whole(time), Some(load)) = (span.extent, span.load)
             && (load.outcome == Outcome::Loaded || !load.path.is_empty())
         {
-            let require =
-                Require { parent: span.parent, feature: span.name, path: load.path, cost: [time, load.objects] };
+            let cost = LoadCost { nanoseconds: time, objects: load.objects };
+            let require = Require { parent: span.parent, feature: span.name, path: load.path, cost };
             self.0.insert(span.number, require);
         }
     }
@@ -49,10 +65,9 @@ impl Requires {
         #[derive(Default)]
         struct Sums {
             files: u64,
-            own: Cost,
-            total: Cost,
+            own: LoadCost,
+            total: LoadCost,
         }
-        let add = |sum: &mut Cost, cost: Cost| *sum = [0, 1].map(|index| sum[index].saturating_add(cost[index]));
         let (mut names, mut sums) = (BTreeMap::<u64, &str>::new(), BTreeMap::<&str, Sums>::new());
         // A parent has a lower number than its children, so it comes first.
         for (&number, require) in &self.0 {
@@ -61,13 +76,13 @@ impl Requires {
             let name = library(&require.feature, &require.path, outer.first().copied());
             names.insert(number, name);
             if let Some(parent) = outer.first().and_then(|parent| sums.get_mut(parent)) {
-                parent.own = [0, 1].map(|index| parent.own[index].saturating_sub(require.cost[index]));
+                parent.own.subtract(require.cost);
             }
             let sum = sums.entry(name).or_default();
             sum.files += 1;
-            add(&mut sum.own, require.cost);
+            sum.own.add(require.cost);
             if !outer.contains(&name) {
-                add(&mut sum.total, require.cost);
+                sum.total.add(require.cost);
             }
         }
         let mut sums: Vec<_> = sums.into_iter().collect();
@@ -75,10 +90,10 @@ impl Requires {
         let row = |(name, Sums { files, own, total }): (&str, Sums)| Library {
             name: name.into(),
             files,
-            time_ms: milliseconds(own[0]),
-            allocated: own[1],
-            total_time_ms: milliseconds(total[0]),
-            total_allocated: total[1],
+            time_ms: milliseconds(own.nanoseconds),
+            allocated: own.objects,
+            total_time_ms: milliseconds(total.nanoseconds),
+            total_allocated: total.objects,
         };
         sums.into_iter().map(row).collect()
     }

@@ -36,14 +36,14 @@ impl Probes {
         }
         let mut requires = Requires::default();
         let is_require = |probe: Probe| probe.end() == Probe::REQUIRE.end();
-        let tally = spans::each(reel, is_require, |span| {
+        let counts = spans::each(reel, is_require, |span| {
             requires.add(span);
             Ok(())
         })?;
         let count = |probe: Probe| {
-            let (hits, dropped) = (tally.hits[probe.index()], tally.dropped[probe.index()]);
+            let (hits, dropped) = (counts.hits[probe.index()], counts.dropped[probe.index()]);
             Count { probe: probe.name(), count: hits.saturating_add(dropped), dropped, derived: probe.is_derived() }
         };
-        Ok(Some(Probes { counts: tally.on.iter().map(count).collect(), libraries: requires.libraries() }))
+        Ok(Some(Probes { counts: counts.on.iter().map(count).collect(), libraries: requires.libraries() }))
     }
 }

@@ -49,31 +49,31 @@ pub struct Load {
 
 /// How often each probe fired, by [`Probe::index`].
 #[derive(Default)]
-pub struct Tally {
+pub struct HitCounts {
     pub on: ProbeSet,
     pub hits: [u64; Probe::COUNT],
     pub dropped: [u64; Probe::COUNT],
 }
 
 /// Visits the spans and instants of the `wanted` probes as each ends, and counts the hits of all.
-pub fn each(reel: &Reel, wanted: impl Fn(Probe) -> bool, visit: impl FnMut(Span) -> Result<()>) -> Result<Tally> {
-    let (mut tally, mut latest) = (Tally::default(), 0);
+pub fn each(reel: &Reel, wanted: impl Fn(Probe) -> bool, visit: impl FnMut(Span) -> Result<()>) -> Result<HitCounts> {
+    let (mut counts, mut latest) = (HitCounts::default(), 0);
     let mut stacks = Stacks { open: BTreeMap::new(), opened: 0, visit };
     reel.each_chunk(Tag::PROBES, |payload| {
         let (on, records) = probes::decode(payload)
             .with_context(|| format!("the probes of reel {} cannot be read; record the program again", reel.id))?;
-        tally.on = on;
+        counts.on = on;
         for record in records {
             match record {
                 Record::Hit(hit) => {
-                    tally.hits[hit.probe.index()] += 1;
+                    counts.hits[hit.probe.index()] += 1;
                     latest = hit.time.max(latest);
                     if wanted(hit.probe) {
                         stacks.take(&hit, hit.probe.partner().is_some_and(|partner| on.has(partner)))?;
                     }
                 }
                 Record::Dropped(probe, hits) => {
-                    tally.dropped[probe.index()] = tally.dropped[probe.index()].saturating_add(hits);
+                    counts.dropped[probe.index()] = counts.dropped[probe.index()].saturating_add(hits);
                     // The end of an open span may be among them.
                     stacks.cut(|span| span.end() == probe, latest)?;
                 }
@@ -82,7 +82,7 @@ pub fn each(reel: &Reel, wanted: impl Fn(Probe) -> bool, visit: impl FnMut(Span)
         Ok(())
     })?;
     stacks.cut(|_| true, latest)?;
-    Ok(tally)
+    Ok(counts)
 }
 
 struct Stacks<V> {

@@ -3,17 +3,18 @@
 //! An address alone does not: a slot is reused, and a compaction moves objects. Allocation tracing
 //! settles it. Without it, the two reference graphs are walked side by side from their roots.
 
-mod judge;
+mod evidence;
 mod matcher;
 mod side;
 
 use std::collections::BTreeSet;
 
-use self::judge::Judge;
+use self::evidence::Evidence;
 use self::matcher::Matcher;
 use self::side::Side;
-use super::Census;
+use super::PlacedDump;
 use super::classes::Kind;
+use super::table::Table;
 
 /// The origin of an object that the dump before did not have.
 pub const NEW: u32 = u32::MAX;
@@ -38,24 +39,25 @@ pub struct Pairing {
     pub after_partial: bool,
 }
 
-pub fn pair(before: &Census, now: &Census, kinds: &[Kind]) -> Pairing {
+pub fn pair(before: &PlacedDump, now: &PlacedDump, kinds: &Table<Kind>) -> Pairing {
     let (before, now) = rayon::join(|| Side::new(before), || Side::new(now));
-    let judge = Judge::new(&before, &now, kinds);
-    // Only following moves shows whether there were any.
-    let following = Matcher::run(&judge, true);
+    let evidence = Evidence::new(&before, &now, kinds);
+    // Whether the heap was compacted shows only in a pairing that allows for moves. If it was not, those
+    // "moves" were lookalikes, and the pairing is done again without them.
+    let following = Matcher::run(&evidence, true);
     let compacted = following.shows_compaction();
-    let lookalikes = following.pairs().filter(|&(old, new)| judge.has_moved(old, new)).count() as u64;
-    let matcher = if compacted { following } else { Matcher::run(&judge, false) };
+    let lookalikes = following.pairs().filter(|&(old, new)| evidence.has_moved(old, new)).count() as u64;
+    let matcher = if compacted { following } else { Matcher::run(&evidence, false) };
 
-    let kind_of = |(old, new)| (before.census.kind(before.slot(old)), now.census.kind(now.slot(new)));
+    let kind_of = |(old, new)| (before.placed.kind(before.slot(old)), now.placed.kind(now.slot(new)));
     let names_it = |&(old, new): &(u32, u32)| kinds[old as usize].nameless != 0 && kinds[new as usize].nameless == 0;
     let (objects, is_partial) = (before.dump().objects().count(), before.dump().is_partial());
-    let stayed = matcher.pairs().filter(|&(old, new)| !judge.has_moved(old, new)).count();
+    let stayed = matcher.pairs().filter(|&(old, new)| !evidence.has_moved(old, new)).count();
     Pairing {
         renamed: matcher.pairs().map(kind_of).filter(names_it).collect(),
         compacted,
         moved: if compacted { lookalikes } else { 0 },
-        untraced: now.newest.is_none() || before.newest.is_some() && !judge.traces_last,
+        untraced: now.newest.is_none() || before.newest.is_some() && !evidence.traces_last,
         doubtful: matcher.doubtful + if compacted { 0 } else { lookalikes },
         backwards: now.newest.is_some() && now.newest < before.newest && stayed > 0,
         unrelated: stayed * 1000 < objects && !is_partial && !now.dump().is_partial(),

@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, Hasher};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::import::Census;
+use crate::import::PlacedDump;
 use crate::import::dump::{Dump, Slot};
 
 pub struct Side<'a> {
-    pub census: &'a Census,
+    pub placed: &'a PlacedDump,
     /// The latest generation of any object; `None` if none was traced.
     pub newest: Option<u32>,
     /// Where each slot's references start in `targets`. The roots come after the last slot's.
@@ -17,47 +17,47 @@ pub struct Side<'a> {
     targets: Vec<u32>,
     /// For each slot, a hash of its text or else of the types and texts of what it refers to. No
     /// address goes into it, so a move leaves it as it is.
-    pub prints: Vec<u32>,
+    pub fingerprints: Vec<u32>,
     /// For each slot, whether a root leads to it. All count as reachable if the dump cannot tell.
     pub reachable: Vec<bool>,
 }
 
 impl<'a> Side<'a> {
-    pub fn new(census: &'a Census) -> Self {
-        let dump = &census.dump;
-        let finder = Finder::new(dump);
+    pub fn new(placed: &'a PlacedDump) -> Self {
+        let dump = &placed.dump;
+        let by_address = AddressIndex::new(dump);
         let (mut starts, mut targets, mut newest) = (vec![0], Vec::new(), None);
-        // Each slot's own part of a print.
-        let mut marks = vec![0; dump.slots().len()];
-        for (slot, mark) in dump.slots().iter().zip(&mut marks) {
+        // For each slot, a hash of its type and its text. The lowest bit is set if it has a text.
+        let mut own_hashes = vec![0; dump.slots().len()];
+        for (slot, own_hash) in dump.slots().iter().zip(&mut own_hashes) {
             if slot.is_object() {
                 let details = dump.details(slot);
-                targets.extend(details.targets.iter().filter_map(|address| finder.find(address)));
+                targets.extend(details.targets.iter().filter_map(|address| by_address.find(address)));
                 newest = newest.max(details.generation);
-                *mark = details.text ^ u32::from(dump.form(slot).ty.0) << 1;
+                *own_hash = details.text ^ u32::from(dump.form(slot).ty.0) << 1;
             }
             starts.push(targets.len());
         }
         let roots = dump.contents.roots.iter().flat_map(|(_, addresses)| addresses);
-        targets.extend(roots.filter_map(|&address| finder.find(address)));
+        targets.extend(roots.filter_map(|&address| by_address.find(address)));
         starts.push(targets.len());
 
-        let mut side = Side { census, newest, starts, targets, prints: Vec::new(), reachable: Vec::new() };
-        let print = |(index, &mark): (usize, &u32)| {
+        let mut side = Side { placed, newest, starts, targets, fingerprints: Vec::new(), reachable: Vec::new() };
+        let fingerprint = |(index, &own_hash): (usize, &u32)| {
             let mut hasher = FxBuildHasher.build_hasher();
-            hasher.write_u32(mark);
-            if mark & 1 == 0 {
-                side.targets(index as u32).iter().for_each(|&target| hasher.write_u32(marks[target as usize]));
+            hasher.write_u32(own_hash);
+            if own_hash & 1 == 0 {
+                side.targets(index as u32).iter().for_each(|&target| hasher.write_u32(own_hashes[target as usize]));
             }
             hasher.finish() as u32
         };
-        side.prints = marks.par_iter().enumerate().map(print).collect();
+        side.fingerprints = own_hashes.par_iter().enumerate().map(fingerprint).collect();
         side.reachable = side.reach();
         side
     }
 
     pub fn dump(&self) -> &'a Dump {
-        &self.census.dump
+        &self.placed.dump
     }
 
     #[inline]
@@ -88,13 +88,14 @@ impl<'a> Side<'a> {
 }
 
 /// Finds an object by its address, faster than a search of all slots.
-struct Finder<'a> {
+struct AddressIndex<'a> {
     slots: &'a [Slot],
     /// For each 4 KiB of addresses, its slots.
     blocks: FxHashMap<u64, (u32, u32)>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> AddressIndex<'a> {
+    /// The low bits of an address, which vary within a block.
     const BLOCK: u32 = 12;
 
     fn new(dump: &'a Dump) -> Self {
@@ -103,7 +104,7 @@ impl<'a> Finder<'a> {
             blocks.insert(block[0].address >> Self::BLOCK, (start, start + block.len() as u32));
             start += block.len() as u32;
         }
-        Finder { slots: dump.slots(), blocks }
+        AddressIndex { slots: dump.slots(), blocks }
     }
 
     #[inline]

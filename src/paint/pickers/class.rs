@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Brief, Legend, Need, Picker, Rule, Subject, Tint, most_frequent};
+use super::{Legend, Need, Picker, PickerInput, Rule, SurveyedReel, Tint, most_frequent};
 use crate::reel::wire::kinds::Role;
 use crate::replay::Set;
 
@@ -14,21 +14,21 @@ pub const MAX_CLASSES: usize = 64;
 /// Named classes start at the brightest colours: there may be only a few pixels of them.
 const BRIGHTEST_FIRST: [usize; 4] = [3, 0, 4, 2];
 
-fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
+fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let mut named = Vec::new();
-    if brief.classes.is_empty() {
-        for (rank, name) in most_frequent(brief.subjects.iter().flat_map(census)).into_iter().enumerate() {
-            named.push((name, legend.add(name, brief.palette.series(rank))));
+    if input.classes.is_empty() {
+        for (rank, name) in most_frequent(input.compared.iter().flat_map(class_counts)).into_iter().enumerate() {
+            named.push((name, legend.add(name, input.palette.series(rank))));
         }
     }
     let ranks = BRIGHTEST_FIRST.into_iter().chain((0..).filter(|rank| !BRIGHTEST_FIRST.contains(rank)));
-    for (name, rank) in brief.classes.iter().zip(ranks) {
-        check_known(brief, name)?;
-        named.push((name, legend.add(name, brief.palette.series(rank))));
+    for (name, rank) in input.classes.iter().zip(ranks) {
+        check_known(input, name)?;
+        named.push((name, legend.add(name, input.palette.series(rank))));
     }
-    let (internal, other) = (brief.add(legend, "internal", Tint::DIM), brief.add(legend, "other", Tint::MUTED));
+    let (internal, other) = (input.add(legend, "internal", Tint::DIM), input.add(legend, "other", Tint::MUTED));
 
-    let kinds = &brief.reel.kinds;
+    let kinds = &input.reel.kinds;
     let classes = kinds.kinds.iter().map(|kind| kinds.class(kind.class));
     let by_kind: Vec<u8> = classes
         .map(|class| match named.iter().find(|(name, _)| *name == class.name) {
@@ -43,14 +43,14 @@ fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
 }
 
 /// The classes that Ruby code can see, each as often as it has kinds.
-fn census<'a>(subject: &Subject<'_, 'a>) -> impl Iterator<Item = (&'a str, u64)> {
-    let kinds = &subject.reel.kinds;
-    let classes = kinds.kinds.iter().map(|kind| kinds.class(kind.class)).zip(&subject.survey.kinds);
+fn class_counts<'a>(surveyed: &SurveyedReel<'_, 'a>) -> impl Iterator<Item = (&'a str, u64)> {
+    let kinds = &surveyed.reel.kinds;
+    let classes = kinds.kinds.iter().map(|kind| kinds.class(kind.class)).zip(&surveyed.survey.kinds);
     classes.filter(|(class, _)| class.role == Role::Instance).map(|(class, &count)| (class.name.as_str(), count))
 }
 
-fn check_known(brief: &Brief, name: &str) -> Result<()> {
-    let mut known = brief.subjects.iter().flat_map(|subject| &subject.reel.kinds.classes).map(|class| &class.name);
+fn check_known(input: &PickerInput, name: &str) -> Result<()> {
+    let mut known = input.compared.iter().flat_map(|surveyed| &surveyed.reel.kinds.classes).map(|class| &class.name);
     if known.clone().any(|known| known == name) {
         return Ok(());
     }

@@ -1,24 +1,25 @@
-//! What will become of each object, by hindsight.
+//! What will become of each object. An earlier replay of the whole reel has found that out.
 
 use anyhow::Result;
 
-use super::{Brief, Legend, Need, Picker, Rule, Tint};
+use super::{Legend, Need, Picker, PickerInput, Rule, Tint};
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Fate, Set};
 
 pub const PICKER: Picker =
     Picker { name: "fate", about: "what will become of each object", needs: &[Need::Fates], prepare };
 
-fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
-    let dies_young = brief.add(legend, "dies young", Tint(0x1d5a8c, 0x0072b2));
-    let dies_old = brief.add(legend, "promoted, then dies", Tint(0xf0475a, 0xd55e00));
-    let lives = brief.add(legend, "lives to the end", Tint(0xffe14d, 0xf0e442));
-    let before = brief.add(legend, "before the reel", Tint::DIM);
-    let unknown = brief.add(legend, "unknown", Tint::MUTED);
+fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
+    let dies_young = input.add(legend, "dies young", Tint(0x1d5a8c, 0x0072b2));
+    let dies_old = input.add(legend, "promoted, then dies", Tint(0xf0475a, 0xd55e00));
+    let lives = input.add(legend, "lives to the end", Tint(0xffe14d, 0xf0e442));
+    let before = input.add(legend, "before the reel", Tint::DIM);
+    let unknown = input.add(legend, "unknown", Tint::MUTED);
 
-    // What is born after the last marking is never put to the test, and most of it is dead already.
-    let last_marking = brief.reel.moments.iter().rposition(|moment| moment.kind == EventKind::EndMark);
-    let is_import = brief.reel.is_import();
+    // No marking sees an object that was born after the last one. The table of fates says that it lives,
+    // but most such objects are dead already, so they are painted as unknown.
+    let last_marking = input.reel.moments.iter().rposition(|moment| moment.kind == EventKind::EndMark);
+    let is_import = input.reel.is_import();
     Ok(Box::new(move |heap, page, inks| {
         let untested = !is_import && Some(heap.index) > last_marking;
         for slot in page.slots_in(Set::Objects) {

@@ -15,7 +15,7 @@ use anyhow::Result;
 
 pub use self::class::MAX_CLASSES;
 use super::colours::{Palette, Tint};
-use super::survey::is_partial_dump;
+use super::survey::{Need, is_partial_dump};
 use super::{Legend, Survey};
 use crate::reel::wire::pages::MAX_SLOTS;
 use crate::replay::{Heap, Page, Reel, Set};
@@ -30,32 +30,25 @@ pub struct Picker {
     pub about: &'static str,
     pub needs: &'static [Need],
     /// Adds the picker's entries after `empty slot`, and gives its rule.
-    prepare: for<'a> fn(&Brief<'_, 'a>, &mut Legend) -> Result<Rule<'a>>,
-}
-
-/// What a [`Survey`] gathers only for the pickers that ask.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Need {
-    Classes,
-    Sites,
-    Fates,
+    prepare: for<'a> fn(&PickerInput<'_, 'a>, &mut Legend) -> Result<Rule<'a>>,
 }
 
 /// A reel that is about to be painted.
 #[derive(Clone, Copy)]
-pub struct Subject<'b, 'a> {
+pub struct SurveyedReel<'b, 'a> {
     pub reel: &'a Reel,
     pub survey: &'b Survey,
     /// The indices of the events that will be painted.
     pub events: &'b [usize],
 }
 
-/// All that a picker may go by.
-pub struct Brief<'b, 'a> {
+/// What a picker is given to make its legend and its rule.
+pub struct PickerInput<'b, 'a> {
     /// The reel that the rule is for.
     pub reel: &'a Reel,
-    /// That reel and any that are shown beside it. The legend depends on these alone, so they share it.
-    pub subjects: &'b [Subject<'b, 'a>],
+    /// That reel and any that are shown beside it. The legend must depend on this list and not on `reel`,
+    /// so that all of them get the same legend.
+    pub compared: &'b [SurveyedReel<'b, 'a>],
     pub palette: Palette,
     /// The classes that the user named.
     pub classes: &'b [String],
@@ -63,7 +56,7 @@ pub struct Brief<'b, 'a> {
     pub garbage: bool,
 }
 
-impl Brief<'_, '_> {
+impl PickerInput<'_, '_> {
     fn add(&self, legend: &mut Legend, name: &str, tint: Tint) -> u8 {
         legend.add(name, self.palette.of(tint))
     }
@@ -93,21 +86,21 @@ impl Picker {
         PICKERS.iter().find(|picker| picker.name == name)
     }
 
-    /// Whether the reel holds what the picker goes by.
+    /// Whether the reel holds what the picker needs.
     pub fn suits(&self, reel: &Reel) -> bool {
         !self.needs.contains(&Need::Sites) || reel.header.site_rate > 0 || !reel.sites.stacks.is_empty()
     }
 
-    pub fn scheme<'a>(&'static self, brief: &Brief<'_, 'a>) -> Result<Scheme<'a>> {
+    pub fn scheme<'a>(&'static self, input: &PickerInput<'_, 'a>) -> Result<Scheme<'a>> {
         let mut legend = Legend::default();
-        brief.add(&mut legend, "empty slot", Tint::EMPTY);
-        let rule = (self.prepare)(brief, &mut legend)?;
+        input.add(&mut legend, "empty slot", Tint::EMPTY);
+        let rule = (self.prepare)(input, &mut legend)?;
         let unlisted = match legend.entries.iter().position(|entry| entry.name == "unknown") {
             Some(entry) => entry as u8 + 1,
-            None if brief.subjects.iter().all(|subject| subject.survey.partial_dumps.is_empty()) => EMPTY,
-            None => brief.add(&mut legend, "unknown", Tint::UNKNOWN),
+            None if input.compared.iter().all(|surveyed| surveyed.survey.partial_dumps.is_empty()) => EMPTY,
+            None => input.add(&mut legend, "unknown", Tint::UNKNOWN),
         };
-        let garbage = brief.garbage.then(|| brief.add(&mut legend, "garbage", Tint::GARBAGE));
+        let garbage = input.garbage.then(|| input.add(&mut legend, "garbage", Tint::GARBAGE));
         Ok(Scheme { picker: self, legend, rule, garbage, unlisted })
     }
 }
@@ -115,11 +108,11 @@ impl Picker {
 impl Scheme<'_> {
     pub(super) fn paint(&self, heap: &Heap, page: &Page, inks: &mut Inks) {
         inks[..page.shape.slots as usize].fill(EMPTY);
-        // Before the rule, which may know better what to call a zombie.
-        stamp(inks, page, Set::Zombie, self.garbage.unwrap_or(EMPTY));
+        // Zombies are painted before the rule runs, so that the type picker can paint its own colour over them.
+        paint_set(inks, page, Set::Zombie, self.garbage.unwrap_or(EMPTY));
         (self.rule)(heap, page, inks);
         if let Some(garbage) = self.garbage {
-            stamp(inks, page, Set::Garbage, garbage);
+            paint_set(inks, page, Set::Garbage, garbage);
         }
         if is_partial_dump(heap) {
             let unlisted = (0..page.shape.slots as usize).filter(|&slot| !page.slot(slot).is(Set::Objects));
@@ -129,7 +122,7 @@ impl Scheme<'_> {
 }
 
 /// Paints the slots of a set, eight at a time.
-fn stamp(inks: &mut Inks, page: &Page, set: Set, ink: u8) {
+fn paint_set(inks: &mut Inks, page: &Page, set: Set, ink: u8) {
     const BYTES: u64 = u64::from_le_bytes([1; 8]);
     for (inks, &word) in inks.as_chunks_mut::<64>().0.iter_mut().zip(page.set(set)).filter(|(_, word)| **word != 0) {
         for (eight, bits) in inks.as_chunks_mut::<8>().0.iter_mut().zip(word.to_le_bytes()) {

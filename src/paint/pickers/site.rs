@@ -2,14 +2,14 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Brief, Legend, Need, Picker, Rule, Tint, most_frequent};
+use super::{Legend, Need, Picker, PickerInput, Rule, Tint, most_frequent};
 use crate::replay::{Reel, Set, SiteId};
 
 pub const PICKER: Picker =
     Picker { name: "site", about: "the line that allocated each object", needs: &[Need::Sites], prepare };
 
-fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
-    let reel = brief.reel;
+fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
+    let reel = input.reel;
     let remedy = if reel.is_import() {
         "dump the heap under ObjectSpace.trace_object_allocations, or use `heapreel record --sites`"
     } else {
@@ -18,12 +18,12 @@ fn prepare<'a>(brief: &Brief<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     ensure!(PICKER.suits(reel), "reel {} has no allocation sites for the site picker; {remedy}", reel.id);
 
     let counts =
-        brief.subjects.iter().flat_map(|subject| lines(subject.reel).zip(subject.survey.sites.iter().copied()));
+        input.compared.iter().flat_map(|surveyed| lines(surveyed.reel).zip(surveyed.survey.sites.iter().copied()));
     let mut named = Vec::new();
     for (rank, (file, line)) in most_frequent(counts).into_iter().enumerate() {
-        named.push(((file, line), legend.add(format!("{file}:{line}"), brief.palette.series(rank))));
+        named.push(((file, line), legend.add(format!("{file}:{line}"), input.palette.series(rank))));
     }
-    let (other, unknown) = (brief.add(legend, "other", Tint::MUTED), brief.add(legend, "unknown", Tint::DIM));
+    let (other, unknown) = (input.add(legend, "other", Tint::MUTED), input.add(legend, "unknown", Tint::DIM));
 
     let ink_of = |line| named.iter().find(|(named, _)| *named == line).map_or(other, |&(_, ink)| ink);
     let by_site: Vec<u8> = lines(reel).map(ink_of).collect();

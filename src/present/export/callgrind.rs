@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use super::{Format, NO_SITE, Options};
 use crate::analysis::Report;
@@ -18,8 +19,9 @@ pub const FORMAT: Format =
 /// A file and a method.
 type Function<'a> = (&'a str, &'a str);
 
-/// Calls the outermost frame of every stack. Readers add up a function's inclusive cost from the
-/// calls to it, so a stack that was cut short still needs a caller.
+/// A made-up function that calls the outermost frame of every stack.
+/// Readers add up a function's inclusive cost from the calls to it,
+/// so a stack that was cut short still needs a caller.
 const ROOT: Function = (NO_SITE, "(all)");
 
 #[derive(Default)]
@@ -85,15 +87,16 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
 
 /// Gives every name a number, without which one that begins with `(` would be misread.
 #[derive(Default)]
-struct Names<'a>(FxHashMap<&'a str, usize>);
+struct Names<'a>(IndexSet<&'a str, FxBuildHasher>);
 
 impl<'a> Names<'a> {
     fn spell(&mut self, name: &'a str) -> String {
-        let next = self.0.len() + 1;
-        match *self.0.entry(name).or_insert(next) {
-            known if known < next => format!("({known})"),
-            _ if name.trim().is_empty() => format!("({next}) ???"),
-            _ => format!("({next}) {}", printable(name)),
+        let (index, is_new) = self.0.insert_full(name);
+        let number = index + 1;
+        match is_new {
+            false => format!("({number})"),
+            true if name.trim().is_empty() => format!("({number}) ???"),
+            true => format!("({number}) {}", printable(name)),
         }
     }
 }

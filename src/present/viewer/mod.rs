@@ -3,11 +3,12 @@
 //! All that the page shows is worked out here: `assets/viewer/` only applies changes and looks up
 //! colours and words. `assets/viewer/format.d.ts` declares the data from the reader's side.
 
-mod footage;
+mod highlights;
 mod html;
-mod lights;
 mod looks;
-mod process;
+mod occupant;
+mod patches;
+mod reel_part;
 mod timeline;
 
 use std::cmp::Reverse;
@@ -18,7 +19,7 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use self::process::Process;
+use self::reel_part::ReelPart;
 use super::verdict::Subject;
 use crate::analysis::{Report, processes};
 use crate::film::{Selection, Style};
@@ -47,7 +48,7 @@ pub struct Request<'a> {
 
 pub struct Viewer {
     /// The main reel first.
-    processes: Vec<Process>,
+    parts: Vec<ReelPart>,
     opening: Vec<&'static str>,
     /// A sentence on the reels that the file lacks.
     left_out: Option<String>,
@@ -68,24 +69,24 @@ impl Viewer {
         others.sort_by_key(|&index| reels[index].bytes);
 
         let room = request.max_bytes.saturating_sub(html::shell_bytes() + INDEX_BYTES);
-        let (mut processes, mut used) = (Vec::new(), 0);
+        let (mut parts, mut used) = (Vec::new(), 0);
         for (done, reel) in others.iter().map(|&index| &reels[index]).enumerate() {
             let subject = Subject { dir, reel, one_of_several, report: &Report::with_holders(reel)?, processes: &[] };
             let share = (room / 2 - used) / (others.len() - done) as u64;
-            if let Some(process) = Process::within(share, &subject, request, progress)? {
-                used += process.bytes();
-                processes.push(process);
+            if let Some(part) = ReelPart::within(share, &subject, request, progress)? {
+                used += part.bytes();
+                parts.push(part);
             }
         }
-        processes.sort_by_key(|process| reels.iter().position(|reel| reel.id == process.id));
+        parts.sort_by_key(|part| reels.iter().position(|reel| reel.id == part.id));
 
         let subject = Subject { dir, reel: main, one_of_several, report: &report, processes: &compared };
-        let Some(first) = Process::within(room - used, &subject, request, progress)? else {
+        let Some(first) = ReelPart::within(room - used, &subject, request, progress)? else {
             bail!("not one frame of reel {} fits in {}; raise --max-size", main.id, size(request.max_bytes));
         };
-        processes.insert(0, first);
+        parts.insert(0, first);
 
-        let missing: Vec<_> = reels.iter().filter(|reel| processes.iter().all(|held| held.id != reel.id)).collect();
+        let missing: Vec<_> = reels.iter().filter(|reel| parts.iter().all(|held| held.id != reel.id)).collect();
         let left_out = missing.first().map(|example| {
             format!(
                 "This file leaves out {} of {}; `heapreel view --reel {}` shows one of them.",
@@ -94,23 +95,23 @@ impl Viewer {
                 shell_word(&example.id)
             )
         });
-        Ok(Viewer { processes, opening: request.style.pickers.iter().map(|picker| picker.name).collect(), left_out })
+        Ok(Viewer { parts, opening: request.style.pickers.iter().map(|picker| picker.name).collect(), left_out })
     }
 
     /// Sentences on what the file lacks of the main reel, and on the reels that it lacks.
     pub fn omissions(&self) -> impl Iterator<Item = &String> {
-        self.processes[0].thinned.iter().chain(&self.left_out)
+        self.parts[0].thinned.iter().chain(&self.left_out)
     }
 
     pub fn frames(&self) -> usize {
-        self.processes.iter().map(|process| process.frames).sum()
+        self.parts.iter().map(|part| part.frames).sum()
     }
 
     /// Gives the number of bytes written.
     pub fn write(&self, out: &mut impl Write) -> Result<u64> {
-        let reels = self.processes.iter().map(|process| json!({ "id": process.id, "name": printable(&process.name) }));
+        let reels = self.parts.iter().map(|part| json!({ "id": part.id, "name": printable(&part.name) }));
         let index = json!({ "reels": reels.collect::<Vec<_>>(), "pickers": self.opening, "leftOut": self.left_out });
         let index = html::Blob::new("index", &serde_json::to_vec(&index)?);
-        Ok(html::write(out, [&index].into_iter().chain(self.processes.iter().flat_map(|process| &process.blobs)))?)
+        Ok(html::write(out, [&index].into_iter().chain(self.parts.iter().flat_map(|part| &part.blobs)))?)
     }
 }

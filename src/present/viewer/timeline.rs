@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::patches::MemoryUse;
 use crate::analysis::Report;
-use crate::film::Take;
+use crate::film::PaintPlan;
 use crate::paint::Chart;
 use crate::present::words::duration;
 use crate::reel::text::{counted, grouped, printable, size};
@@ -29,9 +30,9 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// `memory` has the bytes of all slots and the RSS at each event.
-    pub fn new(take: &Take<'a>, report: &Report, memory: &[(u64, u64)]) -> Timeline<'a> {
-        let (reel, points) = (take.reel, Chart::new(take.reel, &take.survey).points);
+    /// `memory` has an entry for each event.
+    pub fn new(plan: &PaintPlan<'a>, report: &Report, memory: &[MemoryUse]) -> Timeline<'a> {
+        let (reel, points) = (plan.reel, Chart::new(plan.reel, &plan.survey).points);
         let known = |value: u64| (value > 0).then_some(value);
         let curve = |name, values, spell| Curve { name, values, spell };
         let cycles = report.gc.as_ref().map_or(&[][..], |gc| &gc.cycles);
@@ -41,12 +42,16 @@ impl<'a> Timeline<'a> {
         };
         let mut lanes = [
             vec![
-                curve("all slots", points.iter().map(|point| known(point.0)).collect(), grouped as fn(u64) -> String),
-                curve("live slots", points.iter().map(|point| known(point.1)).collect(), grouped),
+                curve(
+                    "all slots",
+                    points.iter().map(|point| known(point.slots)).collect(),
+                    grouped as fn(u64) -> String,
+                ),
+                curve("live slots", points.iter().map(|point| known(point.live)).collect(), grouped),
             ],
             vec![
-                curve("RSS", memory.iter().map(|sizes| known(sizes.1)).collect(), size),
-                curve("heap size", memory.iter().map(|sizes| known(sizes.0)).collect(), size),
+                curve("RSS", memory.iter().map(|sizes| known(sizes.rss)).collect(), size),
+                curve("heap size", memory.iter().map(|sizes| known(sizes.slots)).collect(), size),
             ],
             vec![curve("longest pause", reel.moments.iter().map(pause).collect(), |it| duration(it as f64 / 1e3))],
         ];
@@ -71,8 +76,8 @@ impl<'a> Timeline<'a> {
             found
         };
         let note = |event: usize, text: &str| json!({ "event": event, "text": printable(text) });
-        let markers = some(&self.reel.markers).map(|marker| note(marker.next_moment, &marker.label));
-        let gaps = some(&self.reel.gaps).map(|gap| {
+        let markers = evenly_chosen(&self.reel.markers).map(|marker| note(marker.next_moment, &marker.label));
+        let gaps = evenly_chosen(&self.reel.gaps).map(|gap| {
             let before = |moment: &Moment| moment.cycle < gap.cycles.start;
             let first = moments.partition_point(before);
             let resumed = moments[first..].iter().position(|moment| moment.fresh).map_or(first, |later| first + later);
@@ -90,6 +95,6 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn some<T>(notes: &[T]) -> impl Iterator<Item = &T> {
+fn evenly_chosen<T>(notes: &[T]) -> impl Iterator<Item = &T> {
     notes.iter().step_by(notes.len().div_ceil(MOST_NOTES).max(1))
 }

@@ -71,7 +71,8 @@ impl Head {
     }
 }
 
-/// Mixes eight bytes a step, since it runs inside the collector's pause.
+/// Hand-written, as the recorder may use `std` alone. It mixes eight bytes a step, since it runs inside
+/// the collector's pause.
 pub fn checksum(bytes: &[u8]) -> u32 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |sum: u64, word: [u8; 8]| (sum ^ u64::from_le_bytes(word)).wrapping_mul(ODD).rotate_left(29);

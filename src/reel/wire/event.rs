@@ -123,7 +123,7 @@ impl Event {
     }
 }
 
-/// One stay of the program inside the collector, from ENTER to EXIT: a whole cycle, or one step of
+/// The time from one of the VM's `gc_enter` events to its `gc_exit`: a whole cycle, or one step of
 /// incremental marking or lazy sweeping. Times are in nanoseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Pause {

@@ -93,9 +93,9 @@ impl<'a> References<'a> {
 /// Which heap a graph shows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Scope {
-    /// That at the last event of this cycle.
+    /// The graph shows the heap as it was at the last event of this cycle.
     pub cycle: u64,
-    /// The reel's pages have each address this many times as large.
+    /// An address in the graph times this is the address in the reel's pages: 2 for a 32-bit Ruby's dump, else 1.
     pub scale: u64,
     /// No root and no object is missing, so what no root leads to is garbage.
     pub whole: bool,

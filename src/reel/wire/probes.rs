@@ -33,7 +33,7 @@ const PROBES: [(&str, &str); 22] = [
 ];
 const PAIRED: u8 = 16;
 
-/// A span goes by the probe that opens it.
+/// A span is named by the probe that opens it.
 impl Probe {
     pub const MARK: Probe = Probe(0);
     pub const SWEEP: Probe = Probe(2);
@@ -161,12 +161,12 @@ pub struct Hit<'a> {
     pub outcome: Outcome,
 }
 
-/// The records that are no hits.
+/// The codes of the records that are not hits. A hit starts with the number of its probe.
 const TEXT: u8 = 0x80;
 const LANE: u8 = 0x81;
 const DROPPED: u8 = 0x82;
 
-/// Gathers the records of one chunk.
+/// Gathers the records of one chunk. It numbers their texts by hand, as the recorder may use `std` alone.
 #[derive(Default)]
 pub struct Batch<S> {
     records: Vec<u8>,

@@ -1,12 +1,13 @@
-//! What a click on a sentence of the verdict shows.
+//! What a click on a sentence of the verdict highlights. The page and its address call that a "light".
 
-use super::looks::{Death, Object, Occupant};
+use super::occupant::{Death, Object, Occupant};
+use crate::analysis::holders::Cohort;
 use crate::analysis::leaks::Leak;
 use crate::present::verdict::{Finding, Subject};
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Reel};
 
-pub struct Light<'a> {
+pub struct Highlight<'a> {
     /// The event that shows the finding best.
     pub event: usize,
     pub target: Target<'a>,
@@ -20,32 +21,32 @@ pub enum Target<'a> {
     Moved,
 }
 
-impl<'a> Light<'a> {
-    pub fn of(subject: &Subject<'a>, finding: Finding) -> Option<Light<'a>> {
+impl<'a> Highlight<'a> {
+    pub fn of(subject: &Subject<'a>, finding: Finding) -> Option<Highlight<'a>> {
         let (report, moments) = (subject.report, &subject.reel.moments);
         let find = |cycle, kinds: &[EventKind]| {
             moments.iter().position(|moment| moment.cycle == cycle && kinds.contains(&moment.kind))
         };
         let of_leak = |leak: &'a Leak| {
             let event = find(leak.last_cycle, &[EventKind::EndMark, EventKind::Dump])?;
-            Some(Light { event, target: Target::Leak(leak) })
+            Some(Highlight { event, target: Target::Leak(leak) })
         };
         match finding {
             Finding::Leak(index) => of_leak(&report.leaks.found[index]),
             Finding::Released(index) => of_leak(&report.leaks.released[index]),
             Finding::Fragmentation => {
-                Some(Light { event: report.fragmentation.as_ref()?.moment, target: Target::Pages })
+                Some(Highlight { event: report.fragmentation.as_ref()?.moment, target: Target::Pages })
             }
             Finding::Compaction(index) => {
                 let cycle = report.fragmentation.as_ref()?.compactions[index].cycle;
-                Some(Light { event: find(cycle, &[EventKind::EndSweep])?, target: Target::Moved })
+                Some(Highlight { event: find(cycle, &[EventKind::EndSweep])?, target: Target::Moved })
             }
             _ => None,
         }
     }
 
     /// A leak's objects are those of its class that were born while it grew and were alive when it was counted.
-    pub fn falls_on(&self, reel: &Reel, occupant: Occupant) -> bool {
+    pub fn includes(&self, reel: &Reel, occupant: Occupant) -> bool {
         let (Target::Leak(leak), Occupant::Object(Object { kind, birth, death, .. })) = (&self.target, occupant) else {
             return false;
         };
@@ -54,7 +55,7 @@ impl<'a> Light<'a> {
         reel.kinds.kind(kind).class == leak.head.id && leak.includes(birth) && !too_late && !died
     }
 
-    /// Names what is lit.
+    /// Names what is highlighted.
     pub fn label(&self, reel: &Reel) -> String {
         let noun = if reel.is_import() { "dump" } else { "cycle" };
         match self.target {
@@ -65,17 +66,23 @@ impl<'a> Light<'a> {
     }
 }
 
-/// The word that stands before a sentence, and whether it is bad news.
-pub fn tag(finding: Finding) -> (&'static str, bool) {
+/// What stands before a sentence of the verdict.
+pub struct Tag {
+    pub word: &'static str,
+    /// The sentence is bad news.
+    pub alarming: bool,
+}
+
+pub fn tag(finding: Finding) -> Tag {
     match finding {
-        Finding::Process(_) => ("Process", true),
-        Finding::Leak(_) | Finding::MoreLeaks => ("Leak", true),
-        Finding::NoLeak => ("No leak", false),
-        Finding::LeaksUnjudged => ("Unjudged", false),
-        Finding::Released(_) => ("Growth", true),
-        Finding::Memory => ("Memory", true),
-        Finding::Fragmentation => ("Fragmented", true),
-        Finding::Compaction(_) => ("Compaction", false),
-        Finding::Gc => ("GC", false),
+        Finding::Process(_) => Tag { word: "Process", alarming: true },
+        Finding::Leak(_) | Finding::MoreLeaks => Tag { word: "Leak", alarming: true },
+        Finding::NoLeak => Tag { word: "No leak", alarming: false },
+        Finding::LeaksUnjudged => Tag { word: "Unjudged", alarming: false },
+        Finding::Released(_) => Tag { word: "Growth", alarming: true },
+        Finding::Memory => Tag { word: "Memory", alarming: true },
+        Finding::Fragmentation => Tag { word: "Fragmented", alarming: true },
+        Finding::Compaction(_) => Tag { word: "Compaction", alarming: false },
+        Finding::Gc => Tag { word: "GC", alarming: false },
     }
 }

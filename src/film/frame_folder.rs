@@ -12,7 +12,7 @@ use super::foreign::{frame_size, read_frame};
 use super::name::{LEGEND_PICTURE, LEGEND_TEXT, parse_frame_name};
 use super::select::spread;
 use super::{Chosen, Playback, Selection};
-use crate::paint::{Caption, Legend, Panel, Picker, Picture, Plan, Poster};
+use crate::paint::{Caption, Legend, Panel, Picker, Picture, Poster, PosterSpec};
 use crate::reel::text::shell_path;
 use crate::reel::wire::event::EventKind;
 
@@ -20,7 +20,7 @@ use crate::reel::wire::event::EventKind;
 const OLD_FRAMES: &str = "ppm";
 const OLD_LEGEND: &str = "color_description.txt";
 
-pub struct Folder {
+pub struct FrameFolder {
     path: PathBuf,
     /// In order; never empty.
     files: Vec<PathBuf>,
@@ -28,8 +28,8 @@ pub struct Folder {
     events: Option<Vec<(u64, EventKind)>>,
 }
 
-impl Folder {
-    pub fn open(path: &Path) -> Result<Folder> {
+impl FrameFolder {
+    pub fn open(path: &Path) -> Result<FrameFolder> {
         let shown = path.display();
         ensure!(path.exists(), "{shown} does not exist; name a recording or a folder of PNG or PPM frames");
         ensure!(path.is_dir(), "{shown} is a file; name a recording or the folder that holds the frames");
@@ -38,7 +38,7 @@ impl Folder {
         if files.is_empty() {
             let has_frames = |inner: &&PathBuf| list(inner).is_ok_and(|files| files.iter().any(|file| is_frame(file)));
             match listing.iter().find(has_frames) {
-                Some(inner) if inner.ends_with(OLD_FRAMES) => return Folder::open(inner),
+                Some(inner) if inner.ends_with(OLD_FRAMES) => return FrameFolder::open(inner),
                 Some(inner) => bail!("{shown} holds no PNG or PPM frames itself; name {}", shell_path(inner)),
                 None => bail!("{shown} holds neither a recording nor PNG or PPM frames; name a folder that does"),
             }
@@ -48,7 +48,7 @@ impl Folder {
         if files.iter().all(|file| event(file).is_some()) {
             files.sort_by_cached_key(|file| event(file).map(|(cycle, kind)| (cycle, kind != EventKind::Begin)));
         }
-        Ok(Folder { path: path.into(), events: files.iter().map(event).collect(), files })
+        Ok(FrameFolder { path: path.into(), events: files.iter().map(event).collect(), files })
     }
 
     pub fn choose(&self, selection: &Selection) -> Result<Chosen> {
@@ -74,10 +74,10 @@ impl Folder {
         let remedy = "make the frames smaller, as `heapreel frames --layout tiles` does";
         check_size(frame, 1, remedy)?;
         let (scale, zoom) = playback.scale_and_zoom(frame);
-        let plan = (!playback.bare).then(|| self.plan(frame, scale, zoom));
-        let size = plan.as_ref().map_or((frame.0 * scale, frame.1 * scale), Plan::size);
+        let spec = (!playback.bare).then(|| self.spec(frame, scale, zoom));
+        let size = spec.as_ref().map_or((frame.0 * scale, frame.1 * scale), PosterSpec::size);
         check_size(size, scale, remedy)?;
-        let poster = plan.map(Poster::new);
+        let poster = spec.map(Poster::new);
 
         let picture = |&number: &usize| {
             let file = &self.files[number];
@@ -103,14 +103,14 @@ impl Folder {
         write_gif(path, chosen.events.len(), chosen.events.iter().map(picture), playback, progress)
     }
 
-    fn plan(&self, frame: (usize, usize), scale: usize, zoom: usize) -> Plan {
+    fn spec(&self, frame: (usize, usize), scale: usize, zoom: usize) -> PosterSpec {
         let places = [self.path.join(LEGEND_TEXT), self.path.join(OLD_LEGEND), self.path.join("..").join(OLD_LEGEND)];
         let text = places.iter().find_map(|place| fs::read(place).ok()).unwrap_or_default();
         let legend = Legend::from_text(&String::from_utf8_lossy(&text));
         let title = name_of(&self.path.canonicalize().unwrap_or_else(|_| self.path.clone()));
         let subtitle = Picker::named(&title).map_or("", |picker| picker.about).into();
         let panels = vec![Panel { name: String::new(), about: String::new(), legend }];
-        Plan { title, subtitle, panels, columns: 1, frame, pools: Vec::new(), scale, zoom, chart: None }
+        PosterSpec { title, subtitle, panels, columns: 1, frame, pools: Vec::new(), scale, zoom, chart: None }
     }
 
     fn caption(&self, number: usize) -> Caption {

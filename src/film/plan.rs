@@ -3,8 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
-use super::stage;
-use crate::paint::{Arrangement, Brief, Layout, MAX_PIXELS, Painter, Palette, Picker, Scheme, Subject, Survey};
+use super::start_stage;
+use crate::paint::{
+    Arrangement, Layout, MAX_PIXELS, Painter, Palette, Picker, PickerInput, Scheme, Survey, SurveyedReel,
+};
 use crate::reel::text::grouped;
 use crate::replay::{Player, Reel};
 
@@ -20,7 +22,8 @@ pub struct Style {
     pub garbage: bool,
 }
 
-pub struct Take<'a> {
+/// All that is fixed before the first frame of a reel is painted.
+pub struct PaintPlan<'a> {
     pub reel: &'a Reel,
     /// The indices of the events to paint, never falling.
     pub events: Vec<usize>,
@@ -30,29 +33,33 @@ pub struct Take<'a> {
     pub schemes: Vec<Scheme<'a>>,
 }
 
-impl<'a> Take<'a> {
-    pub fn new(reel: &'a Reel, events: Vec<usize>, style: &Style, progress: &ProgressBar) -> Result<Take<'a>> {
-        Ok(Take::alike(vec![(reel, events)], style, progress)?.remove(0))
+impl<'a> PaintPlan<'a> {
+    pub fn new(reel: &'a Reel, events: Vec<usize>, style: &Style, progress: &ProgressBar) -> Result<PaintPlan<'a>> {
+        Ok(PaintPlan::alike(vec![(reel, events)], style, progress)?.remove(0))
     }
 
-    /// Takes of several reels with the same legends, and frames of about the same width.
-    pub fn alike(reels: Vec<(&'a Reel, Vec<usize>)>, style: &Style, progress: &ProgressBar) -> Result<Vec<Take<'a>>> {
-        stage(progress, "reading", reels.iter().map(|(reel, _)| reel.moments.len()).sum());
+    /// Plans for several reels with the same legends, and frames of about the same width.
+    pub fn alike(
+        reels: Vec<(&'a Reel, Vec<usize>)>,
+        style: &Style,
+        progress: &ProgressBar,
+    ) -> Result<Vec<PaintPlan<'a>>> {
+        start_stage(progress, "reading", reels.iter().map(|(reel, _)| reel.moments.len()).sum());
         let needs: Vec<_> = style.pickers.iter().flat_map(|picker| picker.needs).copied().collect();
-        let surveys = reels.iter().map(|(reel, _)| Survey::take(reel, &needs, || progress.inc(1)));
+        let surveys = reels.iter().map(|(reel, _)| Survey::of(reel, &needs, || progress.inc(1)));
         let surveys = surveys.collect::<Result<Vec<_>>>()?;
 
-        let subjects: Vec<_> =
-            reels.iter().zip(&surveys).map(|((reel, events), survey)| Subject { reel, survey, events }).collect();
+        let compared: Vec<_> =
+            reels.iter().zip(&surveys).map(|((reel, events), survey)| SurveyedReel { reel, survey, events }).collect();
         let Style { arrangement, palette, ref classes, garbage, .. } = *style;
-        let schemes = subjects.iter().map(|subject| {
-            let brief = Brief { reel: subject.reel, subjects: &subjects, palette, classes, garbage };
-            style.pickers.iter().map(|picker| picker.scheme(&brief)).collect()
+        let schemes = compared.iter().map(|surveyed| {
+            let input = PickerInput { reel: surveyed.reel, compared: &compared, palette, classes, garbage };
+            style.pickers.iter().map(|picker| picker.scheme(&input)).collect()
         });
         let schemes = schemes.collect::<Result<Vec<_>>>()?;
 
         let width = surveys.iter().map(|survey| Layout::new(arrangement, &survey.pools, None).width).max();
-        let takes = reels.into_iter().zip(surveys).zip(schemes).map(|(((reel, events), survey), schemes)| {
+        let plans = reels.into_iter().zip(surveys).zip(schemes).map(|(((reel, events), survey), schemes)| {
             let layout = Layout::new(arrangement, &survey.pools, width);
             ensure!(
                 layout.width * layout.height <= MAX_PIXELS,
@@ -65,12 +72,12 @@ impl<'a> Take<'a> {
                     "`heapreel report` has no such limit"
                 }
             );
-            Ok(Take { reel, events, survey, layout, schemes })
+            Ok(PaintPlan { reel, events, survey, layout, schemes })
         });
-        takes.collect()
+        plans.collect()
     }
 
-    /// A replay with the hindsight that the pickers asked for.
+    /// A replay, in which objects know their fates if a picker asked for those.
     pub fn play(&self) -> Player<'_> {
         match &self.survey.fates {
             Some(fates) => self.reel.play_with(fates),
@@ -78,21 +85,22 @@ impl<'a> Take<'a> {
         }
     }
 
-    pub fn camera(&self) -> Camera<'_> {
-        Camera { player: self.play(), next: 0, painter: Painter::new(&self.layout, &self.schemes) }
+    pub fn renderer(&self) -> Renderer<'_> {
+        Renderer { player: self.play(), next: 0, painter: Painter::new(&self.layout, &self.schemes) }
     }
 }
 
-/// One replay of a take.
-pub struct Camera<'a> {
+/// Replays the reel of a plan, and paints its frames.
+pub struct Renderer<'a> {
     player: Player<'a>,
+    /// The index of the event that the player gives next.
     next: usize,
     painter: Painter<'a>,
 }
 
-impl<'a> Camera<'a> {
-    /// Plays on to an event, which may be the one shot last, and gives the painter with its frames.
-    pub fn shoot(&mut self, event: usize) -> Result<&Painter<'a>> {
+impl<'a> Renderer<'a> {
+    /// Plays on to an event, which may be the one rendered last, and gives the painter with its frames.
+    pub fn render(&mut self, event: usize) -> Result<&Painter<'a>> {
         while self.next <= event {
             let heap = self.player.advance()?.context("the reel ends before the event to paint")?;
             self.painter.follow(heap);

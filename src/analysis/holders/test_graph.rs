@@ -7,13 +7,13 @@ use crate::reel::wire::kinds::{KindRecord, Role, Type};
 
 /// Objects are numbered from 1, as their nodes will be; 0 is the root.
 #[derive(Default)]
-pub struct Sketch {
+pub struct TestGraph {
     objects: Vec<(&'static str, u64)>,
     edges: Vec<(u64, u64)>,
     aliases: Vec<(u64, Via, &'static str, u64)>,
 }
 
-impl Sketch {
+impl TestGraph {
     /// A class in lower case is a type of IMEMO.
     pub fn sized(&mut self, class: &'static str, size: u64) -> u64 {
         self.objects.push((class, size));

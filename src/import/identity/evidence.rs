@@ -1,22 +1,23 @@
-//! The evidence in two records, one of each dump.
+//! What two records, one from each dump, say about whether they describe the same object.
 
 use super::NEW;
 use super::side::Side;
 use crate::import::classes::Kind;
 use crate::import::dump::flag;
+use crate::import::table::Table;
 
-pub struct Judge<'a> {
+pub struct Evidence<'a> {
     pub before: &'a Side<'a>,
     pub now: &'a Side<'a>,
-    pub kinds: &'a [Kind],
+    pub kinds: &'a Table<Kind>,
     /// For each slot now, the object that was at its address if it may be the same; else [`NEW`].
     pub candidates: Vec<u32>,
     /// The traces of the dump before were not cleared.
     pub traces_last: bool,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(before: &'a Side<'a>, now: &'a Side<'a>, kinds: &'a [Kind]) -> Self {
+impl<'a> Evidence<'a> {
+    pub fn new(before: &'a Side<'a>, now: &'a Side<'a>, kinds: &'a Table<Kind>) -> Self {
         let mut candidates = vec![NEW; now.dump().slots().len()];
         let mut earlier = before.dump().objects().peekable();
         for (index, slot) in now.dump().objects() {
@@ -27,22 +28,22 @@ impl<'a> Judge<'a> {
         let generation = |slot| now.dump().details(slot).generation;
         let traces_last =
             now.dump().objects().any(|(_, slot)| generation(slot).is_some_and(|born| Some(born) <= before.newest));
-        let mut judge = Judge { before, now, kinds, candidates: Vec::new(), traces_last };
+        let mut evidence = Evidence { before, now, kinds, candidates: Vec::new(), traces_last };
         for (new, old) in candidates.iter_mut().enumerate() {
-            if *old != NEW && !judge.may_be_same(*old, new as u32) {
+            if *old != NEW && !evidence.may_be_same(*old, new as u32) {
                 *old = NEW;
             }
         }
-        judge.candidates = candidates;
-        judge
+        evidence.candidates = candidates;
+        evidence
     }
 
-    /// Whether nothing rules it out.
+    /// Whether nothing rules out that slot `old` of the dump before and slot `new` hold the same object.
     pub fn may_be_same(&self, old: u32, new: u32) -> bool {
         let (a, b) = (self.before.slot(old), self.now.slot(new));
         let (was, is) = (self.before.dump().details(a), self.now.dump().details(b));
         let (form_before, form_now) = (self.before.dump().form(a), self.now.dump().form(b));
-        let kinds = [self.before.census.kind(a), self.now.census.kind(b)];
+        let kinds = [self.before.placed.kind(a), self.now.placed.kind(b)];
         let [name_before, name_now] = kinds.map(|kind| self.kinds[kind as usize].nameless == 0);
         let same_class = match (name_before, name_now) {
             (true, true) => kinds[0] == kinds[1],
@@ -75,15 +76,15 @@ impl<'a> Judge<'a> {
     }
 
     pub fn is_unchanged(&self, old: u32, new: u32) -> bool {
-        self.before.prints[old as usize] == self.now.prints[new as usize]
+        self.before.fingerprints[old as usize] == self.now.fingerprints[new as usize]
     }
 
     pub fn has_moved(&self, old: u32, new: u32) -> bool {
         self.before.slot(old).address != self.now.slot(new).address
     }
 
-    /// Whether both are strings with different text. Unless it is a buffer that has long been there,
-    /// a reused slot is far more likely than a change.
+    /// Whether both are strings with different text, which nearly always means that the slot was reused.
+    /// An old string that has grown does not count: that is a buffer being appended to.
     pub fn is_rewritten(&self, old: u32, new: u32) -> bool {
         let (a, b) = (self.before.slot(old), self.now.slot(new));
         let (was, is) = (self.before.dump().details(a), self.now.dump().details(b));

@@ -12,22 +12,25 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::html::Blob;
-use super::looks::{Look, Looks, Occupant};
+use super::looks::{SlotLook, SlotLooks};
+use super::occupant::Occupant;
 use crate::analysis::fragmentation::is_nearly_empty;
-use crate::film::{Take, stage};
-use crate::paint::{Layout, Painter, Seat, is_partial_dump};
+use crate::film::{PaintPlan, start_stage};
+use crate::paint::{Layout, Painter, TileId, is_partial_dump};
 use crate::reel::wire::bytes::Put;
 use crate::replay::{Heap, PageId};
 
-/// A key follows patches that are this many times as long as the last key.
+/// A new key is written once the patches since the last one add up to this many times its size.
 const KEY_DISTANCE: usize = 6;
 /// The most looks that a browser is asked to hold.
 const MOST_LOOKS: usize = 4_000_000;
+/// Packing stops when the patches take this many times the room that there is.
+const GIVE_UP_AT: f64 = 2.0;
 
-/// A page, for as long as it is in the frames.
+/// A heap page: where its tile is, and which frames show it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tenancy {
+pub struct PageRow {
     address: String,
     slot_size: u32,
     slots: u32,
@@ -42,38 +45,46 @@ pub struct Tenancy {
     sparse: bool,
 }
 
-/// How many bytes the page must read to reach a frame.
+/// How many bytes the browser must read to reach a frame.
 #[derive(Debug, Clone, Copy, Serialize)]
-pub struct Cost {
+pub struct FrameBytes {
     /// From the frame before.
     patch: usize,
     key: Option<usize>,
 }
 
-pub struct Footage {
+pub struct PackedFrames {
     pub blobs: Vec<Blob>,
-    pub costs: Vec<Cost>,
-    pub looks: Looks,
-    pub pages: Vec<Tenancy>,
-    /// The bytes of all slots and the RSS, at each event of the reel.
-    pub memory: Vec<(u64, u64)>,
+    pub costs: Vec<FrameBytes>,
+    pub looks: SlotLooks,
+    pub pages: Vec<PageRow>,
+    /// At each event of the reel.
+    pub memory: Vec<MemoryUse>,
+}
+
+/// In bytes.
+pub struct MemoryUse {
+    /// All slots, free or not.
+    pub slots: u64,
+    pub rss: u64,
 }
 
 /// The frames did not fit; about this share of them might.
 pub struct TooLarge(pub f64);
 
-impl Footage {
+impl PackedFrames {
     /// Gives up as soon as the patches are far beyond `room`. Pages are judged at the event `counted_at`.
-    pub fn shoot(
-        take: &Take,
+    pub fn pack(
+        plan: &PaintPlan,
         events: &[usize],
         counted_at: Option<usize>,
         room: u64,
         progress: &ProgressBar,
-    ) -> Result<Result<Footage, TooLarge>> {
-        stage(progress, "packing", take.reel.moments.len());
-        let (mut player, mut painter) = (take.play(), Painter::new(&take.layout, &take.schemes));
-        let mut screen = Screen { take, cells: vec![0; take.layout.width * take.layout.height], looks: Looks::new() };
+    ) -> Result<Result<PackedFrames, TooLarge>> {
+        start_stage(progress, "packing", plan.reel.moments.len());
+        let (mut player, mut painter) = (plan.play(), Painter::new(&plan.layout, &plan.schemes));
+        let mut grid =
+            LookGrid { plan, cells: vec![0; plan.layout.width * plan.layout.height], looks: SlotLooks::new() };
         let (mut blobs, mut costs, mut memory) = (Vec::new(), Vec::new(), Vec::new());
         let (mut pages, mut sparse) = (FxHashMap::default(), Vec::new());
         let (mut bytes, mut since_key, mut last_key) = (0, 0, 0);
@@ -82,7 +93,7 @@ impl Footage {
             progress.inc(1);
             painter.follow(heap);
             let heap_bytes = heap.pages().map(|page| u64::from(page.shape.slots) * u64::from(page.shape.slot_size));
-            memory.push((heap_bytes.sum(), heap.event.rss));
+            memory.push(MemoryUse { slots: heap_bytes.sum(), rss: heap.event.rss });
             if Some(heap.index) == counted_at {
                 sparse.extend(heap.pages().filter(|page| is_nearly_empty(heap, page)).map(|page| page.id));
             }
@@ -90,74 +101,76 @@ impl Footage {
             if events.get(frame) != Some(&heap.index) {
                 continue;
             }
-            let patch = screen.advance(heap, &mut painter);
+            let patch = grid.advance(heap, &mut painter);
             since_key += patch.len();
             // The first patch starts from a blank frame, so it is a key itself.
-            let key = (frame > 0 && since_key > KEY_DISTANCE * last_key).then(|| screen.key(heap, &painter));
+            let key = (frame > 0 && since_key > KEY_DISTANCE * last_key).then(|| grid.key(heap, &painter));
             if let Some(key) = key.as_ref().or((frame == 0).then_some(&patch)) {
                 (since_key, last_key) = (0, key.len());
             }
-            let pack = |part, data: &[u8]| Blob::new(&format!("{}/{part}/{frame}", take.reel.id), data);
+            let pack = |part, data: &[u8]| Blob::new(&format!("{}/{part}/{frame}", plan.reel.id), data);
             let (packed, packed_key) = rayon::join(|| pack("patch", &patch), || Some(pack("key", key.as_ref()?)));
             for blob in [packed].into_iter().chain(packed_key) {
                 bytes += blob.bytes();
                 blobs.push(blob);
             }
-            costs.push(Cost { patch: patch.len(), key: key.map(|key| key.len()) });
-            note_pages(&mut pages, heap, &painter, &take.layout, frame);
+            costs.push(FrameBytes { patch: patch.len(), key: key.map(|key| key.len()) });
+            note_pages(&mut pages, heap, &painter, &plan.layout, frame);
 
-            let fullness = f64::max(bytes as f64 / room as f64, 2.0 * screen.looks.count() as f64 / MOST_LOOKS as f64);
-            if fullness > 2.0 {
+            // Scaled so that packing also stops once there are more than `MOST_LOOKS`.
+            let fullness =
+                f64::max(bytes as f64 / room as f64, GIVE_UP_AT * grid.looks.count() as f64 / MOST_LOOKS as f64);
+            if fullness > GIVE_UP_AT {
                 return Ok(Err(TooLarge(costs.len() as f64 / events.len() as f64 / fullness)));
             }
         }
         for page in sparse {
-            pages.entry(page).and_modify(|page: &mut Tenancy| page.sparse = true);
+            pages.entry(page).and_modify(|page: &mut PageRow| page.sparse = true);
         }
-        let mut pages: Vec<Tenancy> = pages.into_values().collect();
+        let mut pages: Vec<PageRow> = pages.into_values().collect();
         pages.sort_by_key(|page| (page.y, page.x, page.from));
-        Ok(Ok(Footage { blobs, costs, looks: screen.looks, pages, memory }))
+        Ok(Ok(PackedFrames { blobs, costs, looks: grid.looks, pages, memory }))
     }
 }
 
-fn note_pages(pages: &mut FxHashMap<PageId, Tenancy>, heap: &Heap, painter: &Painter, layout: &Layout, frame: usize) {
+fn note_pages(pages: &mut FxHashMap<PageId, PageRow>, heap: &Heap, painter: &Painter, layout: &Layout, frame: usize) {
     for page in heap.pages() {
         let arrival = || {
-            let ((x, y), height) = layout.tile(painter.seating.seat(page.id));
+            let ((x, y), height) = layout.tile(painter.tile_map.of(page.id));
             let (address, slot_size, slots) =
                 (format!("{:#x}", page.shape.address), page.shape.slot_size, page.shape.slots);
-            Tenancy { address, slot_size, slots, x, y, height, from: frame, to: frame, sparse: false }
+            PageRow { address, slot_size, slots, x, y, height, from: frame, to: frame, sparse: false }
         };
         pages.entry(page.id).or_insert_with(arrival).to = frame;
     }
 }
 
-/// The look of each pixel, as the page will have it.
-struct Screen<'a> {
-    take: &'a Take<'a>,
+/// The look of each pixel, as the browser will have it.
+struct LookGrid<'a> {
+    plan: &'a PaintPlan<'a>,
     cells: Vec<u32>,
-    looks: Looks,
+    looks: SlotLooks,
 }
 
-impl Screen<'_> {
-    /// A seat's top left pixel, and its number of cells.
-    fn tile(&self, seat: Seat) -> (usize, usize) {
-        let layout = &self.take.layout;
-        let ((x, y), height) = layout.tile(seat);
+impl LookGrid<'_> {
+    /// A tile's top left pixel, and its number of cells.
+    fn tile(&self, tile_id: TileId) -> (usize, usize) {
+        let layout = &self.plan.layout;
+        let ((x, y), height) = layout.tile(tile_id);
         (y * layout.width + x, height * layout.tile_width)
     }
 
     /// The pixels of a tile, in the order of its slots.
     fn pixels(&self, (corner, cells): (usize, usize)) -> impl Iterator<Item = usize> + use<> {
-        let Layout { width, tile_width, .. } = self.take.layout;
+        let Layout { width, tile_width, .. } = self.plan.layout;
         (0..cells / tile_width).flat_map(move |row| corner + row * width..corner + row * width + tile_width)
     }
 
     /// Paints the heap, and gives the patch that leads to it.
     fn advance(&mut self, heap: &Heap, painter: &mut Painter) -> Vec<u8> {
-        let mut tiles: BTreeMap<_, _> = painter.pending().map(|seat| (self.tile(seat), None)).collect();
+        let mut tiles: BTreeMap<_, _> = painter.pending().map(|tile_id| (self.tile(tile_id), None)).collect();
         for page in heap.pages() {
-            tiles.entry(self.tile(painter.seating.seat(page.id))).and_modify(|tenant| *tenant = Some(page));
+            tiles.entry(self.tile(painter.tile_map.of(page.id))).and_modify(|page_there| *page_there = Some(page));
         }
         painter.paint(heap);
 
@@ -168,8 +181,8 @@ impl Screen<'_> {
             for (index, pixel) in self.pixels(tile).enumerate() {
                 let old = self.cells[pixel];
                 number = page.filter(|page| index < page.shape.slots as usize).map_or(0, |page| {
-                    let occupant = Occupant::of(self.take.reel, page.slot(index), partial);
-                    let mut look = Look { occupant, ..Look::default() };
+                    let occupant = Occupant::of(self.plan.reel, page.slot(index), partial);
+                    let mut look = SlotLook { occupant, ..SlotLook::default() };
                     look.inks.iter_mut().zip(&painter.frames).for_each(|(ink, frame)| *ink = frame.pixels[pixel]);
                     self.looks.number(look, [old, number])
                 });
@@ -182,7 +195,7 @@ impl Screen<'_> {
     }
 
     fn key(&self, heap: &Heap, painter: &Painter) -> Vec<u8> {
-        let mut tiles: Vec<_> = heap.pages().map(|page| self.tile(painter.seating.seat(page.id))).collect();
+        let mut tiles: Vec<_> = heap.pages().map(|page| self.tile(painter.tile_map.of(page.id))).collect();
         tiles.sort_unstable();
         let mut key = Vec::new();
         for tile in tiles {

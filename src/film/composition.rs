@@ -1,4 +1,4 @@
-//! Films of reels: one picker, several side by side, or two runs.
+//! Sets frames in one picture for a GIF or a PNG: one picker, several side by side, or two runs.
 
 use std::path::Path;
 
@@ -8,13 +8,14 @@ use indicatif::ProgressBar;
 use super::align::{align, share};
 use super::animation::{check_size, write_gif};
 use super::caption::caption;
-use super::take::Camera;
-use super::{Chosen, Playback, Selection, Style, Take, indexed};
+use super::plan::Renderer;
+use super::{Chosen, PaintPlan, Playback, Selection, Style, indexed};
 use crate::encode::Format;
-use crate::paint::{Arrangement, Chart, Panel, Picture, Plan, Poster, Scheme};
+use crate::paint::{Arrangement, Chart, Panel, Picture, Poster, PosterSpec, Scheme};
 use crate::reel::files::{Access, write_whole};
 use crate::replay::Reel;
 
+/// Why a palette cannot fill up here.
 const FITS: &str = "all pickers together have fewer than 256 colours";
 
 /// A reel, and what to call it beside another.
@@ -23,31 +24,31 @@ pub struct Run<'a> {
     pub label: String,
 }
 
-pub struct Show<'a> {
-    /// The events of the run that sets the pace.
+pub struct Composition<'a> {
+    /// The events of the leading run. The other run shows the nearest event to each.
     pub chosen: Chosen,
-    takes: Vec<Take<'a>>,
-    /// One for each take; none if the film is bare.
+    plans: Vec<PaintPlan<'a>>,
+    /// One for each plan; none if the film is bare.
     posters: Vec<Poster>,
-    /// Of one take's part of a picture.
+    /// Of one plan's part of a picture.
     size: (usize, usize),
     scale: usize,
     playback: Playback,
 }
 
-impl<'a> Show<'a> {
-    /// Takes one run or two. A bare show has one run and one picker.
+impl<'a> Composition<'a> {
+    /// Takes one run or two. Without captions (`bare`) there is one run and one picker.
     pub fn new(
         runs: &[Run<'a>],
         style: &Style,
         selection: &Selection,
         playback: Playback,
         progress: &ProgressBar,
-    ) -> Result<Show<'a>> {
+    ) -> Result<Composition<'a>> {
         let (chosen, events) = choose(runs, selection)?;
-        let takes = Take::alike(runs.iter().map(|run| run.reel).zip(events).collect(), style, progress)?;
+        let plans = PaintPlan::alike(runs.iter().map(|run| run.reel).zip(events).collect(), style, progress)?;
 
-        let frame = takes.iter().fold((0, 0), |(w, h), take| (take.layout.width.max(w), take.layout.height.max(h)));
+        let frame = plans.iter().fold((0, 0), |(w, h), plan| (plan.layout.width.max(w), plan.layout.height.max(h)));
         let columns = match style.pickers.len() {
             _ if runs.len() > 1 => 1,
             4 => 2,
@@ -55,54 +56,54 @@ impl<'a> Show<'a> {
         };
         let rows = style.pickers.len().div_ceil(columns);
         let (scale, zoom) = playback.scale_and_zoom((frame.0 * columns * runs.len(), frame.1 * rows));
-        let mut plans = Vec::new();
-        for (run, take) in runs.iter().zip(&takes).filter(|_| !playback.bare) {
+        let mut specs = Vec::new();
+        for (run, plan) in runs.iter().zip(&plans).filter(|_| !playback.bare) {
             let (title, subtitle) = titles(run, runs.len() > 1, style.arrangement);
-            let panels = take.schemes.iter().map(panel).collect();
-            let pools = take.layout.bands.iter().map(|band| (band.top, band.slot_size)).collect();
-            let chart = Some(Chart::new(take.reel, &take.survey));
-            plans.push(Plan { title, subtitle, panels, columns, frame, pools, scale, zoom, chart });
+            let panels = plan.schemes.iter().map(panel).collect();
+            let pools = plan.layout.bands.iter().map(|band| (band.top, band.slot_size)).collect();
+            let chart = Some(Chart::new(plan.reel, &plan.survey));
+            specs.push(PosterSpec { title, subtitle, panels, columns, frame, pools, scale, zoom, chart });
         }
-        let ceiling = plans.iter().flat_map(|plan| &plan.chart).map(|chart| chart.ceiling).max().unwrap_or(0);
-        plans.iter_mut().flat_map(|plan| &mut plan.chart).for_each(|chart| chart.ceiling = ceiling);
+        let ceiling = specs.iter().flat_map(|spec| &spec.chart).map(|chart| chart.ceiling).max().unwrap_or(0);
+        specs.iter_mut().flat_map(|spec| &mut spec.chart).for_each(|chart| chart.ceiling = ceiling);
 
-        let size = plans.iter().map(Plan::size).max().unwrap_or((frame.0 * scale, frame.1 * scale));
+        let size = specs.iter().map(PosterSpec::size).max().unwrap_or((frame.0 * scale, frame.1 * scale));
         let remedy = match style.arrangement {
             Arrangement::Rows => "use --layout tiles",
             Arrangement::Tiles => "name fewer with --picker, or use `heapreel frames`",
         };
         check_size((size.0 * runs.len(), size.1), scale, remedy)?;
-        Ok(Show { chosen, takes, posters: plans.into_iter().map(Poster::new).collect(), size, scale, playback })
+        Ok(Composition { chosen, plans, posters: specs.into_iter().map(Poster::new).collect(), size, scale, playback })
     }
 
     pub fn write_gif(&self, path: &Path, progress: &ProgressBar) -> Result<()> {
-        let (mut cameras, count) = (self.cameras(), self.chosen.events.len());
-        write_gif(path, count, (0..count).map(|step| self.picture(&mut cameras, step)), self.playback, progress)
+        let (mut renderers, count) = (self.renderers(), self.chosen.events.len());
+        write_gif(path, count, (0..count).map(|step| self.picture(&mut renderers, step)), self.playback, progress)
     }
 
     /// Of the last event.
     pub fn write_png(&self, path: &Path) -> Result<()> {
-        let picture = self.picture(&mut self.cameras(), self.chosen.events.len() - 1)?;
+        let picture = self.picture(&mut self.renderers(), self.chosen.events.len() - 1)?;
         let failure = || format!("cannot write {}", path.display());
         write_whole(path, Access::Usual, |out| Format::Png.write(out, indexed(&picture)).with_context(failure))
     }
 
-    fn cameras(&self) -> Vec<Camera<'_>> {
-        self.takes.iter().map(Take::camera).collect()
+    fn renderers(&self) -> Vec<Renderer<'_>> {
+        self.plans.iter().map(PaintPlan::renderer).collect()
     }
 
-    fn picture(&self, cameras: &mut [Camera], step: usize) -> Result<Picture> {
+    fn picture(&self, renderers: &mut [Renderer], step: usize) -> Result<Picture> {
         let mut parts = Vec::new();
-        for (number, (take, camera)) in self.takes.iter().zip(cameras).enumerate() {
-            let event = take.events[step];
-            let frames = &camera.shoot(event)?.frames;
+        for (number, (plan, renderer)) in self.plans.iter().zip(renderers).enumerate() {
+            let event = plan.events[step];
+            let frames = &renderer.render(event)?.frames;
             let Some(poster) = self.posters.get(number) else {
                 parts.push(frames[0].clone());
                 continue;
             };
-            let mut caption = caption(take, event);
-            if self.takes.len() > 1 && !take.reel.is_import() {
-                caption.meaning = format!("{:.0}% of its objects allocated", 100.0 * share(&take.reel.moments, event));
+            let mut caption = caption(plan, event);
+            if self.plans.len() > 1 && !plan.reel.is_import() {
+                caption.meaning = format!("{:.0}% of its objects allocated", 100.0 * share(&plan.reel.moments, event));
             }
             parts.push(poster.draw(&caption, frames).context(FITS)?);
         }

@@ -5,17 +5,22 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::Request;
-use super::footage::{Footage, TooLarge};
+use super::highlights::{Highlight, Tag, Target, tag};
 use super::html::Blob;
-use super::lights::{Light, Target, tag};
+use super::patches::{PackedFrames, TooLarge};
 use super::timeline::Timeline;
-use crate::film::{PICKERS, Selection, Style, Take, caption};
+use crate::film::{PICKERS, PaintPlan, Selection, Style, caption};
 use crate::paint::Scheme;
 use crate::present::verdict::{Finding, Sentence, Subject};
 use crate::reel::text::{counted, grouped, printable};
 use crate::replay::Reel;
 
-pub struct Process {
+/// Frames that lie further apart differ more, so each costs more: to halve the size, fewer than half stay.
+const THINNING_EXPONENT: f64 = 1.3;
+/// Each try aims this far below the room, so that it seldom misses by a little.
+const THINNING_MARGIN: f64 = 0.95;
+
+pub struct ReelPart {
     pub id: String,
     /// For the list of reels.
     pub name: String,
@@ -25,17 +30,18 @@ pub struct Process {
     pub blobs: Vec<Blob>,
 }
 
-impl Process {
+impl ReelPart {
     /// With as many whole cycles as fit in `room` bytes; `None` if not even one frame does.
-    pub fn within(room: u64, subject: &Subject, request: &Request, progress: &ProgressBar) -> Result<Option<Process>> {
+    pub fn within(room: u64, subject: &Subject, request: &Request, progress: &ProgressBar) -> Result<Option<ReelPart>> {
         let (reel, verdict) = (subject.reel, subject.verdict());
-        let lights: Vec<_> = verdict.iter().map(|sentence| Light::of(subject, sentence.about)).collect();
-        let counted_at = lights.iter().flatten().find(|light| matches!(light.target, Target::Pages));
+        let highlights: Vec<_> = verdict.iter().map(|sentence| Highlight::of(subject, sentence.about)).collect();
+        let counted_at = highlights.iter().flatten().find(|highlight| matches!(highlight.target, Target::Pages));
 
         // The cycles that the verdict speaks of are kept, unless the user's selection leaves them out.
         let matching = Selection { max_frames: 0, ..request.selection.clone() }.choose(reel)?.events;
         let cycle = |event: usize| (reel.moments[event].cycle, reel.moments[event].kind.in_cycle());
-        let is_cited = |event: &usize| lights.iter().flatten().any(|light| cycle(light.event) == cycle(*event));
+        let is_cited =
+            |event: &usize| highlights.iter().flatten().any(|highlight| cycle(highlight.event) == cycle(*event));
         let cited: Vec<usize> = matching.iter().copied().filter(is_cited).collect();
         let choose = |max_frames: usize| -> Result<Vec<usize>> {
             let cited = if max_frames >= cited.len() + 3 && max_frames < matching.len() { &cited[..] } else { &[] };
@@ -47,26 +53,37 @@ impl Process {
         };
 
         let mut events = choose(request.selection.max_frames)?;
-        let take = Take::new(reel, events.clone(), &style(reel, request), progress)?;
+        let plan = PaintPlan::new(reel, events.clone(), &style(reel, request), progress)?;
         let mut remedy = "--max-frames";
         loop {
-            let share = match Footage::shoot(&take, &events, counted_at.map(|light| light.event), room, progress)? {
+            let share = match PackedFrames::pack(
+                &plan,
+                &events,
+                counted_at.map(|highlight| highlight.event),
+                room,
+                progress,
+            )? {
                 Err(TooLarge(share)) => share,
-                Ok(footage) => {
+                Ok(packed) => {
                     let thinned = (events.len() < matching.len()).then(|| thinned(reel, &events, &matching, remedy));
-                    let cut = Cut { subject, take: &take, events: &events, verdict: &verdict, lights: &lights };
-                    let process = cut.finish(footage, thinned)?;
-                    if process.bytes() <= room {
-                        return Ok(Some(process));
+                    let chosen = ChosenFrames {
+                        subject,
+                        plan: &plan,
+                        events: &events,
+                        verdict: &verdict,
+                        highlights: &highlights,
+                    };
+                    let part = chosen.finish(packed, thinned)?;
+                    if part.bytes() <= room {
+                        return Ok(Some(part));
                     }
-                    room as f64 / process.bytes() as f64
+                    room as f64 / part.bytes() as f64
                 }
             };
             if events.len() == 1 {
                 return Ok(None);
             }
-            // Frames that lie further apart differ more, so each costs more.
-            events = choose(((events.len() as f64 * share.powf(1.3) * 0.95) as usize).max(1))?;
+            events = choose(((events.len() as f64 * share.powf(THINNING_EXPONENT) * THINNING_MARGIN) as usize).max(1))?;
             remedy = "--max-size";
         }
     }
@@ -103,22 +120,22 @@ fn thinned(reel: &Reel, events: &[usize], matching: &[usize], remedy: &str) -> S
 }
 
 /// A reel with its frames chosen.
-struct Cut<'a> {
+struct ChosenFrames<'a> {
     subject: &'a Subject<'a>,
-    take: &'a Take<'a>,
+    plan: &'a PaintPlan<'a>,
     events: &'a [usize],
     verdict: &'a [Sentence],
     /// One for each sentence.
-    lights: &'a [Option<Light<'a>>],
+    highlights: &'a [Option<Highlight<'a>>],
 }
 
-impl Cut<'_> {
-    fn finish(&self, footage: Footage, thinned: Option<String>) -> Result<Process> {
-        let Cut { subject, take, events, .. } = *self;
-        let (reel, layout) = (take.reel, &take.layout);
-        let (words, looks) = footage.looks.encode(reel, self.lights, take.schemes.len());
+impl ChosenFrames<'_> {
+    fn finish(&self, packed: PackedFrames, thinned: Option<String>) -> Result<ReelPart> {
+        let ChosenFrames { subject, plan, events, .. } = *self;
+        let (reel, layout) = (plan.reel, &plan.layout);
+        let (words, looks) = packed.looks.encode(reel, self.highlights, plan.schemes.len());
         let frame = |(&event, cost)| {
-            let (moment, caption) = (reel.moments[event], caption(take, event));
+            let (moment, caption) = (reel.moments[event], caption(plan, event));
             json!({
                 "event": event,
                 "cycle": moment.cycle,
@@ -139,41 +156,41 @@ impl Cut<'_> {
             "title": printable(&reel.header.command),
             "subtitle": printable(&subtitle(reel)),
             "notes": notes.take(12).map(|note| printable(&note).into_owned()).collect::<Vec<_>>(),
-            "verdict": self.verdict.iter().zip(self.lights).map(|(it, light)| self.sentence(it, light)).collect::<Vec<_>>(),
+            "verdict": self.verdict.iter().zip(self.highlights).map(|(it, highlight)| self.sentence(it, highlight)).collect::<Vec<_>>(),
             "width": layout.width,
             "height": layout.height,
             "tileWidth": layout.tile_width,
             "bands": bands.collect::<Vec<_>>(),
-            "pickers": take.schemes.iter().map(picker).collect::<Vec<_>>(),
-            "frames": events.iter().zip(&footage.costs).map(frame).collect::<Vec<_>>(),
-            "pages": footage.pages,
-            "looks": footage.looks.count(),
+            "pickers": plan.schemes.iter().map(picker).collect::<Vec<_>>(),
+            "frames": events.iter().zip(&packed.costs).map(frame).collect::<Vec<_>>(),
+            "pages": packed.pages,
+            "looks": packed.looks.count(),
             "words": words,
-            "timeline": Timeline::new(take, subject.report, &footage.memory).to_json(events),
+            "timeline": Timeline::new(plan, subject.report, &packed.memory).to_json(events),
         });
-        let mut blobs = footage.blobs;
+        let mut blobs = packed.blobs;
         blobs.push(Blob::new(&format!("{}/sheet", reel.id), &serde_json::to_vec(&sheet)?));
         blobs.push(Blob::new(&format!("{}/looks", reel.id), &looks));
         let command: String = reel.header.command.chars().take(60).collect();
         let name = format!("{} · {command} · {}", reel.id, counted(reel.cycles(), "cycle"));
-        Ok(Process { id: reel.id.clone(), name, frames: events.len(), thinned, blobs })
+        Ok(ReelPart { id: reel.id.clone(), name, frames: events.len(), thinned, blobs })
     }
 
-    fn sentence(&self, sentence: &Sentence, light: &Option<Light>) -> Value {
-        let light = light.as_ref().map(|light| {
-            let target = match light.target {
+    fn sentence(&self, sentence: &Sentence, highlight: &Option<Highlight>) -> Value {
+        let highlight = highlight.as_ref().map(|highlight| {
+            let target = match highlight.target {
                 Target::Leak(_) => "objects",
                 Target::Pages => "pages",
                 Target::Moved => "moved",
             };
-            json!({ "event": light.event, "target": target, "label": printable(&light.label(self.take.reel)) })
+            json!({ "event": highlight.event, "target": target, "label": printable(&highlight.label(self.plan.reel)) })
         });
         let reel = match sentence.about {
             Finding::Process(index) => Some(&self.subject.processes[index].reel),
             _ => None,
         };
-        let (tag, alarming) = tag(sentence.about);
-        json!({ "tag": tag, "alarming": alarming, "text": printable(&sentence.text), "light": light, "reel": reel })
+        let Tag { word, alarming } = tag(sentence.about);
+        json!({ "tag": word, "alarming": alarming, "text": printable(&sentence.text), "light": highlight, "reel": reel })
     }
 }
 
