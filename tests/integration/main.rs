@@ -3,6 +3,7 @@
 
 mod harness;
 
+mod architecture;
 mod compare;
 mod endings;
 mod exports;
