@@ -16,6 +16,7 @@ use crate::present::info;
 use crate::reel::Recording;
 use crate::reel::text::{counted, shell_path};
 use crate::reel::wire::control::Request;
+use crate::reel::wire::settings::DEFAULT_MAX_SIZE;
 use crate::replay::ReelSet;
 
 /// Run a command, and record the heap of every Ruby that it starts

@@ -13,6 +13,7 @@ use crate::film::DEFAULT_MAX_FRAMES;
 use crate::present::viewer::{Request, Viewer};
 use crate::reel::files::{Access, write_whole};
 use crate::reel::text::{counted, size};
+use crate::reel::wire::settings::parse_size;
 use crate::replay::ReelSet;
 
 /// Write one HTML file to scrub through a recording, with the report's verdict on top
