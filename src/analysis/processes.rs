@@ -82,7 +82,8 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
     };
     let mut processes = reels.par_iter().map(process).collect::<Result<Vec<_>>>()?;
 
-    // The index of the process with the most by some measure, if it reaches `least` and has `lead` times what the second has.
+    // The index of the process with the most by some measure, if it reaches `least` and has `lead`
+    // times what the second has.
     let leader = |measure: fn(&Process) -> u64, least: u64, lead: u64| {
         let mut ranked: Vec<(u64, usize)> = processes.iter().map(measure).zip(0..).collect();
         ranked.sort_by(|a, b| b.cmp(a));

@@ -152,11 +152,12 @@ impl ChosenFrames<'_> {
         let notices = reel.notices.iter().map(|notice| format!("Note: {}.", notice.text));
         let deleted = (reel.deleted_segments > 0).then(|| "The start of the reel was deleted to save room.".into());
         let notes = thinned.iter().cloned().chain(deleted).chain(damage).chain(notices);
+        let verdict = self.verdict.iter().zip(self.highlights).map(|(it, highlight)| self.sentence(it, highlight));
         let sheet = json!({
             "title": printable(&reel.header.command),
             "subtitle": printable(&subtitle(reel)),
             "notes": notes.take(12).map(|note| printable(&note).into_owned()).collect::<Vec<_>>(),
-            "verdict": self.verdict.iter().zip(self.highlights).map(|(it, highlight)| self.sentence(it, highlight)).collect::<Vec<_>>(),
+            "verdict": verdict.collect::<Vec<_>>(),
             "width": layout.width,
             "height": layout.height,
             "tileWidth": layout.tile_width,
@@ -190,7 +191,8 @@ impl ChosenFrames<'_> {
             _ => None,
         };
         let Tag { word, alarming } = tag(sentence.about);
-        json!({ "tag": word, "alarming": alarming, "text": printable(&sentence.text), "light": highlight, "reel": reel })
+        let text = printable(&sentence.text);
+        json!({ "tag": word, "alarming": alarming, "text": text, "light": highlight, "reel": reel })
     }
 }
 
