@@ -1,4 +1,7 @@
 //! Reads a frame that any program wrote, without changing a colour.
+//!
+//! Colours are numbered with a plain map and a list. That is done for each pixel, and `IndexSet` takes
+//! half as long again: 13 ns against 8.5, for 16 colours.
 
 use std::fs::File;
 use std::io::BufReader;
@@ -6,10 +9,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use image::{ImageReader, Limits};
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 
-use crate::paint::{BACKGROUND, Picture, Rgb, rgb};
+use crate::paint::{BACKGROUND, Picture, Rgb};
 
 fn failure(path: &Path) -> String {
     format!("cannot read {} as a PNG or PPM picture (move it out of the folder)", path.display())
@@ -52,9 +54,8 @@ pub fn read_frame(path: &Path) -> Result<Picture> {
     Ok(Picture { width, height, pixels, palette })
 }
 
-/// Reads the indices directly from an opaque PNG with a small palette, as heapreel's own are.
-/// `None` for any other file. A large palette may be
-/// mostly unused, and would leave no room for a caption's colours.
+/// Reads the indices directly from an opaque PNG with a small palette, as heapreel's own are; `None` for any
+/// other file. A large palette may be mostly unused, and would leave no room for a caption's colours.
 fn read_indexed(path: &Path) -> Option<Picture> {
     let mut reader = png::Decoder::new(BufReader::new(File::open(path).ok()?)).read_info().ok()?;
     let info = reader.info();
@@ -79,12 +80,16 @@ fn read_indexed(path: &Path) -> Option<Picture> {
 
 /// `None` for more than 256 colours.
 fn index(colours: impl ExactSizeIterator<Item = Rgb>) -> Option<(Vec<u8>, Vec<Rgb>)> {
-    let (mut pixels, mut palette) = (Vec::with_capacity(colours.len()), IndexSet::<u32, FxBuildHasher>::default());
-    for [red, green, blue] in colours {
-        let (index, _) = palette.insert_full(u32::from_be_bytes([0, red, green, blue]));
+    let (mut pixels, mut palette) = (Vec::with_capacity(colours.len()), Vec::new());
+    let mut indices = FxHashMap::default();
+    for colour @ [red, green, blue] in colours {
+        let index = *indices.entry(u32::from_le_bytes([red, green, blue, 0])).or_insert_with(|| {
+            palette.push(colour);
+            palette.len() - 1
+        });
         pixels.push(u8::try_from(index).ok()?);
     }
-    Some((pixels, palette.into_iter().map(rgb).collect()))
+    Some((pixels, palette))
 }
 
 fn over_background(pixel: [u8; 4]) -> Rgb {

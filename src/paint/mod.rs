@@ -17,7 +17,7 @@ mod text;
 mod tiles;
 
 pub use chart::Chart;
-pub use colours::{BACKGROUND, Palette, Rgb, rgb};
+pub use colours::{BACKGROUND, Palette, Rgb};
 pub use layout::{Arrangement, Layout};
 pub use legend::Legend;
 pub use painter::Painter;
