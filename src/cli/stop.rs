@@ -7,16 +7,17 @@ use anyhow::{Result, bail};
 
 use super::say;
 use super::start::{Target, list};
-use crate::launch::remote;
+use crate::launch::remote::{self, Outcome};
+use crate::reel::ReelFolder;
 use crate::reel::text::shell_path;
-use crate::reel::wire::control::{Request, State};
+use crate::replay::Reel;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Finish the reels of a running `heapreel record`, and let the program run on
 ///
-/// It takes effect at each process's next collection. It waits up to 10 seconds for that, and exits
-/// with 1 if a process is still pending. No signal is sent.
+/// It takes effect at each process's next collection. It waits up to 10 seconds for that, and says what
+/// became of each. It exits with 1 if one died, left an incomplete reel or is still pending. No signal is sent.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  heapreel stop out\n  heapreel report out")]
 pub struct Args {
@@ -25,25 +26,51 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (recording, processes) = args.target.open()?;
+    let (recording, _) = args.target.open()?;
     let dir = shell_path(&recording.path);
-    let request = Request { record: false, pid: args.target.pid };
-    let pending = remote::await_stop(&recording, request, remote::post(&recording, request)?, PATIENCE)?;
-
-    let recorded =
-        processes.iter().filter(|process| process.status.state == State::Recording).map(|process| process.pid);
-    let stopped: Vec<u32> = recorded.filter(|pid| !pending.contains(pid)).collect();
-    if !stopped.is_empty() {
-        say(format!("stopped {}; next: `heapreel report {dir}`", list(stopped.into_iter())));
-    } else if pending.is_empty() {
+    let before = recording.reels()?;
+    let outcomes = remote::stop(&recording, args.target.pid, TIMEOUT)?;
+    if outcomes.is_empty() {
         say(format!("no process was recording into {dir}"));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (after, mut pending, mut failed) = (recording.reels()?, Vec::new(), false);
+    for &(pid, outcome) in &outcomes {
+        let event = match outcome {
+            Outcome::Pending => {
+                pending.push(pid);
+                continue;
+            }
+            Outcome::Stopped => format!("stopped process {pid}"),
+            Outcome::Exited => format!("process {pid} has exited"),
+            Outcome::Died => format!("process {pid} died while stopping, as by a kill, a crash, exit! or exec"),
+        };
+        // The reel that it had open when it was asked; after an `exec` the same id may have a newer one.
+        let folder = [&before, &after].into_iter().find_map(|reels| reels.iter().rfind(|reel| reel.pid == pid));
+        let (complete, state) = describe_reel(folder);
+        failed |= outcome == Outcome::Died || !complete;
+        say(format!("{event}; {state}"));
+    }
+    if pending.len() < outcomes.len() {
+        say(format!("next: `heapreel report {dir}`"));
     }
     if !pending.is_empty() {
         bail!(
             "still pending after {} s: {}; each stops at its next collection, and its reel can be read meanwhile",
-            PATIENCE.as_secs(),
+            TIMEOUT.as_secs(),
             list(pending.into_iter())
         );
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Whether the reel is complete, and a clause that says so.
+fn describe_reel(folder: Option<&ReelFolder>) -> (bool, String) {
+    match folder.map_or(Ok(None), Reel::open) {
+        Ok(Some(reel)) if reel.is_complete() => (true, format!("reel {} is complete", reel.id)),
+        Ok(Some(reel)) => (false, format!("reel {} is incomplete, and ends at cycle {}", reel.id, reel.last().cycle)),
+        Ok(None) => (false, "it left no reel".into()),
+        Err(error) => (false, format!("{error:#}")),
+    }
 }

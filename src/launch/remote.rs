@@ -1,16 +1,16 @@
 //! The command's side of `heapreel start` and `heapreel stop`.
 
+use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::reel::Recording;
 use crate::reel::wire::control::{self, Request, State, Status};
 use crate::reel::wire::settings::Settings;
+use crate::reel::{Recording, lock};
 
 /// A living process that has the recorder loaded.
 #[derive(Debug, Clone, Copy)]
@@ -22,11 +22,9 @@ pub struct Process {
 /// In order of process id.
 pub fn processes(recording: &Recording) -> Result<Vec<Process>> {
     let living = |(pid, path)| {
-        let mut file = File::open(path).ok()?;
-        // SAFETY: the descriptor is open. The test fails while another process holds the lock.
-        let locked = unsafe { libc::lockf(file.as_raw_fd(), libc::F_TEST, 0) } != 0;
-        let mut line = String::new();
-        file.read_to_string(&mut line).ok().filter(|_| locked)?;
+        let (mut file, mut line) = (File::open(path).ok()?, String::new());
+        lock::holder(&file)?;
+        file.read_to_string(&mut line).ok()?;
         Some(Process { pid, status: Status::parse(&line)? })
     };
     Ok(recording.status_files()?.into_iter().filter_map(living).collect())
@@ -48,19 +46,41 @@ pub fn post_with(recording: &Recording, request: Request, more: &Settings) -> Re
     post().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Waits until the processes that a stop was posted for have stopped or ended, and gives those that
-/// have done neither in time.
-pub fn await_stop(recording: &Recording, request: Request, posted: u64, patience: Duration) -> Result<Vec<u32>> {
-    let deadline = Instant::now() + patience;
+/// What became of a process that was asked to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Stopped,
+    /// It has not yet acted on the request.
+    Pending,
+    /// It came to its ordinary end meanwhile.
+    Exited,
+    /// It is gone without having run its exit handlers.
+    Died,
+}
+
+/// Asks one process or all to stop, and waits until those that were recording have answered or ended.
+/// Gives what became of each, in order of process id.
+pub fn stop(recording: &Recording, pid: Option<u32>, timeout: Duration) -> Result<Vec<(u32, Outcome)>> {
+    let is_asked = |id: &u32| pid.is_none_or(|pid| pid == *id);
+    let mut asked: BTreeSet<u32> = recording_now(recording)?.into_iter().filter(is_asked).collect();
+    let posted = post(recording, Request { record: false, pid })?;
+    let deadline = Instant::now() + timeout;
     loop {
-        let asked =
-            processes(recording)?.into_iter().filter(|process| request.pid.is_none_or(|pid| pid == process.pid));
-        let pending: Vec<u32> = asked
-            .filter(|process| process.status.state == State::Recording && process.status.seen < posted)
-            .map(|process| process.pid)
-            .collect();
+        let living = processes(recording)?;
+        let is_pending = |process: &&Process| process.status.state == State::Recording && process.status.seen < posted;
+        let pending: Vec<u32> = living.iter().filter(is_pending).map(|process| process.pid).filter(is_asked).collect();
+        // Some may have been forked meanwhile.
+        asked.extend(&pending);
         if pending.is_empty() || Instant::now() >= deadline {
-            return Ok(pending);
+            // A process removes its status file as it exits.
+            let files = recording.status_files()?;
+            let outcome = |id| match id {
+                _ if pending.contains(&id) => Outcome::Pending,
+                _ if living.iter().any(|process| process.pid == id) => Outcome::Stopped,
+                _ if files.iter().any(|(owner, _)| *owner == id) => Outcome::Died,
+                _ => Outcome::Exited,
+            };
+            return Ok(asked.into_iter().map(|id| (id, outcome(id))).collect());
         }
         std::thread::sleep(Duration::from_millis(20));
     }

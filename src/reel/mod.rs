@@ -1,6 +1,7 @@
 //! The file format and the recording folder.
 
 pub mod files;
+pub mod lock;
 mod recording;
 mod segment;
 pub mod text;

@@ -1,18 +1,26 @@
 //! The folder that holds the reels of one run.
 
-use std::fs;
+use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
 use super::files::create_private_folder;
+use super::lock;
 use super::text::shell_path;
 use super::wire::{self, control};
+
+/// The file in the control folder that the command which made the recording keeps locked until it ends.
+const LOCK_FILE: &str = "lock";
 
 #[derive(Debug, Clone)]
 pub struct Recording {
     pub path: PathBuf,
+    /// Held only by a recording that this process has created.
+    _lock: Option<Arc<File>>,
 }
 
 /// One reel's folder, named `<pid>-<number>`.
@@ -33,7 +41,7 @@ impl Recording {
 
     pub fn open(path: &Path) -> Result<Recording> {
         if Self::is_at(path) {
-            return Ok(Recording { path: path.into() });
+            return Ok(Recording { path: path.into(), _lock: None });
         }
         let shown = path.display();
         match path.metadata() {
@@ -50,22 +58,49 @@ impl Recording {
     }
 
     /// Makes an empty recording. A folder that holds anything is refused unless `force` is set, which
-    /// removes an earlier recording's reels and nothing else.
+    /// removes an earlier recording's reels and nothing else. A recording that is in use is always refused,
+    /// and this one is in use until it is dropped.
     pub fn create(path: &Path, force: bool) -> Result<Recording> {
-        let recording = Recording { path: path.into() };
+        let recording = Recording { path: path.into(), _lock: None };
         if path.exists() && !path.is_dir() {
             bail!("{} is a file; name a folder with -o", path.display());
         }
+        recording.ensure_unused()?;
         if !force && !recording.is_blank()? {
             bail!(
                 "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
                 path.display()
             );
         }
+        create_private_folder(&recording.control_folder())?;
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(recording.lock_file());
+        let file = file.with_context(|| format!("cannot write in {}", path.display()))?;
+        if !lock::take(&file) {
+            // Another command has just come first, or the file system has no locks.
+            recording.ensure_unused()?;
+        }
         recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
         create_private_folder(&path.join(wire::REELS))?;
-        create_private_folder(&recording.control_folder())?;
-        Ok(recording)
+        Ok(Recording { _lock: Some(Arc::new(file)), ..recording })
+    }
+
+    /// Fails while the command that made the recording still runs, or a Ruby of it, even a paused one.
+    fn ensure_unused(&self) -> Result<()> {
+        let files = [self.lock_file()].into_iter().chain(self.status_files()?.into_iter().map(|(_, path)| path));
+        let holders = files.filter_map(|path| lock::holder(&File::open(path).ok()?));
+        let users: Vec<_> = holders.map(|pid| format!("process {pid}")).collect();
+        if !users.is_empty() {
+            bail!(
+                "{} is still in use by {}; name another folder with -o, or end that run first",
+                self.path.display(),
+                users.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        self.control_folder().join(LOCK_FILE)
     }
 
     /// Whether the folder holds nothing, or only what a run that recorded nothing left.
@@ -105,6 +140,7 @@ impl Recording {
     /// Removes a recording that never got a reel, leaving any folder that holds something else.
     pub fn discard(self) {
         let _ = self.clear();
+        let _ = fs::remove_file(self.lock_file());
         for folder in [self.path.join(wire::REELS), self.control_folder(), self.path] {
             let _ = fs::remove_dir(folder);
         }

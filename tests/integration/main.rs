@@ -18,6 +18,7 @@ mod import;
 mod install;
 mod leaks;
 mod library;
+mod live_recordings;
 mod probes;
 mod profilers;
 mod rails;
