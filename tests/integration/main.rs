@@ -5,6 +5,7 @@ mod harness;
 
 mod architecture;
 mod compare;
+mod doctor;
 mod endings;
 mod exports;
 mod frames;
