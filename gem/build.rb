@@ -55,8 +55,10 @@ FileUtils.mkdir_p(output)
 
 Dir.mktmpdir do |scratch|
   library = unpack(binary, scratch)
-  native = files(library, "**/*", into: "lib/").merge(files(PROJECT, "{LICENSE,README.md,docs/*.md,sig/**/*}"),
-                                                      files(__dir__, "exe/*"), "libexec/heapreel" => binary)
+  # Only `heapreel record` has a use for the boot and entry files.
+  ruby = files(library, "**/*", into: "lib/").reject { |name, _| name.match?(%r{\Alib/heapreel/(boot|entries)\b}) }
+  native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/*.md,sig/**/*}"), files(__dir__, "exe/*"),
+                      "libexec/heapreel" => binary)
   build(native, output, version:, platform: Gem::Platform.local)
 
   java = native.select { |name, _| name.match?(%r{\A(LICENSE|(lib|sig|docs)/profiler)}) }

@@ -1,4 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "heapreel"
-require File.join(Heapreel::LIBRARY, "gc/tracer")
+return if defined?(GC::Tracer) && GC::Tracer.const_defined?(:Film, false)
+
+tracer = File.join(Heapreel::LIBRARY, "gc/tracer.rb")
+File.readable?(tracer) ? require(tracer) : require_relative("gc/tracer")

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -16,12 +17,7 @@ pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -
     let mut command = Command::new(program);
     command.args(arguments).env("HEAPREEL_DIR", std::path::absolute(&recording.path)?);
 
-    let library = unpack::library()?;
-    // RUBYOPT splits at white space. A full path is better where it fits, as it outlives a change to RUBYLIB.
-    let boot = library.join("heapreel/boot.rb");
-    let boot = boot.to_str().filter(|path| path.bytes().all(|byte| byte.is_ascii_graphic())).unwrap_or("heapreel/boot");
-    command.env("RUBYLIB", prepend(library.as_os_str(), ":", "RUBYLIB"));
-    command.env("RUBYOPT", prepend(format!("-r{boot}").as_ref(), " ", "RUBYOPT"));
+    command.envs(load_variables(&unpack::libraries()?));
 
     let own_path = env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
     for (name, value) in settings.variables().chain([("HEAPREEL_COMMAND".into(), own_path)]) {
@@ -33,10 +29,29 @@ pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -
     Ok(command)
 }
 
-fn prepend(first: &OsStr, separator: &str, variable: &str) -> OsString {
-    let mut value = first.to_owned();
-    if let Some(held) = env::var_os(variable).filter(|held| !held.is_empty()) {
-        value.extend([separator.as_ref(), held.as_os_str()]);
+/// `RUBYOPT` and `RUBYLIB`, with what they held at their ends.
+///
+/// A file that `-r` names by its path is fatal to a Ruby that cannot read it. So `-r` names a small file of
+/// the standard library, and `-I` puts ours of that name in front: Ruby loads the first that it can read.
+fn load_variables(libraries: &[PathBuf]) -> [(&'static str, OsString); 2] {
+    const BOOT_FOLDER: &str = "heapreel/boot";
+    const BOOT_OPTION: &str = "-rrbconfig/sizeof";
+    let held = |variable| env::var_os(variable).filter(|held| !held.is_empty());
+
+    let boot_folders = || libraries.iter().map(|library| library.join(BOOT_FOLDER));
+    let fitting = boot_folders().filter(|folder| unpack::fits_rubyopt(folder));
+    let mut options: Vec<OsString> = fitting.map(|folder| format!("-I{}", folder.display()).into()).collect();
+    // Unlike RUBYOPT's folders, these reach a Ruby whose command replaces RUBYOPT.
+    let mut folders: Vec<OsString> = libraries.iter().map(|library| library.join("heapreel/entries").into()).collect();
+    if options.is_empty() {
+        folders.extend(boot_folders().map(OsString::from));
     }
-    value
+    // Under another `heapreel record` the option is there already, and a second would load the standard file.
+    let outer = format!("/{BOOT_FOLDER} {BOOT_OPTION}");
+    if !held("RUBYOPT").is_some_and(|held| held.to_string_lossy().contains(&outer)) {
+        options.push(BOOT_OPTION.into());
+    }
+    options.extend(held("RUBYOPT"));
+    folders.extend(held("RUBYLIB"));
+    [("RUBYOPT", options.join(OsStr::new(" "))), ("RUBYLIB", folders.join(OsStr::new(":")))]
 }

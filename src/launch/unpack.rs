@@ -1,6 +1,10 @@
-//! Puts the embedded recorder and Ruby files where Ruby can load them.
+//! Puts the embedded recorder and Ruby files where Ruby can load them, and nobody else can change them.
 
-use std::os::unix::fs::MetadataExt;
+use std::ffi::CString;
+use std::fs::{DirBuilder, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -10,33 +14,120 @@ use crate::reel::files::{Access, create_private_folder, write_whole};
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-/// The folder to add to Ruby's load path. It is named by its content, so releases never mix.
-pub fn library() -> Result<PathBuf> {
+const WRITABLE_BY_OTHERS: u32 = 0o022;
+const STICKY: u32 = 0o1000;
+
+/// The folders that hold a copy of the library, the best first; never none. One is in the temporary folder,
+/// where a process of another user can read it, and one in the user's cache, so that either may be deleted.
+/// Each is named by its content, so releases never mix.
+pub fn libraries() -> Result<Vec<PathBuf>> {
     // SAFETY: the call has no precondition.
     let user = unsafe { libc::geteuid() };
     let named = |variable, rest| env::var_os(variable).map(|folder| Path::new(&folder).join(rest));
     let caches = [named("XDG_CACHE_HOME", "heapreel"), named("HOME", ".cache/heapreel")];
-    // A colon would split the path in RUBYLIB.
-    let usable = |cache: &PathBuf| cache.is_absolute() && !cache.to_string_lossy().contains(':');
-    match caches.into_iter().flatten().filter(usable).find_map(|cache| unpack(&cache, user).ok()) {
-        Some(library) => Ok(library),
-        None => unpack(&env::temp_dir().join(format!("heapreel-{user}")), user)
-            .context("cannot unpack the recorder; set XDG_CACHE_HOME to a folder that you can write to"),
+    let cached = caches.into_iter().flatten().find_map(|cache| in_cache(&cache, user).ok());
+
+    let (mut libraries, mut failure) = (Vec::new(), None);
+    for temporary in [env::temp_dir(), "/tmp".into(), "/var/tmp".into()] {
+        match in_temporary(&temporary, user) {
+            Ok(library) if fits_rubyopt(&library) && is_executable(&library) => {
+                libraries.insert(0, library);
+                break;
+            }
+            Ok(library) if !libraries.contains(&library) => libraries.push(library),
+            Ok(_) => {}
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    libraries.extend(cached);
+    // On a `noexec` file system the Ruby files still load, and can say why the recorder does not.
+    if libraries.iter().any(|library| is_executable(library)) {
+        libraries.retain(|library| is_executable(library));
+    }
+    match failure.filter(|_| libraries.is_empty()) {
+        Some(error) => {
+            Err(error.context("cannot unpack the recorder; set XDG_CACHE_HOME to a folder that you can write to"))
+        }
+        None => Ok(libraries),
     }
 }
 
-fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
-    create_private_folder(cache)?;
-    // Whoever can write here can run code in the recorded program.
-    let found = cache.symlink_metadata()?;
-    ensure!(found.uid() == user && cache.metadata()?.mode() & 0o022 == 0, "others can write to {}", cache.display());
-    let library = cache.join(HASH);
-    for (name, content) in FILES {
-        let path = library.join(name);
-        if !fs::read(&path).is_ok_and(|found| found == *content) {
-            create_private_folder(path.parent().unwrap_or(&library))?;
-            write_whole(&path, Access::Owner, |out| Ok(std::io::Write::write_all(out, content)?))?;
-        }
-    }
+/// RUBYOPT splits at white space, and is read in whatever locale the command sets.
+pub fn fits_rubyopt(path: &Path) -> bool {
+    path.as_os_str().as_bytes().iter().all(u8::is_ascii_graphic)
+}
+
+fn in_cache(cache: &Path, user: u32) -> Result<PathBuf> {
+    let library = own_folder(cache, user)?.join(HASH);
+    fill(&library, 0o700)?;
     Ok(library)
+}
+
+/// Once a cleaner has removed our folder, anybody can make one of that name while a recorded command still
+/// has it in RUBYOPT. So the library's name has a random part, in a folder that others cannot list.
+fn in_temporary(temporary: &Path, user: u32) -> Result<PathBuf> {
+    let temporary = temporary.canonicalize().with_context(|| format!("cannot find {}", temporary.display()))?;
+    // In a user namespace, root has another number.
+    let root = fs::metadata("/")?.uid();
+    for folder in temporary.ancestors() {
+        let found = folder.metadata()?;
+        let guarded = found.mode() & WRITABLE_BY_OTHERS == 0 || found.mode() & STICKY != 0;
+        ensure!(
+            guarded && [0, root, user].contains(&found.uid()),
+            "others can replace what is in {}",
+            folder.display()
+        );
+    }
+    let parent = own_folder(&temporary.join(format!("heapreel-{user}")), user)?;
+    fs::set_permissions(&parent, Permissions::from_mode(0o711))?;
+
+    let prefix = format!("{HASH}-");
+    let earlier =
+        fs::read_dir(&parent)?.flatten().find(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()));
+    let library = match earlier {
+        Some(entry) => entry.path(),
+        None => tempfile::Builder::new()
+            .prefix(&prefix)
+            .rand_bytes(16)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&parent)?
+            .keep(),
+    };
+    fill(&library, 0o755)?;
+    Ok(library)
+}
+
+/// Creates a folder, and gives its real path. Whoever can write there can run code in the recorded program.
+fn own_folder(folder: &Path, user: u32) -> Result<PathBuf> {
+    ensure!(folder.is_absolute(), "{} is not an absolute path", folder.display());
+    create_private_folder(folder)?;
+    let is_own = folder.symlink_metadata()?.uid() == user && folder.metadata()?.mode() & WRITABLE_BY_OTHERS == 0;
+    ensure!(is_own, "others can write to {}", folder.display());
+    let real = folder.canonicalize()?;
+    ensure!(!real.as_os_str().as_bytes().contains(&b':'), "the colon in {} would split RUBYLIB", real.display());
+    Ok(real)
+}
+
+/// Writes the files that are missing or differ. They and their folders get `mode`, whatever the umask.
+fn fill(library: &Path, mode: u32) -> Result<()> {
+    let set_mode = |path: &Path| fs::set_permissions(path, Permissions::from_mode(mode));
+    // The file that RUBYOPT names comes last, so that a running command finds it only with all the others.
+    let (boot, others): (Vec<_>, Vec<_>) = FILES.iter().partition(|(name, _)| name.starts_with("heapreel/boot/"));
+    for &(name, content) in others.into_iter().chain(boot) {
+        let path = library.join(name);
+        if fs::read(&path).is_ok_and(|found| found == content) && path.metadata()?.mode() & 0o777 == mode {
+            continue;
+        }
+        DirBuilder::new().recursive(true).mode(mode).create(path.parent().unwrap_or(library))?;
+        write_whole(&path, Access::Owner, |out| Ok(out.write_all(content)?))?;
+        path.ancestors().take_while(|made| made.starts_with(library)).try_for_each(set_mode)?;
+    }
+    Ok(())
+}
+
+/// Every file has its execute bit, so this fails only on a `noexec` file system.
+fn is_executable(library: &Path) -> bool {
+    let path = CString::new(library.join(FILES[0].0).as_os_str().as_bytes());
+    // SAFETY: the path ends with a NUL.
+    path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
 }

@@ -3,7 +3,7 @@
 # Under `heapreel record` a process may have two copies of this library. The recorder's own serves.
 if defined?(Heapreel::Recorder)
   home = File.expand_path("../../profiler", Heapreel.const_source_location(:Recorder).first)
-  require "#{home}/base" unless File.identical?(home, __dir__)
+  require "#{home}/base" if File.readable?("#{home}/base.rb") && !File.identical?(home, __dir__)
 end
 return if defined?(Heapreel::Profiler)
 

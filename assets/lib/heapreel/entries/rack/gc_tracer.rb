@@ -1,0 +1,4 @@
+# frozen_string_literal: true
+
+require_relative "../../entries"
+Heapreel::Entries.serve(__FILE__, self)
