@@ -4,7 +4,7 @@ HEAPREEL := target/release/heapreel
 # Sets HEAPREEL_RUBIES for the rest of a recipe's line.
 WITH_RUBIES = HEAPREEL_RUBIES="$$(scripts/rubies $(1))" && export HEAPREEL_RUBIES &&
 
-.PHONY: demo build test lint bench gem assets
+.PHONY: demo build test soak lint bench gem assets
 
 demo: build
 	@$(call WITH_RUBIES,any) set -x && \
@@ -19,6 +19,12 @@ build:
 test:
 	@scripts/packages test
 	@$(call WITH_RUBIES,all) cargo test --locked --no-fail-fast $(ARGS)
+
+# `make soak ROUNDS=50` repeats the racy tests more often.
+ROUNDS ?= 10
+soak:
+	@scripts/packages test
+	@$(call WITH_RUBIES,all) scripts/soak $(ROUNDS)
 
 lint:
 	@scripts/packages lint

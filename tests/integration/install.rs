@@ -1,34 +1,46 @@
 //! Installed away from its source, heapreel records and paints.
 
+use std::fs;
+
 use crate::harness::{DEADLINE, PROJECT, Running, Scratch, newest_ruby};
 
-#[test]
-fn from_a_git_url_and_from_the_package() {
-    let scratch = Scratch::new();
-    // The dependencies are built once for both, without optimisation, and kept for the next run.
-    let target = format!("{}/install", env!("CARGO_TARGET_TMPDIR"));
-    let cargo = |args: &[&str]| {
-        let quick = [
-            "--target-dir",
-            &target,
-            "--config",
-            "profile.dev.opt-level=0",
-            "--config",
-            "profile.dev.package.'*'.opt-level=0",
-        ];
-        Running::start(scratch.command(env!("CARGO"), args).args(quick)).within(6 * DEADLINE).finish().ok()
-    };
-    let manifest = format!("{PROJECT}/Cargo.toml");
-    cargo(&["package", "--locked", "--allow-dirty", "--no-verify", "--manifest-path", &manifest]);
-    let name = concat!("heapreel-", env!("CARGO_PKG_VERSION"));
-    scratch.run("tar", &["xzmf", &format!("{target}/package/{name}.crate")]).ok();
+const TEMPORARY: &str = env!("CARGO_TARGET_TMPDIR");
 
-    cargo(&["install", "--locked", "--debug", "--root", "from-package", "--path", name]);
-    cargo(&["install", "--locked", "--debug", "--root", "from-git", "--git", &format!("file://{PROJECT}")]);
-    std::fs::remove_dir_all(scratch.path(name)).unwrap();
-    for root in ["from-package", "from-git"] {
-        let (heapreel, out) = (format!("./{root}/bin/heapreel"), format!("{root}/out"));
-        scratch.run(&heapreel, &["record", "-o", &out, "--", &newest_ruby().path, "-e", "GC.start"]).ok();
-        assert!(scratch.list(&format!("{out}/frames/type")).iter().any(|name| name.ends_with(".2.png")));
-    }
+/// Runs Cargo so that it reuses the dependencies which were built for the tests, and builds heapreel without
+/// optimisation. Its binary goes to `target`, apart from the one under test.
+fn cargo(scratch: &Scratch, target: &str, args: &[&str]) {
+    let mut command = scratch.command(env!("CARGO"), args);
+    command.args(["--locked", "--target-dir", target, "--config", "profile.dev.package.heapreel.opt-level=0"]);
+    // Cargo ignores this before 1.91, and then builds the dependencies once more.
+    command.env("CARGO_BUILD_BUILD_DIR", format!("{TEMPORARY}/.."));
+    Running::start(&mut command).within(6 * DEADLINE).finish().ok();
+}
+
+fn assert_records_and_paints(scratch: &Scratch) {
+    scratch.run("./bin/heapreel", &["record", "-o", "out", "--", &newest_ruby().path, "-e", "GC.start"]).ok();
+    assert!(scratch.list("out/frames/type").iter().any(|name| name.ends_with(".2.png")));
+}
+
+#[test]
+fn from_the_package() {
+    let (scratch, target) = (Scratch::new(), format!("{TEMPORARY}/from-package"));
+    let manifest = format!("{PROJECT}/Cargo.toml");
+    cargo(&scratch, &target, &["package", "--allow-dirty", "--no-verify", "--manifest-path", &manifest]);
+    // At the same path in each run, the build is incremental and replaces the last one.
+    let name = concat!("heapreel-", env!("CARGO_PKG_VERSION"));
+    let source = format!("{target}/{name}");
+    let _ = fs::remove_dir_all(&source);
+    scratch.run("tar", &["xzmf", &format!("{target}/package/{name}.crate"), "-C", &target]).ok();
+
+    cargo(&scratch, &target, &["install", "--debug", "--root", ".", "--path", &source]);
+    fs::remove_dir_all(source).unwrap();
+    assert_records_and_paints(&scratch);
+}
+
+#[test]
+#[ignore = "`make soak` runs it: it is a second whole build, and the package has no file that Git ignores"]
+fn from_a_git_url() {
+    let (scratch, target) = (Scratch::new(), format!("{TEMPORARY}/from-git"));
+    cargo(&scratch, &target, &["install", "--debug", "--root", ".", "--git", &format!("file://{PROJECT}")]);
+    assert_records_and_paints(&scratch);
 }

@@ -24,7 +24,7 @@ fn a_hang_fails_its_test_and_leaves_no_process() {
 fn every_supported_ruby_is_tested() {
     for (major, minor) in [(3, 1), (3, 2), (3, 3), (3, 4), (4, 0)] {
         if !rubies().iter().any(|ruby| (ruby.version.0, ruby.version.1) == (major, minor)) {
-            skip(&format!("Ruby {major}.{minor}"));
+            skip(&format!("Ruby {major}.{minor}, which `make test` fetches if micromamba is on the PATH"));
         }
     }
 }
