@@ -1,7 +1,7 @@
 //! Programs that are hard on a recorder print the same and exit the same with it, and their reels are true.
 
-use super::harness::{PROJECT, Ran, Ruby, Scratch, on_each_ruby, rubies_that};
-use super::{audit, only_reel, record};
+use super::harness::{PROJECT, Ran, Ruby, Scratch, on_each_ruby, on_each_ruby_that};
+use super::{audit, has_yjit, only_reel, record};
 use crate::reel::wire::settings::Settings;
 use crate::replay::Reel;
 
@@ -39,31 +39,48 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
     })
 }
 
+fn check_sees_every_cycle(ruby: &Ruby, name: &str, flags: &[&str]) {
+    for reel in check(ruby, name, flags) {
+        assert!(reel.cycles() > 0 && reel.gaps.is_empty());
+    }
+}
+
 macro_rules! sees_every_cycle {
     ($($name:ident)*) => {$(
         #[test]
         fn $name() {
-            on_each_ruby(|ruby, _| {
-                for reel in check(ruby, stringify!($name), &[]) {
-                    assert!(reel.cycles() > 0 && reel.gaps.is_empty());
-                }
-            });
+            on_each_ruby(|ruby, _| check_sees_every_cycle(ruby, stringify!($name), &[]));
         }
     )*};
 }
 
 sees_every_cycle! {
-    threads_and_fibers end_of_stack stress disable incremental compact auto_compact warmup minor_only finalizers
+    threads_and_fibers end_of_stack stress disable incremental compact auto_compact finalizers
     object_space anonymous_classes proxies odd_names grow_and_shrink closed_descriptors failing exit_while_marking
     stack_overflow frozen
 }
 
 #[test]
-fn yjit_where_it_is_built_in() {
-    for ruby in rubies_that("has YJIT", |ruby| ruby.can_run(&["--yjit", "-e", "exit RubyVM::YJIT.enabled?"])) {
-        println!("on {}", ruby.path);
-        check(&ruby, "yjit", &["--yjit"]);
-    }
+fn warmup() {
+    on_each_ruby_that(
+        "has Process.warmup",
+        |ruby| ruby.version >= (3, 3, 0),
+        |ruby, _| check_sees_every_cycle(ruby, "warmup", &[]),
+    );
+}
+
+#[test]
+fn minor_only() {
+    on_each_ruby_that(
+        "has GC.config",
+        |ruby| ruby.version >= (3, 4, 0),
+        |ruby, _| check_sees_every_cycle(ruby, "minor_only", &[]),
+    );
+}
+
+#[test]
+fn yjit() {
+    on_each_ruby_that("has YJIT", has_yjit, |ruby, _| check_sees_every_cycle(ruby, "yjit", &["--yjit"]));
 }
 
 #[test]

@@ -37,9 +37,20 @@ pub fn record(ruby: &Ruby, args: &[&str], settings: &Settings, env: &[(&str, &st
 /// Records a program that must succeed, and gives the lines that it printed and its reel.
 #[track_caller]
 pub fn record_source(ruby: &Ruby, source: &str, settings: &Settings) -> (Vec<String>, Reel) {
-    let Recorded { ran, folder } = record(ruby, &["-e", source], settings, &[]);
+    record_words(ruby, &["-e", source], settings)
+}
+
+/// As [`record_source`], with all of Ruby's arguments given.
+#[track_caller]
+pub fn record_words(ruby: &Ruby, args: &[&str], settings: &Settings) -> (Vec<String>, Reel) {
+    let Recorded { ran, folder } = record(ruby, args, settings, &[]);
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     (ran.stdout.lines().map(String::from).collect(), only_reel(&folder.path("")))
+}
+
+/// YJIT is an option of Ruby's build. conda-forge's 3.2 lacks it.
+pub fn has_yjit(ruby: &Ruby) -> bool {
+    ruby.can_run(&["--yjit", "-e", "exit RubyVM::YJIT.enabled?"])
 }
 
 pub fn only_reel(recording: &Path) -> Reel {

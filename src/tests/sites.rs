@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::harness::on_each_ruby;
-use super::{class_of, record_source};
+use super::harness::{Ruby, Scratch, on_each_ruby, on_each_ruby_that};
+use super::{class_of, has_yjit, record_source, record_words};
 use crate::reel::wire::settings::Settings;
 use crate::reel::wire::sites::Frame;
 use crate::replay::{Reel, Set};
@@ -34,28 +34,34 @@ end
 def work(shop) = Array.new(4000) { |i| [shop.price, shop.restock, Shop.open, shop.template("page#{i % 2}.erb")] }
 "#;
 
-#[test]
-fn counts_agree_with_trace_object_allocations() {
+fn compare_with_the_tracer(ruby: &Ruby, scratch: &Scratch, flags: &[&str]) {
     let traced = format!(
         r##"{SHOP}require "objspace"; GC.disable; ObjectSpace.trace_object_allocations {{ work(Shop.new) }}
         places = ObjectSpace.each_object(Item).map {{ "#{{ObjectSpace.allocation_sourcefile(_1)}}:#{{ObjectSpace.allocation_sourceline(_1)}}" }}
         places.tally.sort.each {{ puts _1.join(" ") }}"##
     );
-    on_each_ruby(|ruby, scratch| {
-        let expected = scratch.run(&ruby.path, &["-e", &traced]).ok().stdout;
-        for yjit in ["", "RubyVM::YJIT.enable if defined?(RubyVM::YJIT.enable);"] {
-            let program = format!("{SHOP}{yjit} Thread.new {{ sleep 0.01; GC.compact }}.tap {{ work(Shop.new) }}.join");
-            let (_, reel) = record_source(ruby, &program, &Settings { sites: Some(1), ..Settings::default() });
-            let (mut by_line, mut methods) = (BTreeMap::new(), Vec::new());
-            for (frame, count) in allocations(&reel, "Item") {
-                let frame = frame.expect("every object has a site");
-                *by_line.entry(format!("{}:{}", frame.file, frame.line)).or_insert(0) += count;
-                methods.extend((frame.file == "-e").then_some(frame.method.as_str()));
-            }
-            assert_eq!(by_line.iter().map(|(line, count)| format!("{line} {count}\n")).collect::<String>(), expected);
-            assert_eq!(methods, ["Stock#restock", "Shop#price", "Shop.open"]);
-        }
-    });
+    let expected = scratch.run(&ruby.path, &["-e", &traced]).ok().stdout;
+    let program = format!("{SHOP}Thread.new {{ sleep 0.01; GC.compact }}.tap {{ work(Shop.new) }}.join");
+    let (_, reel) =
+        record_words(ruby, &[flags, &["-e", &program]].concat(), &Settings { sites: Some(1), ..Settings::default() });
+    let (mut by_line, mut methods) = (BTreeMap::new(), Vec::new());
+    for (frame, count) in allocations(&reel, "Item") {
+        let frame = frame.expect("every object has a site");
+        *by_line.entry(format!("{}:{}", frame.file, frame.line)).or_insert(0) += count;
+        methods.extend((frame.file == "-e").then_some(frame.method.as_str()));
+    }
+    assert_eq!(by_line.iter().map(|(line, count)| format!("{line} {count}\n")).collect::<String>(), expected);
+    assert_eq!(methods, ["Stock#restock", "Shop#price", "Shop.open"]);
+}
+
+#[test]
+fn counts_agree_with_trace_object_allocations() {
+    on_each_ruby(|ruby, scratch| compare_with_the_tracer(ruby, scratch, &[]));
+}
+
+#[test]
+fn counts_agree_under_yjit_too() {
+    on_each_ruby_that("has YJIT", has_yjit, |ruby, scratch| compare_with_the_tracer(ruby, scratch, &["--yjit"]));
 }
 
 #[test]

@@ -5,7 +5,9 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
-use crate::harness::{DEADLINE, HEAPREEL, Running, Scratch, has, newest_ruby, on_each_ruby, rubies_that, wait_until};
+use crate::harness::{
+    DEADLINE, HEAPREEL, Ruby, Running, Scratch, has, newest_ruby, on_each_ruby, on_each_ruby_that, wait_until,
+};
 
 /// It collects only when told to.
 const OBEDIENT: &str = r#"GC.disable; $stdout.sync = true; $stdin.each_line { |code| puts "=> #{eval(code)}" }"#;
@@ -207,13 +209,14 @@ fn reels_begin_and_finish_beside_a_ractor_that_collects() {
         Ractor.new { 400.times { Array.new(50_000) { Object.new }; 3.times { GC.start } } }
         12.times { |round| Heapreel.record("reel-#{round}", frames: false) { 1000.times { [] } } }
     "#;
-    for ruby in &rubies_that("is 3.3 or later", |ruby| ruby.version >= (3, 3, 0)) {
-        let scratch = Scratch::new();
+    // Older Rubies end the recording when a Ractor starts.
+    let records_ractors = |ruby: &Ruby| ruby.version >= (3, 3, 0);
+    on_each_ruby_that("is 3.3 or later", records_ractors, |ruby, scratch| {
         let ran = scratch.record(ruby, &["--probes", "method"], program);
         assert!(!ran.stderr.contains("recording stops"), "{ran:?}");
         for round in 0..12 {
             let info = scratch.heapreel(&["info", &format!("reel-{round}"), "--json"]).ok().json();
             assert_eq!(info["reels"][0]["complete"], true);
         }
-    }
+    });
 }

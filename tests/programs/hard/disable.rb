@@ -1,6 +1,6 @@
 GC.disable
 before = GC.count
-kept = Array.new(600_000) { |i| "s#{i}" }
+kept = Array.new(ENV["HEAPREEL_SOAK"] ? 600_000 : 150_000) { |i| "s#{i}" }
 p GC.count - before
 GC.enable
 GC.start

@@ -1,7 +1,7 @@
 2.times do
-  kept = Array.new(2_000_000) { Object.new }
+  kept = Array.new(ENV["HEAPREEL_SOAK"] ? 2_000_000 : 400_000) { Object.new }
   peak = GC.stat(:heap_eden_pages)
   kept.clear
   12.times { GC.start }
-  p GC.stat(:heap_eden_pages) < peak
+  abort "the heap did not shrink" unless GC.stat(:heap_eden_pages) < peak
 end

@@ -1,7 +1,7 @@
 3.times do
-  junk = Array.new(200_000) { |i| "j#{i}" }
+  junk = Array.new(ENV["HEAPREEL_SOAK"] ? 200_000 : 80_000) { |i| "j#{i}" }
   junk.clear
-  Process.respond_to?(:warmup) ? Process.warmup : GC.start
+  Process.warmup
   p Array.new(50_000) { |i| [i] }.size
   GC.start
 end

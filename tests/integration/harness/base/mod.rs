@@ -6,7 +6,9 @@ mod scratch;
 mod skip;
 
 pub use process::{DEADLINE, Ran, Running, wait_until};
-pub use rubies::{Ruby, newest_ruby, oldest_ruby, on_each_ruby, on_one_ruby, rubies, rubies_that, system_ruby_with};
+pub use rubies::{
+    Ruby, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that, on_one_ruby, rubies, rubies_that, system_ruby_with,
+};
 pub use scratch::Scratch;
 pub use skip::{has, skip};
 

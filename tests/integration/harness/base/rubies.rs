@@ -71,7 +71,17 @@ pub fn system_ruby_with(gems: &[&str]) -> Option<Ruby> {
 /// Runs `test` on each Ruby in a folder of its own, for what depends on the VM. The output of a failure ends with
 /// the Ruby that failed.
 pub fn on_each_ruby(test: impl Fn(&Ruby, &Scratch)) {
-    for ruby in rubies() {
+    on_each(rubies(), test);
+}
+
+/// Runs `test` on each of the [`rubies_that`] fit.
+#[track_caller]
+pub fn on_each_ruby_that(need: &str, fits: impl FnMut(&Ruby) -> bool, test: impl Fn(&Ruby, &Scratch)) {
+    on_each(rubies_that(need, fits), test);
+}
+
+fn on_each(rubies: Vec<Ruby>, test: impl Fn(&Ruby, &Scratch)) {
+    for ruby in rubies {
         println!("on {}", ruby.path);
         test(&ruby, &Scratch::new());
     }
