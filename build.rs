@@ -42,6 +42,9 @@ fn compile_recorder(out: &Path) -> PathBuf {
     if variable("PROFILE") == "release" {
         rustc.args(["-Ccodegen-units=1", "-Clto"]);
     }
+    if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
+        rustc.arg("-Cdebug-assertions=on");
+    }
     // Profiling the recorder needs its symbols: build with CARGO_PROFILE_RELEASE_DEBUG=true.
     if variable("DEBUG") == "false" {
         rustc.arg("-Cstrip=symbols");

@@ -26,7 +26,7 @@ PAUSE = <<~RUBY.freeze
     yield
     Process.clock_gettime(Process::CLOCK_MONOTONIC) - start
   end
-  capture = seconds { Heapreel::Recorder.close(Heapreel::Recorder.injected) }
+  capture = seconds { Heapreel::Native.end_reel(Heapreel::Recorder.injected, 1) }
   print capture / (seconds { GC.start } + seconds { #{DUMP} })
   $stdout.flush
   exit!(0)

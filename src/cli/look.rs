@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Usage, say};
 use crate::film::{Arrangement, Chosen, MAX_CLASSES, PICKERS, Palette, Picker, Playback, Selection, Style};
-use crate::reel::text::{counted, grouped, size};
+use crate::reel::text::{Spelling, counted, grouped, size};
 use crate::reel::wire::event::EventKind;
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
@@ -37,6 +37,12 @@ pub struct Look {
 impl Look {
     /// Checks the flags. Without `--picker` the pickers are `defaults`, and `class` if classes are named.
     pub fn style(&self, defaults: &[&str]) -> Result<Style> {
+        self.style_in(Spelling::Flags, defaults)
+    }
+
+    /// As [`Look::style`], for a user who wrote the options in that spelling.
+    pub fn style_in(&self, spelling: Spelling, defaults: &[&str]) -> Result<Style> {
+        let (class, picker) = (spelling.choose("--class", "classes:"), spelling.choose("--picker", "picker:"));
         let classes = distinct(&self.class);
         let mut names = distinct(&self.picker);
         if self.picker.is_empty() {
@@ -49,10 +55,10 @@ impl Look {
         };
         let pickers = names.iter().map(known).collect::<Result<_, _>>()?;
         if !classes.is_empty() && !names.contains(&"class") {
-            bail!(Usage("--class is for the class picker; add class to --picker".into()));
+            bail!(Usage(format!("{class} is for the class picker; add class to {picker}")));
         }
         if classes.len() > MAX_CLASSES {
-            bail!(Usage(format!("--class takes at most {MAX_CLASSES} classes; name fewer")));
+            bail!(Usage(format!("{class} takes at most {MAX_CLASSES} classes; name fewer")));
         }
         Ok(Style {
             pickers,

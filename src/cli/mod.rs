@@ -15,6 +15,7 @@ mod import;
 mod info;
 mod look;
 mod output;
+mod prepare;
 mod record;
 mod report;
 mod settings;
@@ -58,6 +59,8 @@ enum Command {
     Import(import::Args),
     View(view::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Prepare(prepare::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -78,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Import(args) => import::run(args),
         Command::View(args) => view::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::Prepare(args) => prepare::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // Whoever reads the output has seen enough, as with `| head`.

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::look::Look;
 use super::settings::SettingFlags;
-use super::{Usage, emit, frames, say};
+use super::{emit, frames, say};
 use crate::film::{self, Format, Style};
 use crate::launch::{self, remote};
 use crate::present::info;
@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     paused: bool,
 
-    /// For the Ruby library: check the flags, make the folder ready, print --max-size in bytes, and run nothing
+    /// For the first release's Ruby library: check the flags, make the folder ready, print --max-size in bytes, and run nothing
     #[arg(long, hide = true)]
     prepare: bool,
 
@@ -65,12 +65,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let style = args.look.style(frames::DEFAULT_PICKERS)?;
-    let mut settings = args.settings.checked()?;
+    let mut settings = args.settings.checked(Some(&style))?;
     // A recorder of the first release, which a gem may bring, has no default of its own.
     let max_size = *settings.max_size.get_or_insert(DEFAULT_MAX_SIZE);
-    if settings.sites.is_none() && style.pickers.iter().any(|picker| picker.name == "site") {
-        return Err(Usage("the site picker needs allocation sites; add --sites".into()).into());
-    }
 
     let recording = Recording::create(&args.output, args.force)?;
     film::remove_frames(&recording.frames_folder())?;

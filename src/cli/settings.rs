@@ -3,6 +3,8 @@
 use anyhow::{Result, bail};
 
 use super::Usage;
+use crate::film::Style;
+use crate::reel::text::Spelling;
 use crate::reel::wire::settings::{self, Settings};
 
 #[derive(Debug, clap::Args)]
@@ -39,20 +41,34 @@ pub struct SettingFlags {
 }
 
 impl SettingFlags {
-    pub fn checked(&self) -> Result<Settings> {
+    pub fn checked(&self, style: Option<&Style>) -> Result<Settings> {
         let SettingFlags { max_size, verbose, final_gc, sites, holders, .. } = *self;
         let mut settings = Settings { max_size, verbose, final_gc, sites, holders, ..Settings::default() };
         if !self.probes.is_empty() {
             settings.set("probes", &self.probes.join(",")).map_err(Usage)?;
         }
         if let Some(pattern) = &self.methods {
-            if !settings.probes.has_group("method") {
-                bail!(Usage("--methods limits the method probes, which are off; add --probes method".into()));
-            }
             settings
                 .set("methods", pattern)
                 .map_err(|remedy| Usage(format!("--methods takes no such pattern; {remedy}")))?;
         }
+        check(&settings, Spelling::Flags, style)?;
         Ok(settings)
     }
+}
+
+/// Refuses settings that do not fit each other, or the frames that are to be painted.
+pub fn check(settings: &Settings, spelling: Spelling, style: Option<&Style>) -> Result<()> {
+    if settings.methods.is_some() && !settings.probes.has_group("method") {
+        let (methods, probes) =
+            (spelling.choose("--methods", "methods:"), spelling.choose("--probes method", "probes: :method"));
+        bail!(Usage(format!("{methods} limits the method probes, which are off; add {probes}")));
+    }
+    if settings.sites.is_none() && style.is_some_and(|style| style.pickers.iter().any(|picker| picker.name == "site")) {
+        bail!(Usage(format!(
+            "the site picker needs allocation sites; add {}",
+            spelling.choose("--sites", "sites: true")
+        )));
+    }
+    Ok(())
 }

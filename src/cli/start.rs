@@ -73,7 +73,7 @@ pub fn list(pids: impl Iterator<Item = u32>) -> String {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let settings = args.settings.checked()?;
+    let settings = args.settings.checked(None)?;
     let (recording, processes) = args.target.open()?;
     let dir = shell_path(&recording.path);
     if processes.is_empty() {

@@ -73,5 +73,8 @@ pub fn run(mut command: Command) -> io::Result<Exit> {
     }
     // SAFETY: the set is initialised.
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    // A message or a frame that passes the file size limit must fail, not replace the command's exit status.
+    // SAFETY: ignoring a signal has no precondition.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     outcome
 }

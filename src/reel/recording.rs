@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use super::files::create_private_folder;
 use super::lock;
-use super::text::shell_path;
+use super::text::{Spelling, shell_path};
 use super::wire::{self, control};
 
 /// The file in the control folder that the command which made the recording keeps locked until it ends.
@@ -61,14 +61,20 @@ impl Recording {
     /// removes an earlier recording's reels and nothing else. A recording that is in use is always refused,
     /// and this one is in use until it is dropped.
     pub fn create(path: &Path, force: bool) -> Result<Recording> {
+        Self::create_in(Spelling::Flags, path, force)
+    }
+
+    /// As [`Recording::create`], for a user who wrote the options in that spelling.
+    pub fn create_in(spelling: Spelling, path: &Path, force: bool) -> Result<Recording> {
+        let (with_flag, add_force) = (spelling.choose(" with -o", ""), spelling.choose("--force", "force: true"));
         let recording = Recording { path: path.into(), _lock: None };
         if path.exists() && !path.is_dir() {
-            bail!("{} is a file; name a folder with -o", path.display());
+            bail!("{} is a file; name a folder{with_flag}", path.display());
         }
-        recording.ensure_unused()?;
+        recording.ensure_unused(with_flag)?;
         if !force && !recording.is_blank()? {
             bail!(
-                "{} is not empty; name another folder with -o, or add --force to replace what heapreel wrote there",
+                "{} is not empty; name another folder{with_flag}, or add {add_force} to replace what heapreel wrote there",
                 path.display()
             );
         }
@@ -77,7 +83,7 @@ impl Recording {
         let file = file.with_context(|| format!("cannot write in {}", path.display()))?;
         if !lock::take(&file) {
             // Another command has just come first, or the file system has no locks.
-            recording.ensure_unused()?;
+            recording.ensure_unused(with_flag)?;
         }
         recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
         create_private_folder(&path.join(wire::REELS))?;
@@ -85,13 +91,13 @@ impl Recording {
     }
 
     /// Fails while the command that made the recording still runs, or a Ruby of it, even a paused one.
-    fn ensure_unused(&self) -> Result<()> {
+    fn ensure_unused(&self, with_flag: &str) -> Result<()> {
         let files = [self.lock_file()].into_iter().chain(self.status_files()?.into_iter().map(|(_, path)| path));
         let holders = files.filter_map(|path| lock::holder(&File::open(path).ok()?));
         let users: Vec<_> = holders.map(|pid| format!("process {pid}")).collect();
         if !users.is_empty() {
             bail!(
-                "{} is still in use by {}; name another folder with -o, or end that run first",
+                "{} is still in use by {}; name another folder{with_flag}, or end that run first",
                 self.path.display(),
                 users.join(", ")
             );

@@ -39,3 +39,17 @@ pub fn counted(number: u64, noun: &str) -> String {
 pub fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }
+
+/// How the user has written the options that a message names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    Flags,
+    /// Those of the Ruby API.
+    Keywords,
+}
+
+impl Spelling {
+    pub fn choose<'a>(self, flag: &'a str, keyword: &'a str) -> &'a str {
+        if self == Spelling::Flags { flag } else { keyword }
+    }
+}

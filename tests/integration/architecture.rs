@@ -148,31 +148,26 @@ fn the_recorder_shares_only_the_wire_format_with_the_command() {
 }
 
 #[test]
-#[ignore = "the recorder is not built in floors yet"]
 fn no_modules_of_the_recorder_import_each_other_in_a_circle() {
     assert_none(circles(&recorder()));
 }
 
 #[test]
-#[ignore = "the recorder is not built in floors yet"]
 fn the_recorders_floors_import_only_downward() {
     assert_none(upward_imports(&recorder()));
 }
 
 #[test]
-#[ignore = "the recorder is not built in floors yet"]
 fn no_observer_imports_another() {
     assert_none(imports_between_observers(&recorder()));
 }
 
 #[test]
-#[ignore = "the recorder is not built in floors yet"]
 fn unsafe_and_extern_stand_only_in_vm_and_os() {
     assert_none(stray_unsafe(&recorder()));
 }
 
 #[test]
-#[ignore = "the recorder is not built in floors yet"]
 fn only_vm_names_rubys_functions_and_versions() {
     assert_none(stray_vm_names(&recorder()));
 }

@@ -175,9 +175,9 @@ fn a_stop_with_a_final_collection_lets_the_programs_timeouts_through() {
         let mut running = scratch.start_recording(&["--final-gc"], &[&ruby.path, "-e", OBEDIENT]);
         // The final collection itself raises in the program's thread, as a timeout might at that moment.
         let program = "
-            File.write('out/.heapreel/requests', %(stop 0\\n)); main = Thread.current; collect = GC.method(:start);
-            GC.define_singleton_method(:start) { collect.call; main.raise(IOError) };
-            begin; collect.call; sleep 60; rescue IOError; :delivered; end
+            File.write('out/.heapreel/requests', %(stop 0\\n)); main = Thread.current;
+            trace = TracePoint.new(:return) { |it| main.raise(IOError) if it.self == GC && Thread.current != main };
+            trace.enable; begin; GC.start; sleep 60; rescue IOError; :delivered; end
         ";
         assert_eq!(ask(&mut running, &program.replace('\n', " ")), "delivered");
         scratch.heapreel(&["stop", "out"]).ok();

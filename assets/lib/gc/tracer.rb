@@ -13,7 +13,7 @@ module GC
 
     @log = Log.new(0)
     @slot_log = Log.new(1)
-    @film = Heapreel::Recording::Slot.new
+    @film = Heapreel::Recording::Slot.new(:gc_tracer, RuntimeError, "recursive recording is not permitted")
     @keys = nil
     @fields = []
 
@@ -77,8 +77,8 @@ module GC
 
       # Leaves a picture of the heap for each event in `dirname/ppm`.
       def start_objspace_recording(dirname, picker = :age, &block)
-        film = @film.start { Film.new(dirname, picker) } or raise "recursive recording is not permitted"
-        during(block) { @film.stop(film) }
+        film = Film.new(dirname, picker)
+        block ? @film.record(film, &block) : @film.start(film)
       end
 
       def stop_objspace_recording = @film.stop

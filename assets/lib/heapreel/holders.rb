@@ -10,37 +10,38 @@ module Heapreel
     THREAD_VARIABLE = 7
     THREAD = 10
 
-    # Taken before the program is loaded, so that nothing it overrides is ever called.
-    EACH = Array.instance_method(:each)
-    PUSH = Array.instance_method(:push)
-    CLEAR = Array.instance_method(:clear)
-    BINDING = Proc.instance_method(:binding)
-    LOCAL_NAMES = Binding.instance_method(:local_variables)
-    LOCAL_GET = Binding.instance_method(:local_variable_get)
-    KEYS = Thread.instance_method(:keys)
-    KEY_GET = Thread.instance_method(:[])
-    VARIABLE_NAMES = Thread.instance_method(:thread_variables)
-    VARIABLE_GET = Thread.instance_method(:thread_variable_get)
-    THREADS = Thread.method(:list)
-    MAIN_THREAD = Thread.method(:main)
-    RACTORS = Ractor.method(:count)
+    WITH_RACTORS = "the reference graph is not recorded, since other Ractors are still running"
+
+    EACH = Core.take(Array.instance_method(:each))
+    PUSH = Core.take(Array.instance_method(:push))
+    CLEAR = Core.take(Array.instance_method(:clear))
+    BINDING = Core.take(Proc.instance_method(:binding))
+    LOCAL_NAMES = Core.take(Binding.instance_method(:local_variables))
+    LOCAL_GET = Core.take(Binding.instance_method(:local_variable_get))
+    KEYS = Core.take(Thread.instance_method(:keys))
+    KEY_GET = Core.take(Thread.instance_method(:[]))
+    VARIABLE_NAMES = Core.take(Thread.instance_method(:thread_variables))
+    VARIABLE_GET = Core.take(Thread.instance_method(:thread_variable_get))
+    THREADS = Core.take(Thread.method(:list))
+    MAIN_THREAD = Core.take(Thread.method(:main))
+    RACTORS = Core.take(Ractor.method(:count))
 
     class << self
-      # Writes the graph into a camera's reel.
-      def capture(camera)
+      # Writes the graph into a session's reel.
+      def capture(session)
         # Another Ractor would change its objects while they are read.
-        return Native.no_graph("other Ractors are still running") unless RACTORS.call == 1
+        return Native.say(WITH_RACTORS) unless RACTORS.call == 1
 
         # Four items each: the holder or false for a root, what is named, the name, and the object.
         notes = []
         EACH.bind_call(THREADS.call) { |thread| note_thread(notes, thread) }
         PUSH.bind_call(notes, false, THREAD, :main, MAIN_THREAD.call)
         note_all(notes, false, LOCAL, TOPLEVEL_BINDING, LOCAL_NAMES, LOCAL_GET)
-        closures = Native.closures
+        closures = Native.closures or return
         EACH.bind_call(closures) { |closure| note_closure(notes, closure) }
         # Else the graph would show this list as one of their holders.
         CLEAR.bind_call(closures)
-        Native.write_graph(camera, notes)
+        Native.write_graph(session, notes)
       end
 
       private
@@ -53,8 +54,9 @@ module Heapreel
 
       def note_closure(notes, closure)
         note_all(notes, closure, LOCAL, BINDING.bind_call(closure), LOCAL_NAMES, LOCAL_GET)
-      rescue ArgumentError
-        # A Proc that was isolated for a Ractor has no binding.
+      rescue ArgumentError => e
+        # A Proc that was isolated for a Ractor has no binding. Any other such error is the program's own.
+        raise unless e.message.start_with?("Can't create Binding")
       end
 
       def note_all(notes, holder, via, source, names, get)

@@ -13,26 +13,18 @@ module Heapreel
   # The folder of the Ruby files that belong to this process's recorder.
   LIBRARY = File.dirname(__dir__).freeze
 
-  @slot = Recording::Slot.new
+  @slot = Recording::Slot.new(:library, Error, "a recording is already running; end it with Heapreel.stop first")
 
   class << self
     # Records the block into the folder `dir`, and gives the block's value.
-    def record(dir, **options)
-      raise ArgumentError, "Heapreel.record needs a block; or use Heapreel.start and .stop" unless block_given?
+    def record(dir, **options, &block)
+      raise ArgumentError, "Heapreel.record needs a block; or use Heapreel.start and .stop" unless block
 
-      recording = begin_recording(dir, options)
-      begin
-        yield
-      ensure
-        @slot.stop(recording)
-      end
+      @slot.record(Recording.new(dir, **options), &block)
     end
 
     # Records into the folder `dir` until `stop`, or until the process ends.
-    def start(dir, **options)
-      begin_recording(dir, options)
-      nil
-    end
+    def start(dir, **options) = @slot.start(Recording.new(dir, **options))
 
     # Ends the recording and paints its frames. Gives its folder, or nil if none was running.
     def stop = @slot.stop
@@ -59,13 +51,6 @@ module Heapreel
     # The process's resident set size in bytes.
     def memory_usage
       Native.rss or raise Error, "the memory in use cannot be read from /proc/self/statm"
-    end
-
-    private
-
-    def begin_recording(dir, options)
-      @slot.start { Recording.new(dir, **options) } or
-        raise Error, "a recording is already running; end it with Heapreel.stop first"
     end
   end
 end

@@ -1,89 +1,100 @@
 # frozen_string_literal: true
 
 module Heapreel
-  # One recording that Ruby code has started. It is private to heapreel.
+  # One recording that Ruby code asks for. It is private to heapreel.
+  #
+  # An exception can arrive between any two steps here, from a Timeout or a signal handler. So the native
+  # recorder alone knows whether the session is open, and closing it is the first step of each `ensure`.
   class Recording
-    # Holds at most one running recording, and stops it as the process ends. It has no Mutex, which a
-    # signal handler could not lock; threads do not switch between the reads and writes of `@running`.
+    # Runs at most one recording at a time, and stops it as the process ends.
     class Slot
-      def initialize
-        @running = nil
+      # `refusal` is the class and the message of the exception for a second recording.
+      def initialize(name, *refusal)
+        @number = Recorder::SLOTS.fetch(name)
+        @refusal = refusal
+        @recording = nil
         # A finalizer runs after every exit handler, so also after tests that are run by one.
-        ObjectSpace.define_finalizer(Native, method(:at_last))
+        ObjectSpace.define_finalizer(Native, self)
       end
 
-      def taken? = !@running.nil?
+      def taken? = !Native.slot_taken?(@number).nil?
 
-      # Keeps and gives the recording that the block starts; nil if one is running.
-      def start
-        return if @running
-
-        @running = :starting
-        begin
-          recording = yield
-        ensure
-          @running = recording
-        end
-      end
-
-      # Stops the running recording, unless it is not the one given.
-      def stop(recording = @running)
-        return unless recording.respond_to?(:stop) && recording == @running
-
-        @running = nil
+      # Gives the block's value.
+      def record(recording)
+        start(recording)
+        yield
+      ensure
         recording.stop
       end
 
-      private
+      def start(recording)
+        raise(*@refusal) if taken? || !recording.open(@number)
 
-      def at_last(_object_id)
+        @recording = recording
+        recording = nil
+      ensure
+        recording&.close
+      end
+
+      def stop = @recording&.stop
+
+      # As a finalizer.
+      def call(_object_id)
         stop
       rescue StandardError => e
-        $stderr.write("heapreel: #{e.message}\n")
+        Native.say(e.message)
       end
     end
 
-    # The recording's absolute path.
-    attr_reader :folder
+    # The keywords that say how frames look, and their flags.
+    LOOK = { picker: "picker", classes: "class", layout: "layout", palette: "palette", format: "format" }.freeze
 
-    # The options are those of `heapreel record`, which checks them.
-    def initialize(dir, picker: nil, classes: nil, layout: nil, palette: nil, format: nil, frames: true,
-                   force: false, sites: nil, final_gc: false, holders: false, max_size: nil)
-      Recorder.check!
+    # It has no effect until it is opened. The command checks the options then.
+    def initialize(dir, frames: true, **options)
+      @id = Native.new_session_id
       @folder = File.absolute_path(dir)
+      @frames = frames
+      @options = options.transform_values { |value| value == true ? "1" : (Array(value).join(",") if value) }
+      @look = LOOK.filter_map { |key, flag| "--#{flag}=#{@options[key]}" if @options[key] }
+      @reel = nil
+    end
+
+    # Tells whether the slot was free.
+    def open(slot)
+      Recorder.check!
       if Recorder.injected && File.identical?(@folder, ENV.fetch("HEAPREEL_DIR", ""))
         raise Error, "`heapreel record` is recording into #{@folder}; name another folder"
       end
 
-      @look = Command.flags(picker:, class: classes, layout:, palette:, format:)
-      @frames = frames
-      flags = Command.flags(output: @folder, force: force ? true : nil, sites:, max_size:)
-      max_size = Command.run("record", "--prepare", *flags, *@look, "--", "ruby").to_i
-      @pid = Process.pid
-      @camera = Recorder.add(@folder, max_size:, sites: sites == true ? 1 : Integer(sites || 0), final_gc:, holders:)
-      @reel = Native.reel_id(@camera) or abandon
+      ready = Command.run("prepare", @folder, *@options.map { |pair| pair.compact.join("=") })
+      @pid = Native.pid
+      is_open = Native.open_session(@id, slot, @folder, ready.chomp)
+      Recorder.check!
+      return false unless is_open
+
+      @reel = Native.last_reel(@id) or raise Error, "cannot write to #{@folder}; name a folder that you can write to"
     end
 
-    # Gives the folder.
+    # Ends this process's reel and gives its id; nil if that has been done before.
+    def close
+      begin
+        last = Native.close_session(@id)
+      ensure
+        first = @reel
+        @reel = nil
+      end
+      first && (last || first)
+    end
+
+    # Gives the folder, or nil if it was not running. A forked child leaves the painting to its parent.
     def stop
-      paint if finish && @frames
+      reel = close or return
+      paint(reel) if @frames && Native.pid == @pid
       @folder
     end
 
-    # Ends this process's reel, and tells whether it is the one to paint: a forked child's is not.
-    def finish
-      @reel = Native.reel_id(@camera) || @reel
-      Recorder.remove(@camera)
-      Process.pid == @pid
-    end
-
-    def paint(*flags) = Command.run("frames", @folder, "--reel=#{@reel}", *@look, *flags)
-
     private
 
-    def abandon
-      Recorder.remove(@camera)
-      raise Error, "cannot write to #{@folder}; name a folder that you can write to"
-    end
+    def paint(reel, *flags) = Command.run("frames", @folder, "--reel=#{reel}", *@look, *flags)
   end
 end

@@ -3,9 +3,6 @@
 module Heapreel
   # The handle that `Heapreel.after_gc` gives.
   class Subscription
-    # How many seconds `cancel` and the end of the process wait for one call of a block.
-    PATIENCE = 5
-
     @all = []
     @round = []
 
@@ -30,30 +27,16 @@ module Heapreel
       # Whether a block may be waited for: not by itself, and not once Ruby has ended its threads.
       def can_wait? = Thread.current != @deliverer && Thread.main.alive?
 
-      # Waits for the blocks to have had every cycle up to `last`, and tells whether they have.
-      def await(last)
-        oldest = deadline = nil
-        while (number = Native.undelivered) && number <= last
-          now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-          deadline = now + PATIENCE unless number == oldest
-          return false if now > deadline
-
-          oldest = number
-          sleep 0.001
-        end
-        true
-      end
-
       # A handler that is added while exit handlers run, as by a test under minitest, is still run.
       def deliver_at_exit
         @deliver_at_exit ||= at_exit do
           @deliver_at_exit = nil
-          await(Native.settle_cycles.to_i) unless @all.empty?
+          Native.await_delivery(Native.settle_cycles)
         end
       end
     end
 
-    # How many cycles the VM hid, so that the block was not called for them.
+    # How many cycles the block was not called for: the VM hid them, or too many were waiting.
     attr_reader :missed
 
     def initialize(block)
@@ -73,7 +56,7 @@ module Heapreel
       return retire unless Subscription.can_wait?
 
       @last = Native.settle_cycles.to_i
-      retire if Subscription.await(@last)
+      retire if Native.await_delivery(@last)
     end
 
     def cancelled? = !@last.nil?
@@ -82,7 +65,7 @@ module Heapreel
 
     private
 
-    # `cycle` is just a number if the VM hid it.
+    # `cycle` is just a number if it was missed.
     def receive(cycle)
       number = cycle.is_a?(Cycle) ? cycle.number : cycle
       return if number <= @before
@@ -111,10 +94,10 @@ module Heapreel
       return if @faults.include?(error.class)
 
       @faults << error.class
-      $stderr.write("heapreel: an after_gc block raised #{error.class} (#{error.message.b[/.*/]}) " \
-                    "at #{error.backtrace&.first&.b}; it is still called, and this is said once\n")
+      Native.say("an after_gc block raised #{error.class} (#{error.message.b[/.*/]}) " \
+                 "at #{error.backtrace&.first&.b}; it is still called, and this is said once")
     rescue StandardError
-      nil # There is nobody to tell.
+      nil # The exception's own methods have raised.
     end
   end
 end

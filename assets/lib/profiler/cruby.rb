@@ -5,8 +5,6 @@ require_relative "../heapreel/recorder"
 module Heapreel
   # The profilers on CRuby, where the native recorder measures.
   module Profiler
-    Native.ignore_folder("#{File.dirname(__dir__)}/".b)
-
     # A profile whose hooks were taken away would be short, so it raises.
     def self.stopped(answer)
       Recorder.check!

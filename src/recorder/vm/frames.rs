@@ -1,53 +1,83 @@
 //! The running thread's Ruby stack, read without allocating through Ruby.
 
 use std::ffi::{CStr, c_int};
-use std::sync::OnceLock;
 
-use super::api::{self, Id, Value};
-use super::{Vm, values};
-use crate::hash::ODD;
-use crate::wire::kinds::Type;
+use super::access::Still;
+use super::api::{self, Raw};
+use super::object::Object;
+use super::raw::{self, LONGEST_NAME};
+use crate::os::collections::HASH_FACTOR;
 
-/// The innermost `N` frames, C functions included. A frame is a method entry or an instruction
-/// sequence; it stays alive at least until the hook that took it returns.
+/// A method entry or an instruction sequence that is on the stack.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    raw: Raw,
+    still: Still<'a>,
+}
+
+/// Whose code a frame runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A C function, or Ruby's `<internal:...>` code.
+    Ruby,
+    Heapreel,
+    Program,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.raw as u64
+    }
+
+    /// `None` for a C function.
+    #[inline]
+    fn path(self) -> Option<&'a [u8]> {
+        // SAFETY: the function gives the frame's own String, or nil.
+        unsafe { raw::name_bytes(api::rb_profile_frame_path(self.raw)) }
+    }
+
+    pub fn origin(self) -> Origin {
+        self.path().map_or(Origin::Ruby, |path| self.still.origin_of(path))
+    }
+
+    /// A Ruby frame's method as `Shop#price` or `Shop.open`, or a label such as `<main>`. The VM's own
+    /// functions for this allocate.
+    pub fn method_name(self) -> String {
+        // SAFETY: the function gives the frame's own String. A method entry's second word is the class that
+        // it was found in, which it keeps alive.
+        let (label, owner) = unsafe {
+            let owner = raw::is_method_entry(self.raw).then(|| Object::new(self.still, raw::word(self.raw, 1)));
+            (raw::name_bytes(api::rb_profile_frame_label(self.raw)).unwrap_or_default(), owner.flatten())
+        };
+        owner.map_or_else(|| String::from_utf8_lossy(label).into_owned(), |owner| owner.method_name(label))
+    }
+}
+
+/// One frame of the program's Ruby code.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub frame: Frame<'a>,
+    pub file: &'a [u8],
+    pub line: u32,
+}
+
+/// What tells one stack from another, for as long as none of its frames is freed or moved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stack<const N: usize> {
-    frames: [Value; N],
+pub struct StackKey<const N: usize> {
+    frames: [Raw; N],
     lines: [c_int; N],
     /// The address of the innermost Ruby frame's path. Code in `eval` has its caller's frame, but its own path.
     file: usize,
 }
 
-/// One frame of Ruby code.
-#[derive(Debug, Clone, Copy)]
-pub struct Place<'a> {
-    pub frame: Value,
-    pub file: &'a [u8],
-    pub line: u32,
-    /// `file` is not the frame's own.
-    pub evaluated: bool,
-}
-
-impl<const N: usize> Stack<N> {
-    #[inline]
-    pub fn now() -> Self {
-        let mut stack = Stack { frames: [0; N], lines: [0; N], file: api::rb_sourcefile() as usize };
-        // SAFETY: both arrays have room for `N`.
-        unsafe { api::rb_profile_frames(0, N as c_int, stack.frames.as_mut_ptr(), stack.lines.as_mut_ptr()) };
-        // Under YJIT the VM gives no line for the top frame here, but knows it when asked directly.
-        // SAFETY: the frame is on the stack.
-        if stack.lines[0] == 0 && stack.frames[0] != 0 && unsafe { path(stack.frames[0]) }.is_some() {
-            stack.lines[0] = api::rb_sourceline();
-        }
-        stack
-    }
-
+impl<const N: usize> StackKey<N> {
     /// A hash that is good enough to stand for the stack: among 100,000, two are equal once in 10⁹ runs.
     #[inline]
     pub fn fingerprint(&self) -> u64 {
         // The products do not wait for each other.
         let mix = |place: usize, first: u64, second: u64| {
-            let salt = ODD.wrapping_mul(2 * place as u64 + 1);
+            let salt = HASH_FACTOR.wrapping_mul(2 * place as u64 + 1);
             let product = u128::from(first ^ salt) * u128::from(second ^ salt.rotate_left(29));
             product as u64 ^ (product >> 64) as u64
         };
@@ -55,98 +85,100 @@ impl<const N: usize> Stack<N> {
         (0..N).fold(mix(N, self.file as u64, 0), frame)
     }
 
-    pub fn frames(&self) -> impl Iterator<Item = Value> {
-        self.frames.into_iter().take_while(|&frame| frame != 0)
+    /// The addresses of its frames, innermost first.
+    #[inline]
+    pub fn frames(&self) -> impl Iterator<Item = u64> {
+        self.frames.iter().take_while(|&&frame| frame != 0).map(|&frame| frame as u64)
+    }
+}
+
+/// The innermost `N` frames, C functions included.
+pub struct Stack<'a, const N: usize> {
+    key: StackKey<N>,
+    still: Still<'a>,
+}
+
+impl<'a, const N: usize> Stack<'a, N> {
+    #[inline]
+    pub fn now(still: Still<'a>) -> Self {
+        let mut stack = Self::read(still, true);
+        stack.key.file = api::rb_sourcefile() as usize;
+        // Under YJIT the VM gives no line for the top frame here, but knows it when asked directly.
+        if stack.key.lines[0] == 0 && stack.frames().next().is_some_and(|top| top.path().is_some()) {
+            stack.key.lines[0] = api::rb_sourceline();
+        }
+        stack
     }
 
-    /// The frames that are Ruby code outside Ruby's internals and heapreel's, innermost first.
-    ///
-    /// # Safety
-    /// The stack must have been taken in the same call of the same hook.
-    pub unsafe fn places(&self) -> impl Iterator<Item = Place<'_>> {
-        // SAFETY: the VM gave this C string, and has not run since.
-        let mut innermost = (self.file != 0).then(|| unsafe { CStr::from_ptr(self.file as _) }.to_bytes());
-        let place = move |(frame, line): (Value, c_int)| {
-            // SAFETY: the frame is still on the stack.
-            let own = unsafe { path(frame) }?;
-            let file = innermost.take().map_or(own, |file| &file[..file.len().min(4096)]);
-            Some(Place { frame, file, line: line.max(0) as u32, evaluated: file != own })
+    /// Finding the lines is most of the cost. Such a stack has frames, and no places.
+    #[inline]
+    pub fn without_lines(still: Still<'a>) -> Self {
+        Self::read(still, false)
+    }
+
+    #[inline]
+    fn read(still: Still<'a>, with_lines: bool) -> Self {
+        let mut key = StackKey { frames: [0; N], lines: [0; N], file: 0 };
+        let lines = if with_lines { key.lines.as_mut_ptr() } else { std::ptr::null_mut() };
+        // SAFETY: both arrays have room for `N`, and the lines may be left out.
+        unsafe { api::rb_profile_frames(0, N as c_int, key.frames.as_mut_ptr(), lines) };
+        Stack { key, still }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &StackKey<N> {
+        &self.key
+    }
+
+    #[inline]
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> {
+        self.key.frames().map(|address| Frame { raw: address as Raw, still: self.still })
+    }
+
+    /// Whether the running code has a path that no frame of the key keeps alive, as that of `eval` has.
+    pub fn has_foreign_path(&self) -> bool {
+        self.frames().find_map(Frame::path).is_some_and(|own| own != self.still.running_file())
+    }
+
+    /// The frames of the program's code, innermost first.
+    pub fn places(&self) -> impl Iterator<Item = Place<'a>> {
+        let mut running = Some(self.still.running_file());
+        let place = move |(frame, line): (Frame<'a>, c_int)| {
+            let own = frame.path()?;
+            // From Ruby 3.2, a file that is being parsed has a frame that is not listed, with a path and no line.
+            let evaluated = running.take().filter(|&file| file != own && api::rb_sourceline() != 0);
+            Some(Place { frame, file: evaluated.unwrap_or(own), line: line.max(0) as u32 })
         };
-        let is_own = |place: &Place| Vm::get().is_some_and(|vm| place.file.starts_with(&vm.library));
-        self.frames()
-            .zip(self.lines)
-            .filter_map(place)
-            .filter(move |place| !place.file.starts_with(b"<internal:") && !is_own(place))
+        let places = self.frames().zip(self.key.lines).filter_map(place);
+        places.filter(|place| self.still.origin_of(place.file) == Origin::Program)
     }
 }
 
-/// `None` for a C function.
-///
-/// # Safety
-/// `frame` must be a living frame.
-unsafe fn path<'a>(frame: Value) -> Option<&'a [u8]> {
-    // SAFETY: the function gives the frame's own String, or nil.
-    unsafe { values::name_bytes(api::rb_profile_frame_path(frame)) }
-}
-
-/// The file and line of the innermost Ruby code outside Ruby's internals.
-pub fn caller() -> (String, u32) {
-    let stack = Stack::<12>::now();
-    // SAFETY: the stack was just taken.
-    let place = unsafe { stack.places() }.next();
-    place.map(|place| (String::from_utf8_lossy(place.file).into_owned(), place.line)).unwrap_or_default()
-}
-
-static ATTACHED: OnceLock<Id> = OnceLock::new();
-
-/// Interns what [`method_name`] needs.
-///
-/// # Safety
-/// It may allocate through Ruby: not in a hook.
-pub unsafe fn prepare() {
-    // SAFETY: the caller's promise.
-    let _ = ATTACHED.set(unsafe { api::rb_intern(c"__attached__".as_ptr()) });
-}
-
-/// A Ruby frame's method as `Shop#price` or `Shop.open`, or a label such as `<main>`. The VM's own
-/// functions for this allocate.
-///
-/// # Safety
-/// `frame` must be a living frame.
-pub unsafe fn method_name(vm: &Vm, frame: Value) -> String {
-    const METHOD_ENTRY: usize = 6;
-    // SAFETY: none of these allocates or raises for such arguments. A method entry's second word is the
-    // class that it was found in.
-    unsafe {
-        let label = values::name(api::rb_profile_frame_label(frame)).unwrap_or_default();
-        let (flags, owner) = values::head(frame);
-        if flags >> 12 & 0xf != METHOD_ENTRY {
-            return label;
-        }
-        qualified(vm, owner, values::is_truthy(api::rb_profile_frame_singleton_method_p(frame)), label)
+impl<'a> Still<'a> {
+    /// The path of the innermost Ruby code, whoever's it is; empty if there is none.
+    #[inline]
+    pub fn running_file(self) -> &'a [u8] {
+        let file = api::rb_sourcefile();
+        // SAFETY: the VM gave this C string, and the running code keeps it alive.
+        let file = if file.is_null() { &[] } else { unsafe { CStr::from_ptr(file) }.to_bytes() };
+        &file[..file.len().min(LONGEST_NAME)]
     }
-}
 
-/// `label` after the name of `owner`, or of the module whose singleton class it is; alone if that has no name.
-///
-/// # Safety
-/// `owner` must be a living Ruby value, and a singleton class if `singleton`.
-pub unsafe fn qualified(vm: &Vm, mut owner: Value, singleton: bool, label: String) -> String {
-    // SAFETY: none of these allocates or raises. An ICLASS's second word is the module that it stands for.
-    unsafe {
-        if values::type_of(owner) == Type::ICLASS {
-            owner = values::head(owner).1;
-        } else if singleton {
-            owner = match (vm.optional.class_attached_object, ATTACHED.get()) {
-                (Some(attached), _) => attached(owner),
-                (None, Some(&name)) => api::rb_attr_get(owner, name),
-                (None, None) => return label,
-            };
-        }
-        let named = matches!(values::type_of(owner), Type::CLASS | Type::MODULE);
-        match named.then(|| values::name(api::rb_class_path_cached(owner))).flatten() {
-            Some(class) if !class.starts_with("#<") => format!("{class}{}{label}", if singleton { '.' } else { '#' }),
-            _ => label,
+    #[inline]
+    pub fn running_line(self) -> u32 {
+        api::rb_sourceline().max(0) as u32
+    }
+
+    /// The file and line of the innermost code of the program's; empty and 0 if there is none nearby.
+    pub fn program_line(self) -> (&'a [u8], u32) {
+        Stack::<12>::now(self).places().next().map(|place| (place.file, place.line)).unwrap_or_default()
+    }
+
+    fn origin_of(self, path: &[u8]) -> Origin {
+        match path {
+            _ if path.starts_with(b"<internal:") => Origin::Ruby,
+            _ if self.vm.is_own_file(path) => Origin::Heapreel,
+            _ => Origin::Program,
         }
     }
 }

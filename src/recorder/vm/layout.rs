@@ -1,40 +1,9 @@
-//! The table of what differs between Rubies. A new version needs a row here, and passes or fails the proof.
+//! How each Ruby lays out its heap pages. A new version needs a row here, and passes or fails the proof.
 
-use std::fmt;
+use super::version::Version;
 
 /// A slot has one bit in its page's bitmaps for each multiple of this many bytes.
 pub const BASE_SLOT: usize = 40;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32, pub u32);
-
-impl Version {
-    pub fn parse(text: &str) -> Option<Version> {
-        let mut parts = text.split('.').map(|part| part.parse().ok());
-        Some(Version(parts.next()??, parts.next()??, parts.next()??))
-    }
-
-    /// Ruby bug 18464: any GC or allocation hook can crash the VM when a Ractor starts.
-    pub fn hooks_crash_ractors(self) -> bool {
-        matches!(self, Version(3, 1, ..4) | Version(3, 2, ..3))
-    }
-
-    /// Ruby 3.4 lets another Ractor collect while a new object waits, half built, for its allocation hook.
-    pub fn allocation_hooks_crash_ractors(self) -> bool {
-        matches!(self, Version(3, 4, _))
-    }
-
-    /// Before 4.0 a hook serves only the Ractor that added it, and all go off when a Ractor is collected.
-    pub fn hooks_belong_to_ractors(self) -> bool {
-        self.0 < 4
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
-    }
-}
 
 /// The bitmaps of a `struct heap_page`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

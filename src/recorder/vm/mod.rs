@@ -1,44 +1,69 @@
-//! Everything that touches the VM. Raw pointers into the heap stay in these files.
+//! Everything that touches the VM: its functions, its private layouts, and what differs between Rubies.
+//!
+//! The floors above get safe functions, which ask for one of the tokens in [`access`].
 
-pub mod api;
-pub mod fast_path;
+pub mod access;
+mod api;
+pub mod callbacks;
 pub mod frames;
-pub mod layout;
-pub mod listing;
+pub mod frozen;
+pub mod hook_events;
+pub mod hooks;
+mod layout;
+pub mod methods;
+pub mod object;
 pub mod page;
+pub mod page_list;
 pub mod proof;
+mod raw;
+pub mod reply;
+pub mod set_up;
+pub mod splice;
 pub mod stats;
-pub mod values;
+pub mod threads;
+pub mod value;
+pub mod version;
 
 use std::sync::OnceLock;
 
-use api::Value;
-use layout::{Layout, Version};
-
 /// What was learnt about this Ruby when the library was set up.
 pub struct Vm {
-    pub version: Version,
-    pub layout: Layout,
-    /// The rooted Array whose bits prove the layout.
-    pub canary: Value,
-    pub keys: stats::Keys,
-    pub optional: api::Optional,
+    pub version: version::Version,
+    pub stats: stats::Stats,
     /// The program's name.
     pub command: String,
     /// The folder of heapreel's own Ruby files, with its final slash.
-    pub library: Vec<u8>,
+    library: Vec<u8>,
+    layout: layout::Layout,
+    /// The address of the rooted Array whose bits prove the layout.
+    canary: usize,
+    optional: api::Optional,
+    /// The name under which Ruby 3.1 keeps the object of a singleton class.
+    attached_id: usize,
 }
 
 static VM: OnceLock<Vm> = OnceLock::new();
 
 impl Vm {
-    pub fn install(self) -> &'static Vm {
-        VM.get_or_init(|| self)
-    }
-
     /// `None` until the library has been set up, and for good if that failed.
     #[inline]
     pub fn get() -> Option<&'static Vm> {
         VM.get()
+    }
+
+    pub fn page_size(&self) -> u32 {
+        self.layout.page_size as u32
+    }
+
+    /// Whether a path is one of heapreel's Ruby files. What they do is not the program's doing.
+    #[inline]
+    pub fn is_own_file(&self, path: &[u8]) -> bool {
+        path.starts_with(&self.library)
+    }
+
+    /// How many objects the process has made.
+    pub fn allocated_objects(&self) -> u64 {
+        let moves = self.stats.named("total_moved_objects").filter(|_| self.version.counts_moves_as_allocations());
+        self.stats.counter(stats::Counter::Allocated).saturating_sub(moves.unwrap_or(0))
     }
 }

@@ -1,15 +1,31 @@
 //! Reads one heap page: its slots and its bitmaps.
 
-use super::api::{self, Value};
+use super::api::Raw;
 use super::layout::{BASE_SLOT, Bitmap, Layout};
-use super::values;
-use crate::scan::PageSource;
+use super::object::Head;
 use crate::wire::bits;
 use crate::wire::pages::{Flag, Shape};
 
+/// A page to read. A scan waits mostly for memory, so it announces what it will read next.
+pub trait PageSource {
+    type Head;
+
+    fn shape(&self) -> Shape;
+    /// What tells the kind of the slot's object.
+    fn head(&self, slot: usize) -> Self::Head;
+    /// The VM's bits, one a slot. For [`Flag::Old`] they include shady objects that are kept like old ones.
+    fn flag(&self, flag: Flag, out: &mut [u64]);
+    /// How many free slots the page says it has. The proof does not cover that, so it is only a hint.
+    fn claimed_free(&self) -> u32;
+    /// A hint that `head` will soon be asked for this slot.
+    fn expect_head(&self, slot: usize);
+    /// A hint that `flag` will soon be asked.
+    fn expect_flags(&self);
+}
+
 /// A page as the VM lists it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Extent {
+pub(super) struct Extent {
     pub start: usize,
     pub end: usize,
     pub stride: usize,
@@ -27,7 +43,7 @@ impl Extent {
     }
 }
 
-/// A page that is mapped for as long as this value can be reached: see [`super::listing::Listing`].
+/// A page that is mapped for as long as this value can be reached: see `vm::page_list`.
 #[derive(Debug, Clone, Copy)]
 pub struct HeapPage {
     shape: Shape,
@@ -40,7 +56,7 @@ pub struct HeapPage {
 ///
 /// # Safety
 /// That page must be mapped.
-pub unsafe fn meta_of(layout: &Layout, address: usize) -> usize {
+pub(super) unsafe fn meta_of(layout: &Layout, address: usize) -> usize {
     // SAFETY: a page is aligned to its size, and its first word points to that struct.
     unsafe { *((address & !(layout.page_size - 1)) as *const usize) }
 }
@@ -49,7 +65,7 @@ pub unsafe fn meta_of(layout: &Layout, address: usize) -> usize {
 ///
 /// # Safety
 /// `object` must be the address of a slot in a mapped page.
-pub unsafe fn has_bit(layout: &Layout, bitmap: Bitmap, object: Value) -> bool {
+pub(super) unsafe fn has_bit(layout: &Layout, bitmap: Bitmap, object: Raw) -> bool {
     let bit = layout.bit(object);
     // SAFETY: the proof has found the bitmaps, and each has a bit for every slot.
     unsafe { *((meta_of(layout, object) + layout.offset(bitmap)) as *const u64).add(bit / 64) >> (bit % 64) & 1 == 1 }
@@ -58,7 +74,7 @@ pub unsafe fn has_bit(layout: &Layout, bitmap: Bitmap, object: Value) -> bool {
 impl HeapPage {
     /// # Safety
     /// The extent must fit the layout, and its page must be mapped whenever the result is used.
-    pub unsafe fn new(layout: &'static Layout, extent: Extent) -> HeapPage {
+    pub(super) unsafe fn new(layout: &'static Layout, extent: Extent) -> HeapPage {
         let slots = ((extent.end - extent.start) / extent.stride) as u32;
         let shape = Shape { address: extent.start as u64, slot_size: extent.stride as u32, slots };
         // SAFETY: the caller's promise.
@@ -67,7 +83,7 @@ impl HeapPage {
 
     /// Fills `out` with a bit per slot, whatever the slots' size.
     #[inline]
-    pub fn bitmap(&self, bitmap: Bitmap, out: &mut [u64]) {
+    fn bitmap(&self, bitmap: Bitmap, out: &mut [u64]) {
         let start = (self.meta + self.layout.offset(bitmap)) as *const u64;
         // SAFETY: the page is mapped, the proof has found the bitmaps, and nothing here outlives the call.
         let words = unsafe { std::slice::from_raw_parts(start, self.layout.bitmap_words()) };
@@ -81,25 +97,27 @@ impl HeapPage {
         }
     }
 
-    /// Where a compaction has put the object of a slot that the marking before it marked. Only
-    /// while the VM updates its references.
-    pub fn location(&self, slot: usize) -> u64 {
-        // SAFETY: such a slot holds its object or a forwarding address.
-        unsafe { api::rb_gc_location(self.shape.address_of(slot) as Value) as u64 }
+    /// How many slots have the flag.
+    pub fn count(&self, flag: Flag) -> usize {
+        let mut set = [0; bits::MAX_WORDS];
+        self.flag(flag, &mut set[..self.shape.words()]);
+        bits::count(&set[..self.shape.words()])
     }
 }
 
 impl PageSource for HeapPage {
+    type Head = Head;
+
     #[inline]
     fn shape(&self) -> Shape {
         self.shape
     }
 
     #[inline]
-    fn head(&self, slot: usize) -> (usize, Value) {
+    fn head(&self, slot: usize) -> Head {
         debug_assert!(slot < self.shape.slots as usize);
         // SAFETY: the page is mapped, and the scan asks only for slots of its shape.
-        unsafe { values::head(self.shape.address_of(slot) as Value) }
+        unsafe { Head::of(self.shape.address_of(slot) as Raw) }
     }
 
     #[inline]
@@ -172,21 +190,15 @@ fn even_bits(word: u64) -> u64 {
     (word | word >> 16) & 0xffff_ffff
 }
 
-/// How many of a page's slots have a bit.
-pub fn count(page: &HeapPage, bitmap: Bitmap) -> usize {
-    let mut set = [0; bits::MAX_WORDS];
-    page.bitmap(bitmap, &mut set[..page.shape.words()]);
-    bits::count(&set[..page.shape.words()])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn gathers_each_slots_bit_for_every_slot_size() {
-        let words: Vec<u64> =
-            (1..=26u64).map(|seed| seed.wrapping_mul(crate::hash::ODD).rotate_left(seed as u32)).collect();
+        let words: Vec<u64> = (1..=26u64)
+            .map(|seed| seed.wrapping_mul(crate::os::collections::HASH_FACTOR).rotate_left(seed as u32))
+            .collect();
         let gathers = [gather::<0>, gather::<1>, gather::<2>, gather::<3>, gather::<4>];
         for (halvings, gather) in gathers.into_iter().enumerate() {
             for first in [0, 1, 2, 16, 31] {

@@ -1,7 +1,9 @@
 //! `GC.stat` and `GC.latest_gc_info`, read without allocating through Ruby.
 
-use super::api::{self, FALSE, Value};
-use super::values;
+use super::access::{Jumps, SafePoint};
+use super::api::{self, FALSE, Raw};
+use super::raw;
+use super::value::Value;
 use crate::wire::event::InfoValue;
 
 /// The keys of `GC.stat` that the recorder itself depends on.
@@ -52,43 +54,56 @@ const SYMBOLS: [&str; 13] = [
 ];
 
 /// The keys that this Ruby has. Asking for any other would raise.
-pub struct Keys {
+pub struct Stats {
     pub stat_names: Vec<String>,
     pub info_names: Vec<String>,
-    stat: Vec<Value>,
-    info: Vec<Value>,
-    counters: Vec<Value>,
-    state: Value,
-    major_by: Value,
+    stat: Vec<Raw>,
+    info: Vec<Raw>,
+    counters: Vec<Raw>,
+    state: Raw,
+    major_by: Raw,
     /// In the order of [`SYMBOLS`].
-    symbols: [Value; SYMBOLS.len()],
+    symbols: [Raw; SYMBOLS.len()],
 }
 
-impl Keys {
-    /// # Safety
-    /// Both must be Arrays of the Symbols that the VM gave as keys. Having given them, it has
-    /// interned them for good, so that no later call allocates. This one may: not in a hook.
-    pub unsafe fn new(stat_keys: Value, info_keys: Value) -> Result<Keys, String> {
-        // SAFETY: the caller's promise.
-        let [(stat, stat_names), (info, info_names)]: [(Vec<Value>, Vec<String>); 2] =
-            [stat_keys, info_keys].map(|keys| unsafe {
-                values::items(keys).map(|key| (key, values::name(api::rb_sym2str(key)).unwrap_or_default())).unzip()
-            });
-        let find = |keys: &[Value], names: &[String], wanted: &[&str]| {
-            let index = names.iter().position(|name| wanted.contains(&name.as_str()));
-            index.map(|index| keys[index]).ok_or_else(|| format!("this Ruby's GC does not tell {}", wanted[0]))
+impl Stats {
+    /// Both are Arrays of the Symbols that the VM gave as keys. Having given them, it has interned them
+    /// for good, so that no later call allocates. The inner error is a key that this Ruby lacks.
+    pub(super) fn new(safe_point: &mut SafePoint, stat: Value, info: Value) -> Jumps<Result<Stats, &'static str>> {
+        let [stat, info] = [stat, info].map(|keys| Vec::from_iter(keys.items().map(|key| key.0)));
+        let mut names = |keys: &[Raw]| {
+            // SAFETY: each key is a Symbol, which keeps its String.
+            let name =
+                |&key| Ok(Value(safe_point.protect(|| unsafe { api::rb_sym2str(key) })?).name().unwrap_or_default());
+            keys.iter().map(name).collect::<Jumps<Vec<_>>>()
         };
-        Ok(Keys {
-            counters: COUNTERS.iter().map(|wanted| find(&stat, &stat_names, wanted)).collect::<Result<_, _>>()?,
-            state: find(&info, &info_names, &["state"])?,
-            major_by: find(&info, &info_names, &["major_by"])?,
-            // SAFETY: the caller's promise that Ruby may allocate. Such Symbols are never freed.
-            symbols: SYMBOLS.map(|name| unsafe { api::rb_id2sym(api::rb_intern2(name.as_ptr(), name.len() as _)) }),
-            stat_names,
-            info_names,
-            stat,
-            info,
-        })
+        let (stat_names, info_names) = (names(&stat)?, names(&info)?);
+        // SAFETY: the pointer and length describe the name. Such Symbols are never freed.
+        let intern = |name: &str| unsafe { api::rb_id2sym(api::rb_intern2(name.as_ptr(), name.len() as _)) };
+        let symbols = safe_point.protect(|| SYMBOLS.map(intern))?;
+        let find = |keys: &[Raw], names: &[String], wanted: &[&'static str]| {
+            names.iter().position(|name| wanted.contains(&name.as_str())).map(|index| keys[index]).ok_or(wanted[0])
+        };
+        let complete = || {
+            Ok(Stats {
+                counters: COUNTERS.iter().map(|wanted| find(&stat, &stat_names, wanted)).collect::<Result<_, _>>()?,
+                state: find(&info, &info_names, &["state"])?,
+                major_by: find(&info, &info_names, &["major_by"])?,
+                symbols,
+                stat_names,
+                info_names,
+                stat,
+                info,
+            })
+        };
+        Ok(complete())
+    }
+
+    /// `None` if this Ruby has no such key.
+    pub fn named(&self, name: &str) -> Option<u64> {
+        let index = self.stat_names.iter().position(|known| known == name)?;
+        // SAFETY: the VM knows the key.
+        Some(unsafe { api::rb_gc_stat(self.stat[index]) as u64 })
     }
 
     pub fn counter(&self, counter: Counter) -> u64 {
@@ -97,7 +112,7 @@ impl Keys {
     }
 
     /// In the order of `stat_names`.
-    pub fn stats(&self) -> impl Iterator<Item = u64> {
+    pub fn values(&self) -> impl Iterator<Item = u64> {
         // SAFETY: the VM knows the keys.
         self.stat.iter().map(|&key| unsafe { api::rb_gc_stat(key) as u64 })
     }
@@ -107,8 +122,8 @@ impl Keys {
         // SAFETY: the VM knows the keys.
         self.info.iter().map(|&key| match unsafe { api::rb_gc_latest_gc_info(key) } {
             FALSE => InfoValue::Bool(false),
-            value if value == values::nil() => InfoValue::Nil,
-            value => match (values::to_number(value), self.symbol_name(value)) {
+            value if value == raw::nil() => InfoValue::Nil,
+            value => match (raw::to_number(value), self.symbol_name(value)) {
                 (Some(number), _) => InfoValue::Number(number),
                 (_, Some(name)) => InfoValue::Symbol(name.into()),
                 _ => InfoValue::Bool(true),
@@ -116,7 +131,7 @@ impl Keys {
         })
     }
 
-    fn symbol_name(&self, value: Value) -> Option<&'static str> {
+    fn symbol_name(&self, value: Raw) -> Option<&'static str> {
         self.symbols.iter().position(|&symbol| symbol == value).map(|index| SYMBOLS[index])
     }
 
@@ -134,11 +149,12 @@ impl Keys {
     /// Whether the cycle may be major. If not, it is surely minor.
     pub fn may_be_major(&self) -> bool {
         // SAFETY: the VM knows the key.
-        values::is_truthy(unsafe { api::rb_gc_latest_gc_info(self.major_by) })
+        raw::is_truthy(unsafe { api::rb_gc_latest_gc_info(self.major_by) })
     }
 }
 
 /// `GC.count`. It has already advanced in START, so a cycle's three events share one number.
+#[inline]
 pub fn cycle() -> u64 {
     api::rb_gc_count() as u64
 }

@@ -1,0 +1,108 @@
+//! What the recorder does when the VM calls it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::reconcile::{install, reconcile};
+use super::recorder::{self, Recorder};
+use super::{delivery, events};
+use crate::observe::{Allocation, Observers, Running};
+use crate::runtime::{faults, hook_table, safe_points};
+use crate::vm::access::{Jumps, SafePoint, Still};
+use crate::vm::callbacks::Callbacks;
+use crate::vm::hook_events::{CodeHook, LoaderCall, event};
+use crate::vm::hooks::{self, Hook};
+use crate::vm::object::Object;
+use crate::vm::stats;
+use crate::wire::probes::{Lane, Outcome};
+
+pub static CALLBACKS: Callbacks = Callbacks {
+    gc: events::on_gc,
+    allocation,
+    free: |still| _ = recorder::with(still, |recorder| recorder.observers.vm_event(still, event::FREEOBJ)),
+    code,
+    skipped: hook_table::note_skipped,
+    loader_entered,
+    loader_left,
+    marking,
+    compaction: events::on_compaction,
+    job,
+    forked: || {
+        recorder::note_fork();
+        safe_points::request();
+    },
+    fault: |panic| {
+        // First, since the message needs memory too.
+        recorder::dismantle();
+        faults::give_up_after(panic);
+    },
+};
+
+fn allocation(object: Object, number: u64) {
+    recorder::with(object.still, |Recorder { heap, observers, .. }| {
+        heap.tables.refresh(object.still.vm);
+        hooks::skip_to_allocation(observers.allocation(&mut Allocation { object, number, tables: &mut heap.tables }));
+    });
+}
+
+/// Runs `work` on the locked observers, for something that the program's code does.
+#[inline]
+fn running<T>(still: Still, lane: Lane, work: impl FnOnce(&mut Observers, &mut Running) -> T) -> Option<T> {
+    recorder::with(still, |Recorder { heap, observers, .. }| {
+        heap.tables.refresh(still.vm);
+        work(observers, &mut Running { still, lane, tables: &mut heap.tables })
+    })
+}
+
+fn code(safe_point: &mut SafePoint, hook: &CodeHook) -> Jumps<()> {
+    if let Some((still, lane, what)) = hook.read(safe_point)? {
+        running(still, lane, |observers, running| observers.code_event(&what, running));
+    }
+    // Compiling ends a `require`'s search, and with it the need to watch allocations.
+    if hook.event() == event::SCRIPT_COMPILED { install(safe_point) } else { Ok(()) }
+}
+
+fn loader_entered(safe_point: &mut SafePoint, call: &LoaderCall) -> Jumps<bool> {
+    let lane = safe_point.lane()?;
+    let enter = |still| running(still, lane, |observers, running| observers.loader_entered(call, running));
+    let is_followed = safe_point.still().and_then(enter) == Some(true);
+    if is_followed {
+        // The call must be left whether or not the hooks could be switched.
+        safe_point.ignoring_jumps(install);
+    }
+    Ok(is_followed)
+}
+
+fn loader_left(safe_point: &mut SafePoint, call: u64, outcome: Outcome) -> Jumps<()> {
+    if let Some(still) = safe_point.still() {
+        recorder::with(still, |recorder| recorder.observers.loader_left(still, call, outcome));
+    }
+    install(safe_point)
+}
+
+/// Once in each cycle: looks for requests, and notices a cycle that the GC hook has missed.
+fn marking(still: Still) {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let cycle = stats::cycle();
+    if LAST.swap(cycle, Relaxed) == cycle {
+        return;
+    }
+    safe_points::repeat_request();
+    recorder::with(still, |recorder| {
+        let is_unseen =
+            if hook_table::is_on(Hook::Gc) { recorder.heap.cycles.started != cycle } else { hook_table::any_is_on() };
+        if is_unseen && hook_table::ractors_started() {
+            hook_table::note_all_dropped();
+            safe_points::request();
+        }
+        if recorder.sessions.iter_mut().any(|session| session.control.has_news()) {
+            safe_points::request();
+        }
+    });
+}
+
+fn job(safe_point: &mut SafePoint) -> Jumps<()> {
+    safe_points::note_job_runs();
+    reconcile(safe_point)?;
+    delivery::deliver(safe_point);
+    Ok(())
+}

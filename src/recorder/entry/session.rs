@@ -1,0 +1,177 @@
+//! One order to record this process into one recording. It makes a reel at each start, and in each forked child.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::control_file::{Change, ControlFile};
+use crate::observe::reel_file::{Archive, Limits, ReelFile};
+use crate::observe::{Observer, OpenReel};
+use crate::observers::probes::Probes;
+use crate::observers::reel_writer::ReelWriter;
+use crate::observers::sites::Sites;
+use crate::observers::verbose::Verbose;
+use crate::os;
+use crate::runtime::{faults, hook_table};
+use crate::vm::Vm;
+use crate::wire::control::State;
+use crate::wire::header::Header;
+use crate::wire::probes::ProbeSet;
+use crate::wire::settings::Settings;
+
+/// The largest segment of changes. It bounds what one damaged chunk can cost.
+const SEGMENT_BYTES: u64 = 64 << 20;
+/// Exit handlers that allocate more than this, after heapreel's has run, are the program's real work.
+const LATE_WORK_OBJECTS: u64 = 1000;
+
+/// The work that must come just before a reel's `finish`, and that needs Ruby code.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    /// A full collection is always part of it.
+    pub holders: bool,
+}
+
+/// The session's side of the reel that it is recording.
+struct Current {
+    ending: Option<Ending>,
+    /// How many objects had been allocated when the ending was last done.
+    ended_at: Option<u64>,
+}
+
+pub struct Session {
+    /// The number by which Ruby knows it.
+    pub id: u64,
+    /// Who has asked for it: `heapreel record`, `Heapreel.record` or gc_tracer. Each can have one at a time.
+    pub slot: u64,
+    pub control: ControlFile,
+    /// A thread is doing the [`Ending`], or the process is ending. Meanwhile the session takes no request.
+    pub is_ending: bool,
+    /// The id of the latest reel in this process.
+    pub last_reel: Option<String>,
+    /// The recording; an absolute path.
+    folder: PathBuf,
+    /// What it was opened with. A start can add to that.
+    settings: Settings,
+    /// What it should be recording; `None` while it is paused.
+    wanted: Option<Settings>,
+    current: Option<Current>,
+    /// It could not write, and records no more in this process.
+    has_failed: bool,
+    archive: Archive,
+}
+
+impl Session {
+    pub fn new(id: u64, slot: u64, folder: PathBuf, settings: Settings) -> Session {
+        let (control, wanted) = (ControlFile::new(&folder), Some(settings.clone()));
+        let (is_ending, last_reel, current, has_failed, archive) = Default::default();
+        let mut session =
+            Session { id, slot, control, is_ending, last_reel, folder, settings, wanted, current, has_failed, archive };
+        // Only where the requests so far have ended up matters to a new process.
+        while session.take_request() {}
+        session
+    }
+
+    /// Takes in the next request that starts or stops it, and tells whether there was one.
+    pub fn take_request(&mut self) -> bool {
+        let Some(change) = self.control.next_change(self.wanted.is_some()) else { return false };
+        self.wanted = match change {
+            Change::Start(line) => Some(self.settings.clone().with_line(&line)),
+            Change::Stop => None,
+        };
+        true
+    }
+
+    /// Whether it should have a reel open, and can.
+    pub fn should_record(&self) -> bool {
+        self.wanted.is_some() && !self.has_failed && hook_table::ban().is_none()
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.current.is_some()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.should_record() && !self.is_recording()
+    }
+
+    pub fn answer(&mut self) {
+        self.control.answer(match self.current {
+            Some(_) => State::Recording,
+            None if self.has_failed || hook_table::ban().is_some() => State::Off,
+            None => State::Paused,
+        });
+    }
+
+    /// The process is ending, so the session makes no other reel and answers no more.
+    pub fn leave(&mut self) {
+        (self.wanted, self.is_ending) = (None, true);
+        self.control.leave();
+    }
+
+    /// What is left to do before its reel finishes.
+    pub fn ending(&self, vm: &Vm) -> Option<Ending> {
+        let is_done = |at: u64| vm.allocated_objects().saturating_sub(at) < LATE_WORK_OBJECTS;
+        self.current.as_ref().filter(|current| !current.ended_at.is_some_and(is_done))?.ending
+    }
+
+    pub fn note_ending_done(&mut self, vm: &Vm) {
+        self.is_ending = false;
+        self.current.iter_mut().for_each(|current| current.ended_at = Some(vm.allocated_objects()));
+    }
+
+    /// Its `begin` must follow at once.
+    pub fn open_reel(&mut self, vm: &Vm) -> Option<OpenReel> {
+        let settings = self.wanted.clone()?;
+        let header = Header {
+            pid: std::process::id(),
+            parent_pid: std::os::unix::process::parent_id(),
+            ruby: vm.version.to_string(),
+            command: vm.command.clone(),
+            started_at: os::epoch_time(),
+            page_size: vm.page_size(),
+            site_rate: settings.sites.unwrap_or(0),
+            stat_keys: vm.stats.stat_names.clone(),
+            info_keys: vm.stats.info_names.clone(),
+        };
+        let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
+        let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());
+        let limits = Limits { total, segment: asked.unwrap_or((total / 16).clamp(1, SEGMENT_BYTES)) };
+        let created = ReelFile::create(&self.folder, header, limits, std::mem::take(&mut self.archive));
+        let file = created.inspect_err(|error| self.fail(error)).ok()?;
+        let ending = (settings.final_gc || settings.holders).then_some(Ending { holders: settings.holders });
+        (self.current, self.last_reel) = (Some(Current { ending, ended_at: None }), Some(file.reel_id()));
+        Some(OpenReel { session: self.id, file, observers })
+    }
+
+    pub fn close_reel(&mut self, reel: OpenReel) {
+        let (archive, failure) = reel.file.close();
+        (self.archive, self.current, self.is_ending) = (archive, None, false);
+        failure.inspect(|error| self.fail(error));
+    }
+
+    fn fail(&mut self, error: &io::Error) {
+        self.has_failed = true;
+        faults::say_recording_stops(&format!("cannot write to {}: {error}", self.folder.display()));
+    }
+
+    /// The parent's reel is abandoned. The child's own comes at the next safe point.
+    pub fn forked(&mut self) {
+        (self.current, self.last_reel, self.archive, self.is_ending) = Default::default();
+        self.control.forked();
+    }
+}
+
+/// What makes up a reel of these settings. `seed` is for sampling.
+fn reel_observers(settings: &Settings, seed: u64) -> Vec<Box<dyn Observer<ReelFile>>> {
+    let mut observers: Vec<Box<dyn Observer<ReelFile>>> = Vec::new();
+    if settings.verbose {
+        observers.push(Box::<Verbose>::default());
+    }
+    if settings.probes != ProbeSet::default() {
+        observers.push(Box::new(Probes::new(settings)));
+    }
+    if let Some(rate) = settings.sites {
+        observers.push(Box::new(Sites::new(rate, seed)));
+    }
+    observers.push(Box::<ReelWriter>::default());
+    observers
+}

@@ -1,0 +1,133 @@
+//! The stack table: numbers the stacks that allocate, and names their frames and the methods that are called.
+//!
+//! It holds frames by address; `heap::tables` has the rule that makes that sound.
+
+use super::name::Name;
+use crate::os::collections::Table;
+use crate::vm::access::Still;
+use crate::vm::frames::{Frame, Origin, Stack, StackKey};
+use crate::vm::object::Object;
+use crate::vm::page_list::{Fate, Pages};
+
+/// How many frames a site has at most, counting those of C functions, which are then left out.
+pub const SITE_DEPTH: usize = 6;
+/// The table is emptied when it has this many stacks, which bounds the recorder's memory.
+pub const MOST_STACKS: usize = 100_000;
+
+/// A stack's number. None is used twice, so a stack that was dropped comes back under a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StackId(u64);
+
+struct KnownStack {
+    id: StackId,
+    /// It has code from `eval`, whose path may be freed while its frames live on.
+    has_foreign_path: bool,
+}
+
+struct KnownFrame {
+    origin: Origin,
+    /// It is found when it is first asked for.
+    method: Option<Name>,
+    is_old: bool,
+}
+
+/// Who makes an object.
+pub enum Maker<'a> {
+    Method(&'a Name),
+    Heapreel,
+    /// No Ruby code of the program's is running.
+    Nobody,
+}
+
+#[derive(Default)]
+pub struct StackTable {
+    stacks: Table<StackKey<SITE_DEPTH>, KnownStack>,
+    frames: Table<u64, KnownFrame>,
+    /// By the addresses of the owner and of the String of the name.
+    methods: Table<(u64, u64), Name>,
+    next_id: u64,
+    generation: u64,
+}
+
+impl StackTable {
+    /// It rises whenever stacks are dropped. Until then a stack's fingerprint stands for its id.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    pub fn identify(&mut self, stack: &Stack<SITE_DEPTH>) -> StackId {
+        if let Some(known) = self.stacks.get(stack.key()) {
+            return known.id;
+        }
+        if self.stacks.len() >= MOST_STACKS {
+            self.clear();
+        }
+        stack.frames().for_each(|frame| _ = self.learn(frame));
+        self.next_id += 1;
+        let id = StackId(self.next_id);
+        self.stacks.insert(*stack.key(), KnownStack { id, has_foreign_path: stack.has_foreign_path() });
+        id
+    }
+
+    #[inline]
+    fn learn(&mut self, frame: Frame) -> &mut KnownFrame {
+        let new = || KnownFrame { origin: frame.origin(), method: None, is_old: false };
+        self.frames.entry(frame.address()).or_insert_with(new)
+    }
+
+    /// A Ruby frame's method, such as `Shop#price` or `<main>`.
+    #[inline]
+    pub fn method_of(&mut self, frame: Frame) -> &Name {
+        self.learn(frame).method.get_or_insert_with(|| Name::new(frame.method_name()))
+    }
+
+    /// The innermost running method that is written in Ruby, outside Ruby's internals.
+    #[inline]
+    pub fn maker(&mut self, still: Still) -> Maker<'_> {
+        match self.first_ruby_frame::<3>(still).or_else(|| self.first_ruby_frame::<128>(still)) {
+            Some((frame, Origin::Program)) => Maker::Method(self.method_of(frame)),
+            Some(_) => Maker::Heapreel,
+            None => Maker::Nobody,
+        }
+    }
+
+    fn first_ruby_frame<'a, const N: usize>(&mut self, still: Still<'a>) -> Option<(Frame<'a>, Origin)> {
+        let stack = Stack::<N>::without_lines(still);
+        stack.frames().map(|frame| (frame, self.learn(frame).origin)).find(|&(_, origin)| origin != Origin::Ruby)
+    }
+
+    /// The name of a method that is being called, from its owner and the String of its name.
+    #[inline]
+    pub fn method_named(&mut self, owner: Object, label: Object) -> &Name {
+        let new = || Name::new(owner.method_name(label.name_bytes().unwrap_or_default()));
+        self.methods.entry((owner.address(), label.address())).or_insert_with(new)
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.stacks.clear();
+        self.frames.clear();
+        self.methods.clear();
+        self.generation += 1;
+    }
+
+    pub(super) fn drop_dead(&mut self, pages: Pages, old_can_die: bool) {
+        let (frames, stacks) = (self.frames.len(), self.stacks.len());
+        self.frames.retain(|&address, known| {
+            if known.is_old && !old_can_die {
+                return true;
+            }
+            // The method's class may have got a name meanwhile.
+            known.method = None;
+            let fate = pages.fate(address);
+            known.is_old = fate == Fate::Old;
+            fate != Fate::Dead
+        });
+        let all_alive = self.frames.len() == frames;
+        self.stacks.retain(|stack, known| {
+            !known.has_foreign_path && (all_alive || stack.frames().all(|frame| self.frames.contains_key(&frame)))
+        });
+        self.methods.clear();
+        self.generation += u64::from(self.stacks.len() != stacks);
+    }
+}

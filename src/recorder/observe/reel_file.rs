@@ -1,0 +1,220 @@
+//! Writes a process's reels as segment files, and deletes the oldest to stay within a size.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::heap::mirror::Output;
+use crate::os::collections::List;
+use crate::os::guest_file::GuestFile;
+use crate::os::{self, memory};
+use crate::wire::chunk::{self, SOFT_PAYLOAD, Tag};
+use crate::wire::notes::{MarkerRecord, Notice, Topic};
+use crate::wire::pages::PageChanges;
+use crate::wire::{self, header::Header};
+
+/// The segments that one process has finished in one recording, oldest first.
+#[derive(Default)]
+pub struct Archive {
+    files: List<(PathBuf, u64)>,
+    bytes: u64,
+    /// The number of the process's latest reel.
+    reel: u32,
+}
+
+pub struct Limits {
+    /// For all of the process's segments together. The newest is kept even if it is larger.
+    pub total: u64,
+    /// A segment ends once it has this many bytes of changes, and more than of its opening state.
+    /// With 0 it ends after each event, which lets a test compare every scan with a full one.
+    pub segment: u64,
+}
+
+/// The writer of one reel. After a failure it writes nothing more.
+pub struct ReelFile {
+    folder: PathBuf,
+    header: Header,
+    limits: Limits,
+    archive: Archive,
+    /// When the reel began, on the clock of [`os::now`].
+    origin: u64,
+    number: u64,
+    file: Option<GuestFile>,
+    /// The length of the current segment, and of its opening state.
+    written: u64,
+    opening: u64,
+    buffer: Vec<u8>,
+    payload: Vec<u8>,
+    changes: PageChanges,
+    pub failure: Option<io::Error>,
+}
+
+impl ReelFile {
+    /// Creates the folder of the process's next reel. A process keeps its id through `exec`, so the
+    /// first numbers may be taken.
+    pub fn create(recording: &Path, header: Header, limits: Limits, mut archive: Archive) -> io::Result<ReelFile> {
+        let folder = loop {
+            archive.reel += 1;
+            let folder = recording.join(wire::REELS).join(format!("{}-{}", header.pid, archive.reel));
+            match DirBuilder::new().mode(0o700).create(&folder) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => break created.map(|()| folder)?,
+            }
+        };
+        let (buffer, payload, changes) = Default::default();
+        let mut file = ReelFile {
+            folder,
+            header,
+            limits,
+            archive,
+            origin: os::now(),
+            number: 0,
+            file: None,
+            written: 0,
+            opening: 0,
+            buffer,
+            payload,
+            changes,
+            failure: None,
+        };
+        file.next_segment();
+        Ok(file)
+    }
+
+    pub fn reel_id(&self) -> String {
+        format!("{}-{}", self.header.pid, self.archive.reel)
+    }
+
+    /// Counts from 1. What a segment's chunks refer to must be defined in that segment.
+    #[inline]
+    pub fn segment_number(&self) -> u64 {
+        self.number
+    }
+
+    /// A time of [`os::now`] on the reel's clock.
+    pub fn since_begin(&self, time: u64) -> u64 {
+        time.saturating_sub(self.origin)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.limits.segment == 0 || self.written - self.opening >= self.limits.segment.max(self.opening)
+    }
+
+    /// Starts a segment. Its opening state must follow.
+    pub fn next_segment(&mut self) {
+        self.shelve();
+        self.number += 1;
+        if self.failure.is_none() {
+            match GuestFile::create(self.folder.join(wire::segment_name(self.number)), 0o600) {
+                Ok(file) => self.file = Some(file),
+                Err(error) => self.failure = Some(error),
+            }
+        }
+        self.buffer.extend(chunk::signature());
+        let header = self.header.clone();
+        self.encode(Tag::HEADER, |payload| header.encode(payload));
+    }
+
+    fn shelve(&mut self) {
+        self.flush();
+        if let Some(file) = self.file.take() {
+            self.archive.files.push((file.path.clone(), self.written));
+            self.archive.bytes += self.written;
+        }
+        (self.written, self.opening) = (0, 0);
+    }
+
+    pub fn chunk(&mut self, tag: Tag, payload: &[u8]) {
+        self.end_changes();
+        chunk::put(&mut self.buffer, tag, payload);
+        if self.buffer.len() >= SOFT_PAYLOAD {
+            self.flush();
+        }
+    }
+
+    /// Writes a chunk with the payload that `fill` makes.
+    pub fn encode(&mut self, tag: Tag, fill: impl FnOnce(&mut Vec<u8>)) {
+        self.records(tag, [fill], |payload, fill| fill(payload));
+    }
+
+    /// Writes any number of records, in as many chunks as they need.
+    pub fn records<T>(&mut self, tag: Tag, records: impl IntoIterator<Item = T>, encode: impl Fn(&mut Vec<u8>, T)) {
+        let mut payload = std::mem::take(&mut self.payload);
+        let mut records = records.into_iter().peekable();
+        while let Some(record) = records.next() {
+            encode(&mut payload, record);
+            if payload.len() >= SOFT_PAYLOAD || records.peek().is_none() {
+                self.chunk(tag, &payload);
+                payload.clear();
+            }
+        }
+        self.payload = payload;
+    }
+
+    pub fn mark(&mut self, label: String, cycle: u64) {
+        let marker = MarkerRecord { time: self.since_begin(os::now()), cycle, label };
+        self.encode(Tag::MARKER, |payload| marker.encode(payload));
+        self.flush();
+    }
+
+    pub fn notice(&mut self, topic: Topic, text: &str) {
+        self.encode(Tag::NOTICE, |payload| Notice { topic, text: text.into() }.encode(payload));
+    }
+
+    fn end_changes(&mut self) {
+        if !self.changes.payload.is_empty() {
+            chunk::put(&mut self.buffer, Tag::PAGES, &self.changes.payload);
+            self.changes.clear();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        memory::check();
+        if let (Some(file), None, false) = (&mut self.file, &self.failure, self.buffer.is_empty()) {
+            self.written += self.buffer.len() as u64;
+            self.failure = file.append(&self.buffer).err();
+        }
+        self.buffer.clear();
+    }
+
+    /// Hands an event to the system, where it outlives the process. Older segments are deleted only
+    /// now, when the current one can stand alone.
+    pub fn end_event(&mut self) {
+        self.flush();
+        if self.opening == 0 {
+            self.opening = self.written;
+        }
+        while self.failure.is_none()
+            && self.archive.bytes + self.written > self.limits.total
+            && !self.archive.files.is_empty()
+        {
+            let (path, bytes) = self.archive.files.remove(0);
+            self.archive.bytes -= bytes;
+            let _ = fs::remove_file(&path);
+            // This succeeds once an earlier reel has lost its last segment.
+            let _ = path.parent().map(fs::remove_dir);
+        }
+    }
+
+    pub fn close(mut self) -> (Archive, Option<io::Error>) {
+        self.shelve();
+        (self.archive, self.failure)
+    }
+
+    /// Removes the reel, which is not to be trusted.
+    pub fn destroy(self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+impl Output for ReelFile {
+    #[inline]
+    fn changes(&mut self) -> &mut PageChanges {
+        if self.changes.payload.len() >= SOFT_PAYLOAD {
+            self.end_changes();
+            self.flush();
+        }
+        &mut self.changes
+    }
+}

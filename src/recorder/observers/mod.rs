@@ -1,0 +1,10 @@
+//! The recorder's products. None imports another, or takes the recorder's lock.
+
+pub mod after_gc;
+pub mod gc_log;
+pub mod graph;
+pub mod probes;
+pub mod profilers;
+pub mod reel_writer;
+pub mod sites;
+pub mod verbose;

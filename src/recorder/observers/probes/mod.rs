@@ -1,0 +1,162 @@
+//! `record --probes`. `docs/probes.md` says what each one measures.
+
+mod hits;
+mod loading;
+mod pattern;
+
+use self::hits::{Hits, hit_here};
+use self::loading::Loading;
+use self::pattern::Pattern;
+use crate::heap::name::Name;
+use crate::observe::reel_file::ReelFile;
+use crate::observe::{Allocation, HeapEvent, Observer, Running, Wants};
+use crate::os::collections::Table;
+use crate::runtime::hook_table::{self, Loss};
+use crate::vm::access::Still;
+use crate::vm::hook_events::{CodeEvent, LoaderCall, event};
+use crate::vm::splice::Spliced;
+use crate::wire::event::EventKind;
+use crate::wire::kinds::Type;
+use crate::wire::notes::Topic;
+use crate::wire::probes::{Hit, Lane, Outcome, Probe, ProbeSet};
+use crate::wire::settings::Settings;
+
+/// What the pattern has said of names is forgotten when there are this many, which bounds the recorder's memory.
+const MOST_NAMES: usize = 100_000;
+
+fn method_probes() -> [(u32, Probe); 4] {
+    [
+        (event::CALL, Probe::METHOD),
+        (event::RETURN, Probe::METHOD.end()),
+        (event::C_CALL, Probe::CMETHOD),
+        (event::C_RETURN, Probe::CMETHOD.end()),
+    ]
+}
+
+pub struct Probes {
+    /// What the probes that are on need for as long as they are.
+    lasting: Wants,
+    pattern: Pattern,
+    /// Whether the pattern allows each method.
+    allowed: Table<Name, bool>,
+    loading: Loading,
+    hits: Hits,
+}
+
+impl Probes {
+    pub fn new(settings: &Settings) -> Probes {
+        Probes {
+            lasting: needs(settings.probes),
+            pattern: Pattern::new(settings.methods.as_deref().unwrap_or("*")),
+            allowed: Table::default(),
+            loading: Loading::default(),
+            hits: Hits::new(settings.probes, settings.size_limit()),
+        }
+    }
+
+    fn allows(&mut self, method: &Name) -> bool {
+        self.allowed.get(method).copied().unwrap_or_else(|| {
+            if self.allowed.len() >= MOST_NAMES {
+                self.allowed.clear();
+            }
+            *self.allowed.entry(method.clone()).or_insert(self.pattern.allows(method.text()))
+        })
+    }
+}
+
+fn needs(on: ProbeSet) -> Wants {
+    let loads = on.has_group("require") || on.has_group("parse");
+    let events = method_probes().map(|(event, probe)| (event, on.has(probe))).into_iter().chain([
+        (event::RAISE, on.has(Probe::RAISE)),
+        (event::NEWOBJ, on.has_group("create")),
+        (event::SCRIPT_COMPILED, loads),
+    ]);
+    let splice = match loads {
+        true if on.has(Probe::PARSE) => Spliced::LoadingAndEval,
+        true => Spliced::Loading,
+        false => Spliced::None,
+    };
+    Wants { heap: true, events: events.filter(|&(_, is_on)| is_on).fold(0, |all, (event, _)| all | event), splice }
+}
+
+impl Observer<ReelFile> for Probes {
+    fn wants(&self) -> Wants {
+        let times_searches = self.hits.on.has_span(Probe::FIND) || self.hits.on.has(Probe::PARSE);
+        // On Ruby 3, a hook that is switched in another Ractor switches the main one's off.
+        let watches_search = times_searches && self.loading.is_searching() && !hook_table::ractors_started();
+        self.lasting.and(Wants::events(if watches_search { event::NEWOBJ } else { 0 }))
+    }
+
+    fn heap_event(&mut self, heap: &mut HeapEvent, out: &mut ReelFile) {
+        let probes: &[Probe] = match heap.event.kind {
+            EventKind::Start => &[Probe::MARK],
+            EventKind::EndMark => &[Probe::MARK.end(), Probe::SWEEP],
+            EventKind::EndSweep => &[Probe::SWEEP.end()],
+            _ => &[],
+        };
+        self.hits.end_period(probes, heap.event.time, out);
+    }
+
+    fn allocation(&mut self, allocation: &mut Allocation, out: &mut ReelFile) -> u64 {
+        let (object, creates) = (allocation.object, self.lasting.events & event::NEWOBJ != 0);
+        self.loading.allocation(object, &mut self.hits, out);
+        let probe = match object.ty() {
+            Type::ARRAY => Probe::ARRAY,
+            Type::HASH => Probe::HASH,
+            Type::STRING => Probe::STRING,
+            Type::SYMBOL => Probe::SYMBOL,
+            _ => Probe::OBJECT,
+        };
+        if self.hits.on.has(probe)
+            && let Some(class) = allocation.tables.classes.name_of(object)
+            && let Some(hit) = hit_here(object.still, probe, Lane { thread: object.still.thread(), fiber: 0 })
+        {
+            self.hits.push(Hit { name: class.text().as_bytes(), ..hit }, out);
+        }
+        if creates || self.loading.is_searching() { allocation.number + 1 } else { u64::MAX }
+    }
+
+    fn code_event(&mut self, what: &CodeEvent, running: &mut Running, out: &mut ReelFile) {
+        let (still, lane) = (running.still, running.lane);
+        match *what {
+            CodeEvent::Method { event, owner, label } => {
+                let name = running.tables.stacks.method_named(owner, label);
+                if let Some((_, probe)) = method_probes().into_iter().find(|&(known, _)| known == event)
+                    && self.allows(name)
+                    && let Some(hit) = hit_here(still, probe, lane)
+                {
+                    self.hits.push(Hit { name: name.text().as_bytes(), ..hit }, out);
+                }
+            }
+            CodeEvent::Raise(exception) => {
+                let class = exception.and_then(|exception| running.tables.classes.name_of(exception));
+                if let Some(hit) = hit_here(still, Probe::RAISE, lane) {
+                    let (name, (file, line)) = (class.map_or("", Name::text).as_bytes(), still.program_line());
+                    self.hits.push(Hit { name, file, line, ..hit }, out);
+                }
+            }
+            CodeEvent::Compiled { path, evaluated } => {
+                self.loading.compiled(path, evaluated, running, &mut self.hits, out)
+            }
+        }
+    }
+
+    fn loader_entered(&mut self, call: &LoaderCall, running: &mut Running, out: &mut ReelFile) -> bool {
+        self.lasting.splice != Spliced::None && self.loading.enter(call, running, &mut self.hits, out)
+    }
+
+    fn loader_left(&mut self, still: Still, call: u64, outcome: Outcome, out: &mut ReelFile) {
+        self.loading.leave(still, call, outcome, &mut self.hits, out);
+    }
+
+    fn loss(&mut self, loss: Loss, out: &mut ReelFile) {
+        let matters = match loss {
+            Loss::AllocationsOnFullStack | Loss::AllocationsBesideRactors => self.lasting.events & event::NEWOBJ != 0,
+            Loss::CodeEventsOnFullStack => self.lasting.events & event::CODE != 0,
+            Loss::Splice => self.lasting.splice != Spliced::None,
+        };
+        if matters {
+            out.notice(Topic::PROBES, loss.notice());
+        }
+    }
+}

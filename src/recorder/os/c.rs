@@ -1,0 +1,41 @@
+//! The C library's functions and constants that `std` does not offer.
+
+use std::ffi::{c_int, c_long};
+
+const LINUX: bool = cfg!(target_os = "linux");
+pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
+pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
+pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
+pub const F_TLOCK: c_int = 2;
+pub const RLIMIT_FSIZE: c_int = 1;
+pub const SIG_BLOCK: c_int = if LINUX { 0 } else { 1 };
+pub const SIG_SETMASK: c_int = if LINUX { 2 } else { 3 };
+pub const SIGPIPE: c_int = 13;
+pub const SIGTTOU: c_int = 22;
+pub const SIGXFSZ: c_int = 25;
+
+/// As large as any system's `sigset_t`. All zeros is the empty set.
+pub type SignalSet = [u64; 16];
+
+unsafe extern "C" {
+    pub safe fn clock_gettime(clock: c_int, time: &mut [c_long; 2]) -> c_int;
+    pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
+    pub safe fn getrusage(who: c_int, usage: &mut [c_long; 18]) -> c_int;
+    pub safe fn getpagesize() -> c_int;
+    pub safe fn lockf(fd: c_int, command: c_int, length: i64) -> c_int;
+    pub safe fn pthread_self() -> usize;
+    pub safe fn pthread_atfork(
+        before: Option<extern "C" fn()>,
+        parent: Option<extern "C" fn()>,
+        child: Option<extern "C" fn()>,
+    ) -> c_int;
+    pub safe fn pthread_sigmask(how: c_int, set: &SignalSet, before: Option<&mut SignalSet>) -> c_int;
+    pub safe fn sigaddset(set: &mut SignalSet, signal: c_int) -> c_int;
+    pub safe fn sigismember(set: &SignalSet, signal: c_int) -> c_int;
+    pub safe fn sigpending(set: &mut SignalSet) -> c_int;
+    pub safe fn sigwait(set: &SignalSet, signal: &mut c_int) -> c_int;
+    #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
+    pub safe fn __errno_location() -> *mut c_int;
+    pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    pub fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
+}

@@ -1,0 +1,104 @@
+//! What the recorder needs of the operating system beyond `std`.
+
+mod c;
+pub mod collections;
+pub mod guest_file;
+pub mod memory;
+pub mod output;
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+
+fn clock(id: c_int) -> u64 {
+    let mut time = [0; 2];
+    c::clock_gettime(id, &mut time);
+    time[0] as u64 * 1_000_000_000 + time[1] as u64
+}
+
+/// Nanoseconds on Ruby's `Process::CLOCK_MONOTONIC`.
+pub fn now() -> u64 {
+    clock(c::CLOCK_MONOTONIC)
+}
+
+/// The CPU time of all threads in nanoseconds: the clock of `GC.stat(:time)`.
+pub fn cpu_time() -> u64 {
+    clock(c::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// Nanoseconds since the Unix epoch.
+pub fn epoch_time() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+}
+
+/// The processor's time stamp counter; [`now`] where it has none.
+pub fn hardware_counter() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    now()
+}
+
+/// Resident bytes, where the system tells.
+pub fn rss() -> Option<u64> {
+    let mut text = [0; 96];
+    let length = File::open("/proc/self/statm").ok()?.read(&mut text).ok()?;
+    let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * c::getpagesize() as u64)
+}
+
+/// User and system time in microseconds, then `ru_maxrss` to `ru_nivcsw`.
+pub fn rusage() -> [i64; 16] {
+    let mut usage = [0; 18];
+    c::getrusage(0, &mut usage);
+    // Some systems have 32 bits of microseconds, and padding.
+    let micros = |at: usize| usage[at] * 1_000_000 + i64::from(usage[at + 1] as i32);
+    std::array::from_fn(|index| if index < 2 { micros(2 * index) } else { usage[index + 2] })
+}
+
+/// A number for the running native thread; never 0.
+#[inline]
+pub fn thread_id() -> usize {
+    c::pthread_self()
+}
+
+/// Has `child` called in each forked child, where only calls that are safe in a signal handler are allowed.
+pub fn at_fork(child: extern "C" fn()) {
+    c::pthread_atfork(None, None, Some(child));
+}
+
+/// Runs `work` without changing `errno`: a collection can start between a failed call and its check.
+#[inline]
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let errno = c::__errno_location();
+    // SAFETY: the C library gives a valid pointer to this thread's `errno`.
+    let saved = unsafe { *errno };
+    let result = work();
+    // SAFETY: as above, on the same thread.
+    unsafe { *errno = saved };
+    result
+}
+
+/// The words at an address that may be wild; `None` if they are not mapped. The kernel does the
+/// reading, through a pipe, so a wrong address is an error and not a crash.
+pub fn read_words<const N: usize>(address: usize) -> Option<[usize; N]> {
+    let (mut reader, writer) = std::io::pipe().ok()?;
+    let mut bytes = [[0; size_of::<usize>()]; N];
+    let length = size_of_val(&bytes);
+    // SAFETY: the kernel checks the address.
+    let written = unsafe { c::write(writer.as_raw_fd(), address as *const u8, length) };
+    (written == length as isize).then(|| reader.read_exact(bytes.as_flattened_mut()))?.ok()?;
+    Some(bytes.map(usize::from_ne_bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reading_a_wild_address_is_no_crash() {
+        let words = [7usize, 11];
+        assert_eq!(super::read_words::<2>(words.as_ptr() as usize), Some(words));
+        assert_eq!([8, usize::MAX - 7].map(super::read_words::<1>), [None, None]);
+    }
+}

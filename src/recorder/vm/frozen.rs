@@ -1,0 +1,300 @@
+//! What the VM can say of its objects and their references while the collector is off, without running any
+//! Ruby code.
+
+use std::ffi::{CStr, c_char, c_int, c_long};
+
+use super::Vm;
+use super::access::{Jumps, SafePoint, Still};
+use super::api::{self, FALSE, Raw};
+use super::object::Object;
+use super::page::Extent;
+use super::raw;
+use super::value::Value;
+use crate::os::collections::{List, Table};
+use crate::os::memory;
+use crate::wire::kinds::Type;
+
+const STRUCT: Type = Type(9);
+
+/// The VM's number for a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct NameId(api::Id);
+
+/// A pointer to a list, which the VM hands back to a visitor.
+fn lend<T>(list: &mut List<T>) -> usize {
+    std::ptr::from_mut(list) as usize
+}
+
+/// A visitor cannot unwind through the VM, so whoever lent the list checks the memory afterwards.
+///
+/// # Safety
+/// `list` must be what [`lend`] gave for a `List<T>`.
+#[inline]
+unsafe fn push<T>(list: usize, item: T) {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *(list as *mut List<T>) }.try_push(item);
+}
+
+extern "C" fn collect_name(name: api::Id, value: usize, list: usize) -> c_int {
+    // SAFETY: this visitor is only ever given such a list.
+    unsafe { push(list, (NameId(name), value as u64)) };
+    0
+}
+
+/// Proves that the collector is off and no Ruby code runs, so that no object is freed or moved.
+pub struct FrozenHeap<'a> {
+    pub still: Still<'a>,
+    /// By the address of their page.
+    extents: Table<usize, Extent>,
+}
+
+impl SafePoint {
+    /// No other Ractor may be running.
+    pub fn with_frozen_heap<T>(&mut self, vm: &'static Vm, work: impl FnOnce(&FrozenHeap) -> Jumps<T>) -> Jumps<T> {
+        let _off = self.turn_collector_off()?;
+        let mut extents = Table::default();
+        for extent in self.list_extents(0)? {
+            extents.insert(extent.start & !(vm.layout.page_size - 1), extent);
+        }
+        // SAFETY: what the methods below allocate through Ruby starts no collection.
+        work(&FrozenHeap { still: unsafe { Still::new(vm) }, extents })
+    }
+}
+
+impl<'a> FrozenHeap<'a> {
+    #[inline]
+    fn protect<T: Copy>(&self, calls: impl FnMut() -> T) -> Jumps<T> {
+        // SAFETY: this was made from a safe point, which is borrowed for as long as it lasts.
+        let outcome = unsafe { SafePoint::new(false) }.protect(calls);
+        outcome.inspect(|_| memory::check())
+    }
+
+    /// `None` unless the address is that of a slot, and it holds an object. So any word may be given: the VM
+    /// also refers to things that look like objects and are in no page.
+    #[inline]
+    pub fn object(&self, address: u64) -> Option<Object<'a>> {
+        let address = address as usize;
+        let extent = self.extents.get(&(address & !(self.still.vm.layout.page_size - 1)))?;
+        let is_slot = (extent.start..extent.end).contains(&address)
+            && ((address - extent.start) as u32).is_multiple_of(extent.stride as u32);
+        // SAFETY: it is a slot of a listed page, and no sweep is under way.
+        is_slot.then(|| unsafe { Object::new(self.still, address) })?
+    }
+
+    /// Whether a word that the VM gave is an address, not an immediate.
+    #[inline]
+    pub fn is_reference(&self, word: u64) -> bool {
+        raw::is_object(word as Raw)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object<'a>> {
+        let slots = self.extents.values().flat_map(|extent| (extent.start..extent.end).step_by(extent.stride));
+        // SAFETY: each is a slot of a listed page, and no sweep is under way.
+        slots.filter_map(|slot| unsafe { Object::new(self.still, slot) })
+    }
+
+    pub fn slots(&self) -> usize {
+        self.extents.values().map(|extent| (extent.end - extent.start) / extent.stride).sum()
+    }
+
+    /// Each root's address, with the name of its group.
+    pub fn roots(&self) -> Jumps<List<(&'static CStr, u64)>> {
+        extern "C" fn visit(group: *const c_char, root: Raw, list: usize) {
+            // SAFETY: it is the list below, and the name of a group is a literal in the VM's source.
+            unsafe { push(list, (if group.is_null() { c"vm" } else { CStr::from_ptr(group) }, root as u64)) };
+        }
+        let mut list = List::default();
+        // SAFETY: no cycle is under way.
+        self.protect(|| unsafe { api::rb_objspace_reachable_objects_from_root(visit, lend(&mut list)) })?;
+        Ok(list)
+    }
+
+    /// Replaces `list` with the addresses of all that `object` keeps alive, its class included. They are not
+    /// looked at, since that would cost a cache miss each.
+    #[inline]
+    pub fn references(&self, object: Object, list: &mut List<u64>) {
+        extern "C" fn visit(target: Raw, list: usize) {
+            if raw::is_object(target) {
+                // SAFETY: it is the caller's list.
+                unsafe { push(list, target as u64) };
+            }
+        }
+        list.clear();
+        // SAFETY: no cycle is under way. The VM does just what it does when it marks the object.
+        unsafe { api::rb_objspace_reachable_objects_from(object.raw, visit, lend(list)) };
+        memory::check();
+    }
+
+    /// Its bytes as `ObjectSpace.memsize_of` counts them. For a DATA object that runs its extension's code.
+    #[inline]
+    pub fn size(&self, object: Object) -> Jumps<u64> {
+        // SAFETY: it is an object, and this is no hook.
+        let measure = || self.protect(|| unsafe { api::rb_obj_memsize_of(object.raw) });
+        object.plain_size().map_or_else(measure, Ok).map(|size| size as u64)
+    }
+
+    fn text(&self, mut string: impl FnMut() -> Raw) -> Jumps<Option<&'a [u8]>> {
+        // SAFETY: it is a Ruby value, and stays as it is while the heap is frozen.
+        self.protect(&mut string).map(|string| unsafe { raw::name_bytes(string) })
+    }
+
+    /// `None` for the VM's internal ids.
+    pub fn name(&self, id: NameId) -> Jumps<Option<&'a [u8]>> {
+        // SAFETY: the function takes any id.
+        self.text(|| unsafe { api::rb_id2str(id.0) })
+    }
+
+    fn symbol_name(&self, symbol: Raw) -> Jumps<Option<&'a [u8]>> {
+        // SAFETY: the callers have it from a list of Symbols.
+        self.text(|| unsafe { api::rb_sym2str(symbol) })
+    }
+
+    /// Replaces `list` with the instance and class variables of an object that Ruby code can see.
+    #[inline]
+    pub fn variables(&self, object: Object, list: &mut List<(NameId, u64)>) -> Jumps<()> {
+        list.clear();
+        // SAFETY: the function takes any such object.
+        self.protect(|| {
+            object.is_visible().then(|| unsafe { api::rb_ivar_foreach(object.raw, collect_name, lend(list)) })
+        })?;
+        Ok(())
+    }
+
+    /// The names of the members of a Struct or Data; none for other objects.
+    pub fn member_names(&self, object: Object<'a>) -> Jumps<List<&'a [u8]>> {
+        let class = Some(object).filter(|object| object.ty() == STRUCT).and_then(Object::class);
+        // SAFETY: these functions only read. `rb_struct_members` would write to a subclass, and raise for a Range.
+        let list = self.protect(|| unsafe {
+            let above = |class: &Object| self.object(api::rb_class_get_superclass(class.raw) as u64);
+            let classes = std::iter::successors(class, above).filter(|class| class.ty() == Type::CLASS);
+            let members = |class: Object| api::rb_attr_get(class.raw, api::rb_intern(c"__members__".as_ptr()));
+            classes.map(members).find(|&list| raw::is_truthy(list)).unwrap_or(FALSE)
+        })?;
+        // SAFETY: the class keeps its list alive.
+        unsafe { raw::items(list) }.map(|symbol| Ok(self.symbol_name(symbol)?.unwrap_or_default())).collect()
+    }
+
+    /// The values of an object that has [`FrozenHeap::member_names`].
+    #[inline]
+    pub fn members(&self, object: Object) -> impl Iterator<Item = u64> {
+        // SAFETY: it is a STRUCT.
+        let count = (object.ty() == STRUCT).then(|| raw::to_number(unsafe { api::rb_struct_size(object.raw) }));
+        // SAFETY: each index is in range.
+        (0..count.flatten().unwrap_or(0))
+            .map(move |index| unsafe { api::rb_struct_aref(object.raw, raw::integer(index)) } as u64)
+    }
+
+    /// A module's own constants, private ones included, each with a word that is its value if it has one.
+    /// Asking for the value by name could start an autoload, or warn that the constant is deprecated.
+    pub fn constants(&self, module: Object) -> Jumps<List<(NameId, u64)>> {
+        assert!(module.is_module());
+        let mut list: List<(NameId, u64)> = List::default();
+        // SAFETY: the table maps each name to the VM's entry for it: two ints, then the value, then the file.
+        self.protect(|| unsafe {
+            let table = api::rb_mod_const_at(module.raw, std::ptr::null_mut());
+            api::rb_st_foreach(table, collect_name, lend(&mut list));
+            api::rb_st_free_table(table);
+            list.iter_mut().for_each(|(_, entry)| *entry = (*entry as *const u64).add(1).read());
+        })?;
+        Ok(list)
+    }
+
+    /// The global variables that hold an object. Reading one by name would run its getter, and that of
+    /// `$FILENAME` opens a file. But among the roots each variable's value comes just before its traces,
+    /// so for a moment every variable gets a trace by which it is known there.
+    pub fn globals(&self) -> Jumps<List<(&'a [u8], u64)>> {
+        let mut traces = Traces(Table::default());
+        // SAFETY: the function runs no Ruby code, and the collector is off.
+        for symbol in unsafe { raw::items(self.protect(|| api::rb_f_global_variables())?) } {
+            // `$1` to `$9` are listed but are no variables, and tracing them would make them some.
+            if let Some(name) = self.symbol_name(symbol)?.filter(|name| !matches!(name, [_, b'1'..=b'9'])) {
+                // SAFETY: Ruby may allocate here.
+                let trace = self.protect(|| unsafe { api::rb_ary_new() })?;
+                traces.0.insert(trace as u64, (symbol, name));
+                // SAFETY: the function runs no Ruby code, and no variable is assigned while it has its trace.
+                self.protect(|| unsafe { api::rb_f_trace_var(2, [symbol, trace].as_ptr()) })?;
+            }
+        }
+        let listed: List<u64> =
+            self.roots()?.iter().filter(|root| root.0 == c"global_tbl").map(|root| root.1).collect();
+        let named =
+            |pair: &[u64]| Some((traces.0.get(&pair[1]).filter(|_| !traces.0.contains_key(&pair[0]))?.1, pair[0]));
+        Ok(listed.windows(2).filter_map(named).collect())
+    }
+
+    #[inline]
+    pub fn is_proc(&self, object: Object) -> bool {
+        // SAFETY: the function takes any object.
+        object.ty() == Type::DATA && object.is_visible() && unsafe { api::rb_obj_is_proc(object.raw) } != FALSE
+    }
+
+    /// Among a Proc's references, its compiled code. A Proc of a C function has none.
+    pub fn code_among(&self, references: &[u64]) -> Option<Code<'a>> {
+        let mut objects = references.iter().filter_map(|&target| self.object(target));
+        objects.find(|object| object.head().key().imemo_name() == Some(b"iseq")).map(Code)
+    }
+
+    pub fn array(&self, objects: &[Object]) -> Jumps<Value> {
+        // SAFETY: allocating starts no collection while the collector is off.
+        self.protect(|| unsafe {
+            objects.iter().fold(api::rb_ary_new(), |array, object| api::rb_ary_push(array, object.raw))
+        })
+        .map(Value)
+    }
+
+    /// The notes of `holders.rb`, four items each.
+    pub fn notes(&self, notes: Value) -> Jumps<List<Note<'a>>> {
+        let is_array = self.object(notes.address()).is_some_and(|notes| notes.ty() == Type::ARRAY);
+        let note = |start: c_long| {
+            // SAFETY: it is an Array, and any index is allowed.
+            let [holder, via, name, object] = [0, 1, 2, 3].map(|at| unsafe { api::rb_ary_entry(notes.0, start + at) });
+            let (holder, via, object) = (holder as u64, raw::to_number(via)?, object as u64);
+            Some(self.symbol_name(name).map(|name| Note { holder, via, name: name.unwrap_or_default(), object }))
+        };
+        (0..if is_array { c_long::MAX } else { 0 }).step_by(4).map_while(note).collect()
+    }
+}
+
+/// A name that only Ruby code can ask for.
+pub struct Note<'a> {
+    /// 0 for a root.
+    pub holder: u64,
+    /// The code of a `Via`.
+    pub via: u64,
+    pub name: &'a [u8],
+    pub object: u64,
+}
+
+/// An instruction sequence.
+#[derive(Clone, Copy)]
+pub struct Code<'a>(Object<'a>);
+
+impl Code<'_> {
+    pub fn address(self) -> u64 {
+        self.0.address()
+    }
+
+    /// Its `file:line`.
+    pub fn place(self) -> Vec<u8> {
+        // SAFETY: both functions take compiled code, and only read.
+        let (file, line) = unsafe {
+            (raw::name_bytes(api::rb_profile_frame_path(self.0.raw)), api::rb_profile_frame_first_lineno(self.0.raw))
+        };
+        [file.unwrap_or_default(), format!(":{}", line as isize >> 1).as_bytes()].concat()
+    }
+}
+
+/// The Symbol and name of each global variable, by the address of its trace. The traces are removed when this
+/// is dropped, so also after an error: one that stayed would raise as the program assigns that variable.
+struct Traces<'a>(Table<u64, (Raw, &'a [u8])>);
+
+impl Drop for Traces<'_> {
+    fn drop(&mut self) {
+        for (&trace, &(symbol, _)) in self.0.iter() {
+            // SAFETY: the heap is frozen. For a variable that exists, the function allocates and raises nothing
+            // but the list of what it has removed, which it makes after the removal.
+            let _ =
+                unsafe { SafePoint::new(false).protect(|| api::rb_f_untrace_var(2, [symbol, trace as Raw].as_ptr())) };
+        }
+    }
+}

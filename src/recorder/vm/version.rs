@@ -1,0 +1,45 @@
+//! Ruby's version, and the behaviour that depends on it. Page layouts are in `layout`.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub(super) u32, pub(super) u32, u32);
+
+impl Version {
+    pub(super) fn parse(text: &str) -> Option<Version> {
+        let mut parts = text.split('.').map(|part| part.parse().ok());
+        Some(Version(parts.next()??, parts.next()??, parts.next()??))
+    }
+
+    /// Ruby bug 18464: any GC or allocation hook can crash the VM when a Ractor starts.
+    pub fn hooks_crash_ractors(self) -> bool {
+        matches!(self, Version(3, 1, ..4) | Version(3, 2, ..3))
+    }
+
+    /// Ruby 3.4 lets another Ractor collect while a new object waits, half built, for its allocation hook.
+    pub fn allocation_hooks_crash_ractors(self) -> bool {
+        matches!(self, Version(3, 4, _))
+    }
+
+    /// Before 4.0 a hook serves only the Ractor that added it, and all go off when a Ractor is collected.
+    pub fn hooks_belong_to_ractors(self) -> bool {
+        self.0 < 4
+    }
+
+    /// From 3.3 a postponed job that asks for itself runs again only after the pending interrupts. Before,
+    /// it would run again at once, for ever.
+    pub fn jobs_can_repeat(self) -> bool {
+        self >= Version(3, 3, 0)
+    }
+
+    /// From 3.4, `total_allocated_objects` takes in the objects that a compaction moves.
+    pub(super) fn counts_moves_as_allocations(self) -> bool {
+        self >= Version(3, 4, 0)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
