@@ -152,6 +152,40 @@ check "handles are independent, and cancel twice or from the block" do
   raises(ArgumentError, "block") { Heapreel.after_gc }
 end
 
+check "cycles past the queue's bound are counted while a block is stuck" do
+  gate = Queue.new
+  seen = 0
+  GC.disable
+  handle = Heapreel.after_gc do
+    gate.pop
+    seen += 1
+  end
+  1100.times { GC.start(full_mark: false) }
+  gate.close
+  handle.cancel
+  GC.enable
+  same [1100, 1001], [seen + handle.missed, seen]
+end
+
+check "starting the blocks' thread may collect until the time slice ends, and starts no other" do
+  ballast = Array.new(300_000) { Object.new }
+  busy = Thread.new { nil while ballast }
+  before = most = Thread.list.size
+  handle = Heapreel.after_gc do
+    GC.stress = false
+    most = [most, Thread.list.size].max
+  end
+  2.times do
+    # With a lazy sweep a cycle is always under way, so the recorder cannot hold the collector off.
+    GC.stress = 0b10
+    Object.new while GC.stress
+  end
+  handle.cancel
+  ballast = nil
+  busy.join
+  matches 1..2, most - before
+end
+
 check "hidden cycles are counted" do
   numbers = []
   GC.disable
