@@ -136,7 +136,8 @@ fn any_folder_is_taken_in_natural_order_with_every_colour_kept() {
 #[test]
 fn what_cannot_be_done_gets_one_sentence_and_leaves_the_old_gif() {
     let here = Scratch::new();
-    here.record(&newest_ruby(), &[], "GC.start");
+    // In rows at the largest scale this heap is too wide for a GIF or, in the small pages of Ruby 3.1, too tall.
+    here.record(&newest_ruby(), &[], "$kept = Array.new(450_000) { Object.new }");
     here.heapreel(&["frames", "out"]).ok();
     for folder in ["photos", "cut", "wide"] {
         save(&here, &format!("{folder}/1.png"), &RgbImage::new(20, 20));

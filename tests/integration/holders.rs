@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::harness::examples::examples;
-use crate::harness::{HEAPREEL, Scratch, newest_ruby, on_each_ruby, on_one_ruby};
+use crate::harness::{HEAPREEL, Scratch, newest_ruby, on_each_ruby, on_one_ruby, rubies_that};
 
 /// Each row's path, objects and retained bytes.
 #[track_caller]
@@ -229,9 +229,10 @@ fn capturing_survives_stress_compaction_and_busy_threads() {
 
 #[test]
 fn a_running_ractor_means_no_graph_and_no_harm() {
+    // Older Rubies end the recording when a Ractor starts.
+    let Some(ruby) = rubies_that("is 3.3 or later", |ruby| ruby.version >= (3, 3, 0)).pop() else { return };
     let scratch = Scratch::new();
-    let ran =
-        scratch.record(&newest_ruby(), &["--holders"], "Warning[:experimental] = false; Ractor.new { sleep }; print 1");
+    let ran = scratch.record(&ruby, &["--holders"], "Warning[:experimental] = false; Ractor.new { sleep }; print 1");
     assert!(ran.stdout == "1" && ran.stderr.contains("other Ractors are still running"), "{ran:?}");
     scratch.heapreel(&["holders", "out"]).refused(1, &["no reference graph"]);
 }

@@ -156,9 +156,16 @@ fn imported_dumps_play() {
 
 #[test]
 fn a_gap_is_on_the_timeline() {
-    let Some(ruby) = rubies_that("leaves a gap for a Ractor", |ruby| ruby.version.0 == 3).pop() else { return };
+    let Some(ruby) = rubies_that("hides cycles, as 3.1 to 3.4 do", |ruby| ruby.version.0 == 3).pop() else { return };
     let here = Scratch::new();
-    here.record(&ruby, &[], "GC.start; Ractor.new { 3.times { GC.start } }.take; 3.times { GC.start }");
+    // Before 3.3 a Ractor may end the recording, but there another tool's hook hides cycles too.
+    let hidden = if ruby.version < (3, 3, 0) {
+        "require 'objspace'
+        ObjectSpace.trace_object_allocations { GC.stress = true; 2.times { Object.new }; GC.stress = false }"
+    } else {
+        "Ractor.new { 3.times { GC.start } }.take"
+    };
+    here.record(&ruby, &[], &format!("GC.start; {hidden}; 3.times {{ GC.start }}"));
     paint(&here, PICKERS_BUT_SITE, &[]);
     here.heapreel(&["view", "out"]).ok();
     scene(&here, "gap");

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use serde_json::Value;
+
 use super::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
 
 /// The folder with the gems, and with the platform gem installed in `home`. It is built once.
@@ -47,6 +49,10 @@ pub fn check(program: &str, flags: &[&str], inspect: impl Fn(&Ran)) {
 
     let (ruby, scratch) = (newest_ruby(), Scratch::new());
     scratch.heapreel(&[&["record", "-o", "out", "--no-frames", "--", &ruby.path], &args[..]].concat()).all_checked();
-    let reels = scratch.reels();
-    assert!(reels.iter().all(|reel| reel["complete"] == true && reel["missed_cycles"] == 0), "{reels:#?}");
+    for reel in scratch.reels() {
+        // Before 3.4 the VM hides the cycles that start inside the hook of `trace_object_allocations`.
+        let is_traced = |gap: &Value| gap["reason"].as_str().unwrap().contains("trace_object_allocations");
+        let excused = ruby.version < (3, 4, 0) && reel["gaps"].as_array().unwrap().iter().all(is_traced);
+        assert!(reel["complete"] == true && (reel["missed_cycles"] == 0 || excused), "{reel:#}");
+    }
 }
