@@ -108,7 +108,9 @@ impl ClassCounter {
 
     fn ranked(self, reel: &Reel) -> Vec<ClassShare> {
         let mut classes: Vec<_> = self.0.into_iter().collect();
-        classes.sort_by_key(|&(class, Spread { pages, objects, .. })| (Reverse((pages, objects)), class));
+        classes.sort_by_key(|&(class, Spread { pages, objects, .. })| {
+            (Reverse((pages, objects)), &reel.kinds.class(class).name)
+        });
         let class_share = |(class, Spread { pages, objects, .. })| ClassShare {
             class: reel.kinds.class(class).name.clone(),
             objects,
