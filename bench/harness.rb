@@ -77,6 +77,8 @@ module Bench
     (sorted[(sorted.size - 1) / 2] + sorted[sorted.size / 2]) / 2.0
   end
 
+  def geometric_mean(values) = values.inject(:*)**(1.0 / values.size)
+
   # Prints a figure. Its target is a Range, such as `..1.05` or `3..`.
   def report(what, value, target = nil, beside = nil)
     bound = target && (target.begin ? "at least #{target.begin}" : "at most #{target.end}")

@@ -4,11 +4,10 @@ require "json"
 require_relative "harness"
 
 # What recording costs the recorded program.
-RUBIES = Bench.rubies(*ENV.fetch("VERSIONS", "3.1 3.4 4.0").split)
+RUBIES = Bench.rubies(*ENV.fetch("VERSIONS", "3.1 3.2 3.4 4.0").split)
 
 def record(*flags) = [Bench::HEAPREEL, "record", "-o", "out", "--force", "--no-frames", *flags, "--"]
 def heapreel_json(*words) = JSON.parse(IO.popen([Bench::HEAPREEL, *words, "--json"], &:read))
-def geometric_mean(values) = values.inject(:*)**(1.0 / values.size)
 
 # The recorder's own time in each cycle's pauses, in milliseconds, and the rest of the report.
 def own_times
@@ -37,7 +36,7 @@ RUBIES.each do |version, ruby|
       Bench.report("#{name}: reel bytes for each object allocated", bytes.fdiv(report["allocated"]), ..2)
       ratio[:record]
     end
-    Bench.report("record --no-frames, geometric mean", geometric_mean(ratios), ..1.035)
+    Bench.report("record --no-frames, geometric mean", Bench.geometric_mean(ratios), ..1.035)
   end
 
   Bench.section("An old heap on Ruby #{version}") do
