@@ -42,7 +42,7 @@ pub fn remarks(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> Vec<String
             .push(format!("incomplete: process {} is still recording, and has reached cycle {cycle}", reel.header.pid));
     } else if !matches!(reel.last().kind, EventKind::Finish | EventKind::Dump) {
         remarks.push(format!(
-            "incomplete: it breaks off at cycle {cycle}, as after a kill, a crash, exit!, exec or a failed write; every event up to there can be read"
+            "incomplete: it breaks off at cycle {cycle}, as after a kill, a crash, exit!, exec, a failed write or a lack of memory; every event up to there can be read"
         ));
     }
     remarks

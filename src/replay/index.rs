@@ -9,6 +9,7 @@ use super::{Gap, Kinds, Marker, Moment, Reel, Sites};
 use crate::reel::wire::bytes::{Cursor, Decoded, Malformed};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind};
+use crate::reel::wire::graph;
 use crate::reel::wire::header::Header;
 use crate::reel::wire::kinds::KindRecord;
 use crate::reel::wire::notes::{MarkerRecord, Notice, Topic};
@@ -144,6 +145,8 @@ impl Index {
             }
             Tag::FRAMES => self.frames.extend(payload.each(Frame::decode).collect::<Decoded<Vec<_>>>()?),
             Tag::STACKS => self.stacks.extend(payload.each(sites::decode_stack).collect::<Decoded<Vec<_>>>()?),
+            // A graph counts only once it is whole.
+            Tag::GRAPH if !graph::Record::ends_graph(payload) => return Ok(false),
             Tag::RESET => self.reset = true,
             Tag::MARKER => {
                 let MarkerRecord { time, cycle, label } = MarkerRecord::decode(payload)?;

@@ -108,7 +108,7 @@ impl Reel {
         self.damage.is_empty() && matches!(self.last().kind, EventKind::Finish | EventKind::Dump)
     }
 
-    /// Whether any chunk has this tag.
+    /// Whether any chunk has this tag; for `GRAPH`, whether there is a whole graph.
     pub fn has(&self, tag: Tag) -> bool {
         self.tags[usize::from(tag.0)]
     }

@@ -150,6 +150,11 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// Whether a `GRAPH` chunk is the last of its graph.
+    pub fn ends_graph(payload: Cursor<'a>) -> bool {
+        payload.0.last() == Some(&END) && matches!(Self::decode_all(payload).last(), Some(Ok(Record::End)))
+    }
+
     #[inline]
     fn decode(input: &mut Cursor<'a>, last: &mut u64) -> Decoded<Record<'a>> {
         let mut references = |input: &mut Cursor<'a>| {
