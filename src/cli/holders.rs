@@ -83,6 +83,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn no_graph(args: &Args, reel: &Reel) -> anyhow::Error {
     let (id, folder) = (&reel.id, shell_path(&args.source.dir));
+    if let Some(notice) = reel.notices.iter().find(|notice| notice.topic == Topic::GRAPH) {
+        return anyhow!(
+            "reel {id} has no reference graph ({}); record it again, and end the reel at another moment",
+            notice.text
+        );
+    }
     match reel.is_complete() {
         true => anyhow!("reel {id} has no reference graph; record the program again with --holders"),
         false => anyhow!(

@@ -42,6 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "palette" => look.palette = Some(choice(value).map_err(invalid)?),
             "format" => _ = choice::<Format>(value).map_err(invalid)?,
             "force" => force = true,
+            "sites" if value == "true" => settings.sites = Some(1),
             _ => settings.set(keyword, value).map_err(invalid)?,
         }
     }

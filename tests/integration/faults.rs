@@ -1,6 +1,6 @@
 //! Ways in which a recorder could harm a program or lose its reel. The programs are in `tests/programs/faults/`.
 
-use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, packaged, rubies};
+use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, packaged, rubies, rubies_that};
 
 fn program(name: &str) -> String {
     format!("{PROJECT}/tests/programs/faults/{name}.rb")
@@ -56,6 +56,7 @@ fn a_graph_that_does_not_fit_the_address_space_is_one_line() {
                 "{ran:?}"
             );
             scratch.heapreel(&["report", "out"]).ok();
+            assert_eq!(scratch.reels()[0]["graph"], false);
         }
     });
 }
@@ -112,6 +113,25 @@ fn ractors_can_start_inside_a_tracepoint() {
 }
 
 #[test]
+fn ractors_can_run_beside_the_recorder() {
+    let keeps_recording = |ruby: &Ruby| !matches!(ruby.version, (3, 1, ..4) | (3, 2, ..3));
+    for ruby in rubies_that("can be recorded beside Ractors", keeps_recording) {
+        for name in ["parallel_ractors", "splice_beside_ractor"] {
+            let ran = record(&Scratch::new(), &ruby, &[], &[&program(name)]);
+            assert!(ran.stdout == "ok\n" && stops(&ran).is_empty(), "{ran:?}");
+        }
+    }
+}
+
+#[test]
+fn a_forked_child_with_probes_starts_no_thread() {
+    let program = "Process.wait(fork { GC.disable; p Thread.list.size, ObjectSpace.each_object(Thread).count })";
+    on_each_ruby(|ruby, scratch| {
+        assert_eq!(scratch.record(ruby, &["--probes", "require"], program).stdout, "1\n1\n");
+    });
+}
+
+#[test]
 fn a_message_that_cannot_be_written_sends_no_signal() {
     let cases = [
         ("$stderr.reopen('errors', 'w').write('x' * 100); $stderr.flush; Process.setrlimit(:FSIZE, 100)", "XFSZ"),
@@ -127,6 +147,30 @@ fn a_message_that_cannot_be_written_sends_no_signal() {
                 assert_eq!(record(scratch, ruby, &["--verbose"], &["-e", &program]).stdout, "done");
             }
         }
+    });
+}
+
+#[test]
+fn a_message_waits_for_no_reader() {
+    let program = "require 'io/nonblock'; reader, writer = IO.pipe
+        nil until writer.write_nonblock('x' * 4096, exception: false) == :wait_writable
+        $stderr.reopen(writer).nonblock = false; 3.times { GC.start }; print :done";
+    on_each_ruby(|ruby, scratch| assert_eq!(record(scratch, ruby, &["--verbose"], &["-e", program]).stdout, "done"));
+}
+
+#[test]
+fn a_failure_to_paint_does_not_replace_the_blocks_exit() {
+    let program = "require 'heapreel'; Heapreel.record('out', picker: :class, classes: 'Nope') { exit 7 }";
+    packaged::run(&newest_ruby(), &Scratch::new(), &["-e", program]).refused(7, &["Nope"]);
+}
+
+#[test]
+fn a_reel_says_that_its_graph_is_missing() {
+    let program =
+        r#"ThreadGroup::Default.freeze; File.write("out/.heapreel/requests", "stop 0\n"); GC.start; GC.start"#;
+    on_each_ruby(|ruby, scratch| {
+        assert!(scratch.record(ruby, &["--holders"], program).stderr.contains("the reference graph is missing"));
+        assert_eq!((&scratch.reels()[0]["complete"], &scratch.reels()[0]["graph"]), (&true.into(), &false.into()));
     });
 }
 
@@ -202,7 +246,7 @@ fn a_name_ends_where_its_string_does_although_no_nul_follows() {
         make = Fiddle::Function.new(Fiddle::Handle::DEFAULT["rb_str_new_static"], [Fiddle::TYPE_VOIDP, Fiddle::TYPE_LONG],
                                     Fiddle::TYPE_UINTPTR_T, need_gvl: true)
         Heapreel::Native.mark(Fiddle.dlunwrap(make.call(bytes, 6)))"#;
-    for ruby in crate::harness::rubies_that("has Fiddle", |ruby| ruby.can_run(&["-rfiddle", "-e", ""])) {
+    for ruby in rubies_that("has Fiddle", |ruby| ruby.can_run(&["-rfiddle", "-e", ""])) {
         let scratch = Scratch::new();
         scratch.record(&ruby, &[], program);
         assert_eq!(scratch.reels()[0]["markers"][0]["label"], "public");

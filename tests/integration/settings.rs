@@ -46,6 +46,7 @@ fn the_splice_keeps_methods_equal_and_is_undone_with_its_probes() {
     // A C method's hash is that of its function.
     let program = r#"
         require "heapreel"
+        module ZJIT; end
         methods = [Kernel.method(:require), Kernel.instance_method(:load), Module.instance_method(:class_eval)]
         hashes = -> { methods.map(&:hash) }
         equal = -> { Module.instance_method(:class_eval) == Module.instance_method(:module_eval) }

@@ -100,8 +100,6 @@ module GC
       end
     end
 
-    # This is after every exit handler.
-    ObjectSpace.define_finalizer(Heapreel::Native, proc { flush_logging })
     private_constant :Film, :Log, :MOST_FIELDS
   end
 end

@@ -77,7 +77,7 @@ module Heapreel
     # The native recorder calls this when it has spliced methods. A TracePoint with a target makes a JIT compile
     # all code anew, and has no other lasting effect.
     def Native.discard_jit_code
-      jits = %i[YJIT ZJIT].select { |name| RubyVM.const_defined?(name) }
+      jits = %i[YJIT ZJIT].select { |name| RubyVM.const_defined?(name, false) }
       return unless jits.any? { |name| RubyVM.const_get(name).enabled? }
 
       TracePoint.new(:call) { nil }.tap { |trace| trace.enable(target: method(:discard_jit_code)) }.disable

@@ -22,9 +22,12 @@ module Heapreel
       # Gives the block's value.
       def record(recording)
         start(recording)
-        yield
+        value = yield
+        returned = true
+        value
       ensure
-        recording.stop
+        # What is leaving the block, such as its exception or `exit`, must not be replaced by a failure to paint.
+        recording.stop(quietly: !returned)
       end
 
       def start(recording)
@@ -37,6 +40,9 @@ module Heapreel
       end
 
       def stop = @recording&.stop
+
+      # Running a finalizer asks this, so it must stay Ruby's own.
+      alias respond_to? respond_to?
 
       # As a finalizer.
       def call(_object_id)
@@ -51,10 +57,12 @@ module Heapreel
 
     # It has no effect until it is opened. The command checks the options then.
     def initialize(dir, frames: true, **options)
+      raise ArgumentError, "the folder's name is empty; name a folder to record into" if dir == ""
+
       @id = Native.new_session_id
       @folder = File.absolute_path(dir)
       @frames = frames
-      @options = options.transform_values { |value| value == true ? "1" : (Array(value).join(",") if value) }
+      @options = options.transform_values { |value| word(value) }
       @look = LOOK.filter_map { |key, flag| "--#{flag}=#{@options[key]}" if @options[key] }
       @reel = nil
     end
@@ -87,13 +95,21 @@ module Heapreel
     end
 
     # Gives the folder, or nil if it was not running. A forked child leaves the painting to its parent.
-    def stop
+    def stop(quietly: false)
       reel = close or return
       paint(reel) if @frames && Native.pid == @pid
       @folder
+    rescue Error => e
+      quietly ? Native.say(e.message) : raise
     end
 
     private
+
+    # A value as the command reads it, with commas in a list; nil if it is off.
+    def word(value)
+      words = Array(value || nil).map { |item| item.to_s.encode("UTF-8", invalid: :replace, undef: :replace).scrub }
+      words.join(",").tr("\0", "\uFFFD") unless words.empty?
+    end
 
     def paint(reel, *flags) = Command.run("frames", @folder, "--reel=#{reel}", *@look, *flags)
   end

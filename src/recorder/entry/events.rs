@@ -17,6 +17,9 @@ use crate::wire::notes::Topic;
 /// each page that the heap grows by, so it lists only once the heap has grown by this fraction.
 const RELIST_FRACTION: u64 = 128;
 
+const NO_GRAPH_NOTICE: &str = "the reference graph is missing, since another Ractor was running, an exception cut \
+    its capture short, or the program let no thread take it";
+
 /// A moment at which the list of pages can be read.
 #[derive(Clone, Copy)]
 pub struct Moment<'a> {
@@ -135,7 +138,11 @@ impl Recorder {
 
     /// Writes `finish`, and why the reel ends early if it does. No cycle may be under way.
     pub fn finish_reel(&mut self, moment: Moment, session: u64, reason: Option<&str>) {
+        let lacks_graph = self.session(session).is_some_and(|session| session.lacks_graph());
         if let Some(reel) = self.observers.reel(session) {
+            if lacks_graph {
+                reel.file.notice(Topic::GRAPH, NO_GRAPH_NOTICE);
+            }
             reason.inspect(|reason| reel.file.notice(Topic::END, reason));
             self.show(moment, EventKind::Finish, Clocks::now(), Some(session));
             self.close_reels(|id, _| id == session);

@@ -2,7 +2,8 @@
 
 use super::events::between_cycles;
 use super::recorder::{self, Recorder};
-use super::session::Ending;
+use super::session::{Ending, Session};
+use crate::observe::Wants;
 use crate::runtime::faults;
 use crate::runtime::hook_table::{self, Ban};
 use crate::vm::access::{Jumps, SafePoint};
@@ -21,14 +22,14 @@ pub fn reconcile(safe_point: &mut SafePoint) -> Jumps<()> {
 /// Installs the union of what the observers want. With no hook on, a process runs as if it were not recorded.
 pub fn install(safe_point: &mut SafePoint) -> Jumps<()> {
     let Some(vm) = Vm::get() else { return Ok(()) };
-    let wanted = |recorder: &mut Recorder| (recorder.observers.wants(), recorder.has_reel_due());
-    let (wants, has_reel_due) = recorder::at(safe_point, wanted).unwrap_or_default();
+    let wanted = |it: &mut Recorder| it.sessions.iter().map(Session::due_wants).fold(it.observers.wants(), Wants::and);
+    let wants = recorder::at(safe_point, wanted).unwrap_or_default();
     if faults::has_given_up() {
         hook_table::set_ban(Ban::Fault);
         recorder::dismantle();
     }
     hooks::skip_to_allocation(0);
-    hook_table::set_hooks(safe_point, vm, wants.events | if wants.heap || has_reel_due { event::GC } else { 0 })?;
+    hook_table::set_hooks(safe_point, vm, wants.events | if wants.heap { event::GC } else { 0 })?;
     if hook_table::set_splice(safe_point, vm, wants.splice)? {
         // Code that a JIT has compiled calls the original functions directly.
         let discard = |safe_point: &mut SafePoint| safe_point.call(c"discard_jit_code", []);
@@ -63,7 +64,7 @@ fn step(safe_point: &mut SafePoint, vm: &'static Vm, id: u64) -> Jumps<bool> {
     match recorder::at(safe_point, decide).flatten() {
         None => return Ok(false),
         Some(Step::Begin) => {
-            // The GC hook comes first, since adding it can start a cycle.
+            // The hooks come first, since adding them can start a cycle.
             install(safe_point)?;
             between_cycles(safe_point, Recorder::begin_reels)?;
         }

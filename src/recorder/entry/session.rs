@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::control_file::{Change, ControlFile};
 use crate::observe::reel_file::{Archive, Limits, ReelFile};
-use crate::observe::{Observer, OpenReel};
+use crate::observe::{Observer, OpenReel, Wants};
 use crate::observers::probes::Probes;
 use crate::observers::reel_writer::ReelWriter;
 use crate::observers::sites::Sites;
@@ -35,6 +35,7 @@ struct Current {
     ending: Option<Ending>,
     /// How many objects had been allocated when the ending was last done.
     ended_at: Option<u64>,
+    has_graph: bool,
 }
 
 pub struct Session {
@@ -93,6 +94,13 @@ impl Session {
         self.should_record() && !self.is_recording()
     }
 
+    /// What the reel that is due will want, so that its hooks are on before it begins. In a forked child they
+    /// then stay as they are.
+    pub fn due_wants(&self) -> Wants {
+        let observers = self.wanted.iter().filter(|_| self.is_due()).flat_map(|settings| reel_observers(settings, 0));
+        observers.map(|observer| observer.wants()).fold(Wants::default(), Wants::and)
+    }
+
     pub fn answer(&mut self) {
         self.control.answer(match self.current {
             Some(_) => State::Recording,
@@ -118,6 +126,15 @@ impl Session {
         self.current.iter_mut().for_each(|current| current.ended_at = Some(vm.allocated_objects()));
     }
 
+    pub fn note_graph(&mut self) {
+        self.current.iter_mut().for_each(|current| current.has_graph = true);
+    }
+
+    /// Whether its reel was asked to have a graph, and has none.
+    pub fn lacks_graph(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| !current.has_graph && current.ending.is_some_and(|it| it.holders))
+    }
+
     /// Its `begin` must follow at once.
     pub fn open_reel(&mut self, vm: &Vm) -> Option<OpenReel> {
         let settings = self.wanted.clone()?;
@@ -138,7 +155,8 @@ impl Session {
         let created = ReelFile::create(&self.folder, header, limits, std::mem::take(&mut self.archive));
         let file = created.inspect_err(|error| self.fail(error)).ok()?;
         let ending = (settings.final_gc || settings.holders).then_some(Ending { holders: settings.holders });
-        (self.current, self.last_reel) = (Some(Current { ending, ended_at: None }), Some(file.reel_id()));
+        (self.current, self.last_reel) =
+            (Some(Current { ending, ended_at: None, has_graph: false }), Some(file.reel_id()));
         Some(OpenReel { session: self.id, file, observers })
     }
 

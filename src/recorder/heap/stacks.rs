@@ -31,6 +31,13 @@ struct KnownFrame {
     is_old: bool,
 }
 
+pub struct CalledMethod {
+    pub name: Name,
+    /// The number of the filter that has last judged the name, and whether it let it pass. Keeping that here
+    /// saves a second look-up at each call.
+    pub verdict: Option<(u64, bool)>,
+}
+
 /// Who makes an object.
 pub enum Maker<'a> {
     Method(&'a Name),
@@ -44,7 +51,7 @@ pub struct StackTable {
     stacks: Table<StackKey<SITE_DEPTH>, KnownStack>,
     frames: Table<u64, KnownFrame>,
     /// By the addresses of the owner and of the String of the name.
-    methods: Table<(u64, u64), Name>,
+    methods: Table<(u64, u64), CalledMethod>,
     next_id: u64,
     generation: u64,
 }
@@ -97,11 +104,12 @@ impl StackTable {
         stack.frames().map(|frame| (frame, self.learn(frame).origin)).find(|&(_, origin)| origin != Origin::Ruby)
     }
 
-    /// The name of a method that is being called, from its owner and the String of its name.
+    /// A method that is being called, by its owner and the String of its name.
     #[inline]
-    pub fn method_named(&mut self, owner: Object, label: Object) -> &Name {
-        let new = || Name::new(owner.method_name(label.name_bytes().unwrap_or_default()));
-        self.methods.entry((owner.address(), label.address())).or_insert_with(new)
+    pub fn called_method(&mut self, owner: Object, label: Object) -> &mut CalledMethod {
+        let name = || Name::new(owner.method_name(label.name_bytes().unwrap_or_default()));
+        let entry = self.methods.entry((owner.address(), label.address()));
+        entry.or_insert_with(|| CalledMethod { name: name(), verdict: None })
     }
 
     pub(super) fn clear(&mut self) {

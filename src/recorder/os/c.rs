@@ -7,6 +7,7 @@ pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
 pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
 pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
 pub const F_TLOCK: c_int = 2;
+pub const POLLOUT: i16 = 4;
 pub const RLIMIT_FSIZE: c_int = 1;
 pub const SIG_BLOCK: c_int = if LINUX { 0 } else { 1 };
 pub const SIG_SETMASK: c_int = if LINUX { 2 } else { 3 };
@@ -16,6 +17,14 @@ pub const SIGXFSZ: c_int = 25;
 
 /// As large as any system's `sigset_t`. All zeros is the empty set.
 pub type SignalSet = [u64; 16];
+
+/// `struct pollfd`.
+#[repr(C)]
+pub struct Poll {
+    pub fd: c_int,
+    pub events: i16,
+    pub happened: i16,
+}
 
 unsafe extern "C" {
     pub safe fn clock_gettime(clock: c_int, time: &mut [c_long; 2]) -> c_int;
@@ -37,5 +46,6 @@ unsafe extern "C" {
     #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
     pub safe fn __errno_location() -> *mut c_int;
     pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
     pub fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
 }

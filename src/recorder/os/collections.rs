@@ -33,10 +33,11 @@ impl<T> List<T> {
         self.0.push(item);
     }
 
-    /// For a callback that must not unwind. Tells whether there was memory for it.
+    /// For a callback that must not unwind. Tells whether there was memory for it. After one failure it
+    /// asks for no more, since the callback may be called a million times.
     #[inline]
     pub fn try_push(&mut self, item: T) -> bool {
-        self.0.try_reserve(1).map(|()| self.0.push(item)).is_ok()
+        !memory::has_failed() && self.0.try_reserve(1).map(|()| self.0.push(item)).is_ok()
     }
 
     /// Lets `fill` add at most `most` items.

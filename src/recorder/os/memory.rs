@@ -58,9 +58,14 @@ pub fn prepare() {
 /// Unwinds with [`OutOfMemory`] if an allocation has failed since the last check.
 #[inline]
 pub fn check() {
-    if ALLOCATOR.failed.load(Relaxed) {
+    if has_failed() {
         unwind();
     }
+}
+
+#[inline]
+pub fn has_failed() -> bool {
+    ALLOCATOR.failed.load(Relaxed)
 }
 
 /// For a request that has been refused.

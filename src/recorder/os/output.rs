@@ -47,8 +47,13 @@ fn standard_error() -> ManuallyDrop<File> {
     ManuallyDrop::new(unsafe { File::from_raw_fd(2) })
 }
 
-/// Prints one line on standard error, in one write. If that fails there is nobody to tell.
+/// Prints one line on standard error, in one write. If that fails there is nobody to tell, and if it would
+/// have to wait for a reader, the line is dropped: the whole VM would wait with it.
 pub fn say(message: &str) {
+    // SAFETY: the pointer and count describe one struct.
+    if unsafe { c::poll(&mut c::Poll { fd: 2, events: c::POLLOUT, happened: 0 }, 1, 0) } == 0 {
+        return;
+    }
     let line = format!("heapreel: {}\n", message.replace(char::is_control, " "));
     let _ = without_signals(|| standard_error().write(line.as_bytes()));
 }

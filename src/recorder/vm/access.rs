@@ -2,6 +2,7 @@
 //!
 //! The recorder's lock asks for a [`Still`], and a [`SafePoint`] cannot be used while it lends one. So the
 //! compiler refuses code that would allocate through Ruby, raise or collect while the recorder is locked.
+//! The one exception is the GC hook's list of pages: see `page_list::Gathered::new`.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;

@@ -43,6 +43,10 @@ pub struct DataType {
 
 // These neither allocate through Ruby, raise nor collect. Those marked `safe` also take no object or pointer.
 unsafe extern "C" {
+    pub safe static rb_mKernel: Raw;
+    pub safe static rb_cBasicObject: Raw;
+    pub safe static rb_cBinding: Raw;
+    pub safe static rb_cModule: Raw;
     pub safe static rb_eLoadError: Raw;
     pub safe static rb_eSysStackError: Raw;
 

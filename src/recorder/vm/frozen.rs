@@ -153,11 +153,9 @@ impl<'a> FrozenHeap<'a> {
     #[inline]
     pub fn variables(&self, object: Object, list: &mut List<(NameId, u64)>) -> Jumps<()> {
         list.clear();
+        assert!(object.is_visible());
         // SAFETY: the function takes any such object.
-        self.protect(|| {
-            object.is_visible().then(|| unsafe { api::rb_ivar_foreach(object.raw, collect_name, lend(list)) })
-        })?;
-        Ok(())
+        self.protect(|| unsafe { api::rb_ivar_foreach(object.raw, collect_name, lend(list)) })
     }
 
     /// The names of the members of a Struct or Data; none for other objects.

@@ -1,5 +1,7 @@
 //! What the VM tells its hooks, and what each may ask in return.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::Vm;
 use super::access::{Jumps, SafePoint, Still};
 use super::api::{self, Raw, TraceArg};
@@ -99,18 +101,17 @@ impl CodeHook<'_> {
     /// What has happened, and where. `None` if the VM does not tell.
     #[inline]
     pub fn read<'a>(&self, safe_point: &'a mut SafePoint) -> Jumps<Option<(Still<'a>, Lane, CodeEvent<'a>)>> {
-        let event = self.event();
-        // SAFETY: each function is asked only for the events that have its value. `rb_sym2str` takes the VM's
-        // lock, and the String that it gives already exists and stays.
-        let (lane, first, second) = safe_point.protect(|| unsafe {
-            let (lane, arg) = (current_lane(), self.0);
+        let (event, lane) = (self.event(), safe_point.lane()?);
+        // SAFETY: each function is asked only for the events that have its value, and so raises nothing.
+        // `rb_sym2str` takes the VM's lock, and the String that it gives already exists and stays.
+        let (first, second) = unsafe {
             let name = |symbol| if raw::is_truthy(symbol) { api::rb_sym2str(symbol) } else { symbol };
             match event {
-                event::RAISE => (lane, api::rb_tracearg_raised_exception(arg), api::FALSE),
-                event::SCRIPT_COMPILED => compiled(arg).map_or((lane, api::FALSE, api::FALSE), |it| (lane, it.0, it.1)),
-                _ => (lane, api::rb_tracearg_defined_class(arg), name(api::rb_tracearg_method_id(arg))),
+                event::RAISE => (api::rb_tracearg_raised_exception(self.0), api::FALSE),
+                event::SCRIPT_COMPILED => compiled(self.0).unwrap_or_default(),
+                _ => (api::rb_tracearg_defined_class(self.0), name(api::rb_tracearg_method_id(self.0))),
             }
-        })?;
+        };
         Ok(safe_point.still().and_then(|still| {
             // SAFETY: the event keeps both alive.
             let [first, second] = [first, second].map(|value| unsafe { Object::new(still, value) });
@@ -147,17 +148,19 @@ unsafe fn identity(object: Raw) -> u64 {
     unsafe { raw::word(object, 4) as u64 }
 }
 
-/// The first call in a thread allocates its Fiber.
-unsafe fn current_lane() -> Lane {
-    // SAFETY: the caller's promise that Ruby may allocate.
-    unsafe { Lane { thread: identity(api::rb_thread_current()), fiber: identity(api::rb_fiber_current()) } }
-}
-
 impl SafePoint {
     /// The running thread and fiber.
+    #[inline]
     pub fn lane(&mut self) -> Jumps<Lane> {
+        /// The first call in a thread allocates its Fiber, and so can raise. This thread has made that call.
+        static HAS_FIBER: AtomicU64 = AtomicU64::new(0);
         // SAFETY: Ruby may allocate here.
-        self.protect(|| unsafe { current_lane() })
+        let (thread, fiber) = unsafe { (identity(api::rb_thread_current()), || identity(api::rb_fiber_current())) };
+        if HAS_FIBER.load(Relaxed) != thread {
+            self.protect(fiber)?;
+            HAS_FIBER.store(thread, Relaxed);
+        }
+        Ok(Lane { thread, fiber: fiber() })
     }
 }
 

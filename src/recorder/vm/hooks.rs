@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Vm;
 use super::access::{self, Jumps, SafePoint, Still};
 use super::api::{self, Raw, TraceArg};
-use super::callbacks::{CALLBACKS, guard, guard_safe_point};
+use super::callbacks::{CALLBACKS, guard};
 use super::hook_events::{CodeHook, GcHook, event};
 use super::object::Object;
 
@@ -144,6 +144,6 @@ extern "C" fn on_code(_: Raw, event: &TraceArg) {
 
 #[inline(never)]
 fn pass_code_event_on(event: &TraceArg) {
-    // SAFETY: this is no internal hook.
-    unsafe { guard_safe_point(|callbacks, safe_point| (callbacks.code)(safe_point, &CodeHook(event))) };
+    // SAFETY: this is no internal hook. A jump goes no further, and the VM restores `$!` after any such hook.
+    guard(|callbacks| _ = (callbacks.code)(&mut unsafe { SafePoint::new(false) }, &CodeHook(event)));
 }

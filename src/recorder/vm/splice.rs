@@ -15,8 +15,8 @@ use super::api::{self, Raw};
 use super::callbacks::guard_safe_point;
 use super::hook_events::{Loader, LoaderCall};
 use super::object::Object;
-use super::raw;
 use super::value::Value;
+use super::{raw, stats};
 use crate::os::{self, collections::List};
 use crate::wire::probes::Outcome;
 
@@ -46,6 +46,9 @@ struct Definition {
 
 const C_FUNCTION: usize = 1;
 
+/// How often the search for the methods begins again because another Ractor has collected.
+const MOST_TRIES: usize = 20;
+
 /// One of Ruby's C functions. All of its methods get one stand-in, so they stay equal to each other.
 struct Target {
     methods: &'static [&'static str],
@@ -57,6 +60,24 @@ struct Target {
 enum StandIn {
     One(extern "C" fn(Raw, Raw) -> Raw),
     Any(extern "C" fn(c_int, *const Raw, Raw) -> Raw),
+}
+
+impl Target {
+    /// That of its stand-in.
+    fn address(&self) -> usize {
+        match self.stand_in {
+            StandIn::One(function) => function as usize,
+            StandIn::Any(function) => function as usize,
+        }
+    }
+
+    fn arity(&self) -> c_int {
+        if matches!(self.stand_in, StandIn::One(_)) { 1 } else { -1 }
+    }
+
+    fn is_among(&self, spliced: Spliced) -> bool {
+        spliced >= if self.loader == Loader::Eval { Spliced::LoadingAndEval } else { Spliced::Loading }
+    }
 }
 
 const fn target(methods: &'static [&'static str], loader: Loader, stand_in: StandIn) -> Target {
@@ -94,6 +115,22 @@ pub(super) fn define_proof(module: Raw) {
     let _ = PROOF.set((module, name));
 }
 
+/// Whether a slot holds a method entry of an owner that matters here. It follows no pointer, since another
+/// Ractor may be in the middle of making some other entry.
+///
+/// # Safety
+/// `slot` must be the address of a slot in a mapped page.
+unsafe fn is_candidate(slot: Raw) -> bool {
+    // SAFETY: the caller's promise. These modules are pinned, and the second word of each is its singleton class.
+    unsafe {
+        let singletons =
+            || [api::rb_mKernel].into_iter().chain(PROOF.get().map(|proof| proof.0)).map(|it| raw::word(it, 1));
+        let owners = [api::rb_mKernel, api::rb_cBinding, api::rb_cBasicObject, api::rb_cModule];
+        raw::is_method_entry(slot)
+            && owners.into_iter().chain(singletons()).any(|owner| owner == raw::word(slot, OWNER))
+    }
+}
+
 /// Whether entries and definitions are laid out as assumed. The one pointer that it follows is read by the kernel.
 fn is_proven(entries: &[Raw]) -> bool {
     PROOF.get().is_some_and(|&(module, name)| {
@@ -111,61 +148,65 @@ fn is_proven(entries: &[Raw]) -> bool {
 }
 
 /// Gives just the `wanted` methods their stand-ins, and the others their own functions back. Tells whether
-/// the layout is proven; if not, nothing is changed.
+/// that could be done; it cannot if the layout is not proven.
 pub fn set(safe_point: &mut SafePoint, vm: &'static Vm, wanted: Spliced) -> Jumps<bool> {
     let _off = safe_point.turn_collector_off()?;
-    let extents = safe_point.list_extents(0)?;
-    let slots = extents.iter().flat_map(|page| (page.start..page.end).step_by(page.stride));
-    // SAFETY: the pages have just been listed, and the collector is off.
-    let entries: List<Raw> = slots.filter(|&slot| unsafe { raw::is_method_entry(slot) }).collect();
-    if !is_proven(&entries) {
-        return Ok(false);
+    for _ in 0..MOST_TRIES {
+        let extents = safe_point.list_extents(0)?;
+        let slots = extents.iter().flat_map(|page| (page.start..page.end).step_by(page.stride));
+        // SAFETY: the pages have just been listed, and no Ractor can collect before this thread calls the VM.
+        let entries: List<Raw> = slots.filter(|&slot| unsafe { is_candidate(slot) }).collect();
+        if !is_proven(&entries) {
+            return Ok(false);
+        }
+        if switch_all(safe_point, vm, &entries, wanted)?.is_some() {
+            return Ok(true);
+        }
     }
-    for &entry in entries.iter() {
+    Ok(false)
+}
+
+/// `None` if another Ractor has called `GC.start` meanwhile, which works with the collector off, and may have
+/// freed some of the entries.
+fn switch_all(safe_point: &mut SafePoint, vm: &'static Vm, entries: &[Raw], wanted: Spliced) -> Jumps<Option<()>> {
+    let cycle = stats::cycle();
+    for &entry in entries {
         // SAFETY: the layout is proven, and no sweep has freed what the entry refers to. An entry that is still
         // being made has no definition.
         let definition = unsafe { (raw::word(entry, DEFINITION) as *mut Definition).as_mut() };
-        if let Some(definition) =
-            definition.filter(|found| found.bits & 0xf == C_FUNCTION && matches!(found.arity, -1 | 1))
-        {
+        let Some(definition) = definition.filter(|found| found.bits & 0xf == C_FUNCTION) else { continue };
+        if let Some(index) = TARGETS.iter().position(|target| target.address() == definition.function) {
+            if !TARGETS[index].is_among(wanted) {
+                definition.function = ORIGINALS[index].load(Relaxed);
+            }
+        } else if wanted != Spliced::None && matches!(definition.arity, -1 | 1) {
             // SAFETY: it is a method entry. The function gives the method's original name.
             let label = safe_point.protect(|| unsafe { api::rb_profile_frame_method_name(entry) })?;
-            // SAFETY: the collector is off, and the entry keeps both alive.
-            let [label, owner] =
-                unsafe { [label, raw::word(entry, OWNER)].map(|value| Object::new(Still::new(vm), value)) };
-            if let (Some(label), Some(owner)) = (label.and_then(Object::name_bytes), owner) {
-                switch(definition, owner, label, wanted);
+            // SAFETY: the entry is still there, and keeps both alive.
+            let objects =
+                || unsafe { [label, raw::word(entry, OWNER)].map(|value| Object::new(Still::new(vm), value)) };
+            let index = (stats::cycle() == cycle).then(objects).and_then(|[label, owner]| target_named(owner?, label?));
+            if stats::cycle() != cycle {
+                return Ok(None);
+            }
+            if let Some(index) = index.filter(|&index| TARGETS[index].is_among(wanted))
+                && definition.arity == TARGETS[index].arity()
+                && [0, definition.function].contains(&ORIGINALS[index].load(Relaxed))
+            {
+                ORIGINALS[index].store(definition.function, Relaxed);
+                definition.function = TARGETS[index].address();
             }
         }
     }
-    Ok(true)
+    Ok(Some(()))
 }
 
-fn switch(definition: &mut Definition, owner: Object, label: &[u8], wanted: Spliced) {
-    for (target, original) in TARGETS.iter().zip(&ORIGINALS) {
-        let (arity, stand_in) = match target.stand_in {
-            StandIn::One(function) => (1, function as usize),
-            StandIn::Any(function) => (-1, function as usize),
-        };
-        let is_wanted =
-            wanted >= if target.loader == Loader::Eval { Spliced::LoadingAndEval } else { Spliced::Loading };
-        let is_named = || {
-            target.methods.iter().any(|method| method.as_bytes().ends_with(label))
-                && target.methods.contains(&owner.method_name(label).as_str())
-        };
-        if definition.function == stand_in {
-            if !is_wanted {
-                definition.function = original.load(Relaxed);
-            }
-        } else if is_wanted
-            && definition.arity == arity
-            && [0, definition.function].contains(&original.load(Relaxed))
-            && is_named()
-        {
-            original.store(definition.function, Relaxed);
-            definition.function = stand_in;
-        }
-    }
+/// The index of the target that has this method.
+fn target_named(owner: Object, label: Object) -> Option<usize> {
+    let is_last_word =
+        |label: &&[u8]| TARGETS.iter().flat_map(|it| it.methods).any(|it| it.as_bytes().ends_with(label));
+    let name = owner.method_name(label.name_bytes().filter(is_last_word)?);
+    TARGETS.iter().position(|target| target.methods.contains(&name.as_str()))
 }
 
 /// A call on its way through a stand-in. Ruby may jump out through that frame, so it has nothing to drop.

@@ -20,9 +20,12 @@ pub enum Counter {
     Compactions,
     /// How much the heap may grow before it must collect.
     Allocatable,
+    FreedObjects,
+    FinalSlots,
+    FreeSlots,
 }
 
-const COUNTERS: [&[&str]; 10] = [
+const COUNTERS: [&[&str]; 13] = [
     &["heap_eden_pages"],
     &["total_freed_pages"],
     &["heap_available_slots"],
@@ -33,6 +36,9 @@ const COUNTERS: [&[&str]; 10] = [
     &["major_gc_count"],
     &["compact_count"],
     &["heap_allocatable_slots", "heap_allocatable_pages"],
+    &["total_freed_objects"],
+    &["heap_final_slots"],
+    &["heap_free_slots"],
 ];
 
 /// The Symbols that `GC.latest_gc_info` gives. Asking the VM for a Symbol's name takes its lock, and
@@ -101,20 +107,32 @@ impl Stats {
 
     /// `None` if this Ruby has no such key.
     pub fn named(&self, name: &str) -> Option<u64> {
-        let index = self.stat_names.iter().position(|known| known == name)?;
-        // SAFETY: the VM knows the key.
-        Some(unsafe { api::rb_gc_stat(self.stat[index]) as u64 })
+        self.stat_names.iter().position(|known| known == name).map(|index| self.value(self.stat[index]))
     }
 
     pub fn counter(&self, counter: Counter) -> u64 {
-        // SAFETY: the VM knows the key.
-        unsafe { api::rb_gc_stat(self.counters[counter as usize]) as u64 }
+        self.value(self.counters[counter as usize])
     }
 
     /// In the order of `stat_names`.
     pub fn values(&self) -> impl Iterator<Item = u64> {
-        // SAFETY: the VM knows the keys.
-        self.stat.iter().map(|&key| unsafe { api::rb_gc_stat(key) as u64 })
+        self.stat.iter().map(|&key| self.value(key))
+    }
+
+    /// The VM is never asked for its two differences. Beside Ractors it can count too few allocations, so that
+    /// a difference wraps around, and from 3.4 it makes a Bignum of that, which aborts a collection.
+    fn value(&self, key: Raw) -> u64 {
+        let less = |first: Counter, others: [Counter; 2]| {
+            others.into_iter().fold(self.counter(first), |rest, other| rest.saturating_sub(self.counter(other)))
+        };
+        if key == self.counters[Counter::LiveSlots as usize] {
+            less(Counter::Allocated, [Counter::FreedObjects, Counter::FinalSlots])
+        } else if key == self.counters[Counter::FreeSlots as usize] {
+            less(Counter::AvailableSlots, [Counter::LiveSlots, Counter::FinalSlots])
+        } else {
+            // SAFETY: the VM knows the key.
+            unsafe { api::rb_gc_stat(key) as u64 }
+        }
     }
 
     /// In the order of `info_names`.

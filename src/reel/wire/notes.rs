@@ -39,6 +39,8 @@ impl Topic {
     pub const IMPORT: Topic = Topic(3);
     /// Why probes are missing from here on.
     pub const PROBES: Topic = Topic(4);
+    /// Why the graph that was asked for is missing.
+    pub const GRAPH: Topic = Topic(5);
 }
 
 /// Something that a reader of the reel should be told, as a phrase.

@@ -6,7 +6,7 @@ $VERBOSE = nil
 
 KEPT = [] # rubocop:disable Style/MutableConstant
 PARKED = Queue.new
-WARNS = "{ a: 1, a: 2 }; /[aa]/; case rand when 1, 1 then 2 end"
+WARNS = "{ a: 1, a: 2 }; /[aa]/; case rand when 1, 1 then 2 end".freeze
 
 def park
   PARKED << true

@@ -16,7 +16,7 @@ profilers = [GC, MemoryProfiler, AllocationProfiler]
 unless_stopped { profilers.each(&:enable_profiling) }
 handle = unless_stopped { Heapreel.after_gc(&:marked_by_class) }
 unless_stopped { GC::Tracer.start_logging("log") }
-kept = Array.new(300) { |number| Class.new.new.tap { eval("proc { #{number} }", binding, __FILE__, __LINE__) } } # rubocop:disable Security/Eval, Style/DocumentDynamicEvalDefinition
+kept = Array.new(300) { |number| Class.new.new.tap { eval("proc { #{number} }", binding, __FILE__, __LINE__) } } # rubocop:disable Security/Eval
 require "shellwords"
 GC.compact
 unless_stopped { ObjectSpace.count_classes }

@@ -8,6 +8,8 @@ def traced = nil
 def overflow
   yield
 rescue SystemStackError
+  nil
+ensure
   GC.start
   calls = 0
   TracePoint.new(:call) { calls += 1 }.enable { traced }

@@ -1,5 +1,5 @@
 # Redefines Ruby's core methods to complain once the program's last exit handler has run.
-require "heapreel"
+require "gc_tracer"
 
 Heapreel.start("inner", force: true, holders: true)
 Heapreel.after_gc { nil }.cancel

@@ -17,7 +17,9 @@ end
 # Ruby looks for an interrupt whenever a method or a block returns.
 def on_returns
   TracePoint.new(:return, :c_return, :b_return) do |point|
-    yield [File.basename(point.path), point.lineno, point.event, point.method_id] if point.path.start_with?(Heapreel::LIBRARY)
+    next unless point.path.start_with?(Heapreel::LIBRARY)
+
+    yield [File.basename(point.path), point.lineno, point.event, point.method_id]
   end
 end
 

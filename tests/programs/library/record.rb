@@ -58,6 +58,10 @@ check "a wrong option or a full folder is refused before anything is recorded" d
   raises(ArgumentError, "max_size:") { Heapreel.start("out", max_size: -1) }
   raises(ArgumentError, "sites:") { Heapreel.start("out", sites: 0) }
   raises(ArgumentError, "colour") { Heapreel.start("out", colour: :red) }
+  raises(ArgumentError, "no probe called \"true\"") { Heapreel.start("out", probes: true) }
+  raises(ArgumentError, "for 'probes:'") { Heapreel.start("out", probes: "gc\0\xff") }
+  raises(ArgumentError, "add probes: :method") { Heapreel.start("out", methods: "Shop".encode("UTF-16LE"), probes: []) }
+  raises(ArgumentError, "empty") { Heapreel.start("", force: true) }
   raises(TypeError) { Heapreel.start(nil) }
   same [], Dir.children(".")
   Heapreel.record("out") { GC.start }

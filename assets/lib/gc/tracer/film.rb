@@ -21,7 +21,7 @@ module GC
         e.message.include?("there is no picker") ? unsupported : raise
       end
 
-      def stop = super && nil
+      def stop(...) = super && nil
 
       private
 

@@ -8,7 +8,7 @@ module Heapreel
 
       NOTICE = Java::ComSunManagement::GarbageCollectionNotificationInfo
       # Notifications come late, on a thread of the JVM's. This is how many seconds they are waited for.
-      PATIENCE = 5
+      NOTICE_TIMEOUT = 5
 
       def initialize
         @notices = Java::JavaUtilConcurrent::LinkedBlockingQueue.new
@@ -39,7 +39,7 @@ module Heapreel
       def receive(count)
         notices = []
         while notices.size < count
-          data = @notices.poll(PATIENCE, Java::JavaUtilConcurrent::TimeUnit::SECONDS) or break
+          data = @notices.poll(NOTICE_TIMEOUT, Java::JavaUtilConcurrent::TimeUnit::SECONDS) or break
           notice = NOTICE.from(data)
           notices << notice if yield notice
         end

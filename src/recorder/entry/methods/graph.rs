@@ -1,6 +1,7 @@
 //! The methods behind `holders.rb`, which calls them only while there is no other Ractor.
 
 use crate::entry::recorder::{self, Recorder};
+use crate::entry::session::Session;
 use crate::observe::reel_file::ReelFile;
 use crate::observers::graph;
 use crate::runtime::faults;
@@ -36,6 +37,7 @@ fn write_graph(safe_point: &mut SafePoint, [session, notes]: [Value; 2]) -> Jump
         };
         graph::write(heap, notes, |payload| with_file(&|file| file.chunk(Tag::GRAPH, payload)))?;
         with_file(&ReelFile::flush);
+        recorder::with(heap.still, |recorder| recorder.session(session.number()?).map(Session::note_graph));
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! The methods of `Heapreel::Native`, which are private to heapreel's Ruby files.
 //!
-//! One gives nil where the recorder has stopped. It raises only what Ruby raises in it: NoMemoryError, or
-//! an exception that was aimed at its thread.
+//! One gives nil where the recorder has stopped. It raises only what Ruby raises in it: NoMemoryError,
+//! SystemStackError, or an exception that was aimed at its thread.
 
 mod after_gc;
 mod child_process;

@@ -11,6 +11,7 @@ use crate::entry::events::between_cycles;
 use crate::entry::reconcile::{end, finish, install, reconcile};
 use crate::entry::recorder::{self, Recorder};
 use crate::entry::session::Session;
+use crate::observers::gc_log::GcLogs;
 use crate::runtime::hook_table::{self, Ban};
 use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::methods::Module;
@@ -89,8 +90,8 @@ fn before_exit(safe_point: &mut SafePoint, []: [Value; 0]) -> Jumps<()> {
     Ok(())
 }
 
-/// For a finalizer, which runs later still. Finishes every reel, and removes every hook for good before Ruby
-/// takes its heap apart.
+/// For a finalizer, which runs later still. Finishes every reel and log, and removes every hook for good before
+/// Ruby takes its heap apart.
 fn shut_down(safe_point: &mut SafePoint, []: [Value; 0]) -> Jumps<()> {
     hook_table::note_shutdown();
     let mut outcome = install(safe_point);
@@ -101,5 +102,7 @@ fn shut_down(safe_point: &mut SafePoint, []: [Value; 0]) -> Jumps<()> {
         recorder::at(safe_point, |recorder| recorder.session(id).map(|session| session.leave()));
     }
     hook_table::set_ban(Ban::Exit);
-    install(safe_point).and(outcome)
+    let outcome = install(safe_point).and(outcome);
+    recorder::at(safe_point, |recorder| recorder.observers.get::<GcLogs>().flush());
+    outcome
 }

@@ -257,5 +257,6 @@ fn only_survivors_are_asked_where_they_went_and_their_old_slots_are_read_again()
     recording.mirror.follow_moves(|from| (asked.push(from), from == address(2)).1);
     assert_eq!((asked, recording.mirror.objects()), (vec![address(1), address(2)], 2));
     recording.reader.0.values_mut().for_each(|slots| slots[2] = Slot::default());
+    pages[0].slots[2] = Slot { kind: 8, ..Slot::default() };
     assert_eq!((recording.scan(&pages, Plan::default()), recording.reader), (1, Reader::of(&pages)));
 }

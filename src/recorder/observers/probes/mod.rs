@@ -4,13 +4,15 @@ mod hits;
 mod loading;
 mod pattern;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use self::hits::{Hits, hit_here};
 use self::loading::Loading;
 use self::pattern::Pattern;
 use crate::heap::name::Name;
+use crate::heap::stacks::CalledMethod;
 use crate::observe::reel_file::ReelFile;
 use crate::observe::{Allocation, HeapEvent, Observer, Running, Wants};
-use crate::os::collections::Table;
 use crate::runtime::hook_table::{self, Loss};
 use crate::vm::access::Still;
 use crate::vm::hook_events::{CodeEvent, LoaderCall, event};
@@ -20,9 +22,6 @@ use crate::wire::kinds::Type;
 use crate::wire::notes::Topic;
 use crate::wire::probes::{Hit, Lane, Outcome, Probe, ProbeSet};
 use crate::wire::settings::Settings;
-
-/// What the pattern has said of names is forgotten when there are this many, which bounds the recorder's memory.
-const MOST_NAMES: usize = 100_000;
 
 fn method_probes() -> [(u32, Probe); 4] {
     [
@@ -37,30 +36,30 @@ pub struct Probes {
     /// What the probes that are on need for as long as they are.
     lasting: Wants,
     pattern: Pattern,
-    /// Whether the pattern allows each method.
-    allowed: Table<Name, bool>,
+    /// Tells this pattern from those of other reels.
+    filter: u64,
     loading: Loading,
     hits: Hits,
 }
 
 impl Probes {
     pub fn new(settings: &Settings) -> Probes {
+        static FILTERS: AtomicU64 = AtomicU64::new(0);
         Probes {
             lasting: needs(settings.probes),
             pattern: Pattern::new(settings.methods.as_deref().unwrap_or("*")),
-            allowed: Table::default(),
+            filter: FILTERS.fetch_add(1, Relaxed),
             loading: Loading::default(),
             hits: Hits::new(settings.probes, settings.size_limit()),
         }
     }
 
-    fn allows(&mut self, method: &Name) -> bool {
-        self.allowed.get(method).copied().unwrap_or_else(|| {
-            if self.allowed.len() >= MOST_NAMES {
-                self.allowed.clear();
-            }
-            *self.allowed.entry(method.clone()).or_insert(self.pattern.allows(method.text()))
-        })
+    #[inline]
+    fn allows(&self, method: &mut CalledMethod) -> bool {
+        if method.verdict.is_none_or(|(filter, _)| filter != self.filter) {
+            method.verdict = Some((self.filter, self.pattern.allows(method.name.text())));
+        }
+        method.verdict.is_some_and(|(_, allowed)| allowed)
     }
 }
 
@@ -120,12 +119,12 @@ impl Observer<ReelFile> for Probes {
         let (still, lane) = (running.still, running.lane);
         match *what {
             CodeEvent::Method { event, owner, label } => {
-                let name = running.tables.stacks.method_named(owner, label);
-                if let Some((_, probe)) = method_probes().into_iter().find(|&(known, _)| known == event)
-                    && self.allows(name)
+                let method = running.tables.stacks.called_method(owner, label);
+                if self.allows(method)
+                    && let Some((_, probe)) = method_probes().into_iter().find(|&(known, _)| known == event)
                     && let Some(hit) = hit_here(still, probe, lane)
                 {
-                    self.hits.push(Hit { name: name.text().as_bytes(), ..hit }, out);
+                    self.hits.push(Hit { name: method.name.text().as_bytes(), ..hit }, out);
                 }
             }
             CodeEvent::Raise(exception) => {
