@@ -27,7 +27,7 @@ module Heapreel
         value
       ensure
         # What is leaving the block, such as its exception or `exit`, must not be replaced by a failure to paint.
-        recording.stop(quietly: !returned)
+        recording.stop(may_raise: returned)
       end
 
       def start(recording)
@@ -95,12 +95,12 @@ module Heapreel
     end
 
     # Gives the folder, or nil if it was not running. A forked child leaves the painting to its parent.
-    def stop(quietly: false)
+    def stop(may_raise: true)
       reel = close or return
       paint(reel) if @frames && Native.pid == @pid
       @folder
     rescue Error => e
-      quietly ? Native.say(e.message) : raise
+      may_raise ? raise : Native.say(e.message)
     end
 
     private
