@@ -39,7 +39,9 @@ fn topics(report: &Value) -> Vec<&str> {
 #[test]
 fn a_leak_is_one_finding_with_what_it_holds() {
     on_each_ruby(|ruby, scratch| {
-        let report = report(ruby, scratch, &[], "leak lru requires");
+        // Loading code makes Strings too, and whether they hide the leak's turns on where the cycles fall.
+        assert_leaks(&report(ruby, scratch, &[], "leak lru requires"), &[("Audit", 400)], 0.0);
+        let report = report(ruby, scratch, &[], "leak lru");
         assert_leaks(&report, &[("Audit", 400)], 0.0);
         let mut with: Vec<_> = report["leaks"][0]["with"].as_array().unwrap().iter().map(|it| &it["class"]).collect();
         with.sort_by_key(|class| class.as_str());
