@@ -118,7 +118,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn observe(&mut self, heap: &Heap, count_live: bool) {
-        if self.reel.sites.stacks.is_empty() {
+        if !self.reel.has_sites() {
             return;
         }
         self.counted_live |= count_live;

@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         write_whole(&args.output, Access::Usual, |out| (args.to.write)(reel, options, out))?;
         say(format!("wrote {} ({})", args.output.display(), args.to.about));
     }
-    if args.to.shows_sites && reel.sites.stacks.is_empty() {
+    if args.to.shows_sites && !reel.has_sites() {
         say("the reel has no allocation sites, so this shows only classes; record with --sites to get stacks");
     } else if args.to.shows_sites && reel.header.site_rate > 1 {
         say(format!("the counts are estimates, from one allocation in {}", reel.header.site_rate));

@@ -11,7 +11,7 @@ use super::{Usage, emit, frames, settings};
 use crate::film::{self, Format};
 use crate::reel::Recording;
 use crate::reel::text::Spelling;
-use crate::reel::wire::settings::{KEYS, Settings};
+use crate::reel::wire::settings::{DEFAULT_MALLOC_RATE, KEYS, Settings, parse_malloc_rate};
 
 const OTHER_KEYWORDS: [&str; 6] = ["picker", "classes", "layout", "palette", "format", "force"];
 
@@ -43,6 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "format" => _ = choice::<Format>(value).map_err(invalid)?,
             "force" => force = true,
             "sites" if value == "true" => settings.sites = Some(1),
+            "malloc" if value == "true" => settings.malloc = parse_malloc_rate(DEFAULT_MALLOC_RATE).ok(),
             _ => settings.set(keyword, value).map_err(invalid)?,
         }
     }

@@ -27,6 +27,11 @@ pub struct SettingFlags {
     #[arg(value_parser = settings::parse_rate)]
     sites: Option<u32>,
 
+    /// Sample malloc, and follow each sample to its free; with =BYTES, once in so many [default: 512K]
+    #[arg(long, value_name = "BYTES", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = settings::DEFAULT_MALLOC_RATE, value_parser = settings::parse_malloc_rate)]
+    malloc: Option<u64>,
+
     /// At the end, run a full collection and store which object refers to which
     #[arg(long)]
     holders: bool,
@@ -42,8 +47,8 @@ pub struct SettingFlags {
 
 impl SettingFlags {
     pub fn checked(&self, style: Option<&Style>) -> Result<Settings> {
-        let SettingFlags { max_size, verbose, final_gc, sites, holders, .. } = *self;
-        let mut settings = Settings { max_size, verbose, final_gc, sites, holders, ..Settings::default() };
+        let SettingFlags { max_size, verbose, final_gc, sites, holders, malloc, .. } = *self;
+        let mut settings = Settings { max_size, verbose, final_gc, sites, holders, malloc, ..Settings::default() };
         if !self.probes.is_empty() {
             settings.set("probes", &self.probes.join(",")).map_err(Usage)?;
         }

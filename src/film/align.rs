@@ -43,7 +43,16 @@ mod tests {
         let (cycle, time, major, compacting, fresh) = Default::default();
         events
             .iter()
-            .map(|&(kind, allocated)| Moment { kind, cycle, time, allocated, major, compacting, fresh })
+            .map(|&(kind, allocated)| Moment {
+                kind,
+                cycle,
+                time,
+                allocated,
+                major,
+                compacting,
+                fresh,
+                has_ledger: false,
+            })
             .collect()
     }
 

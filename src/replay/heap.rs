@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Page, PageId, Set};
+use super::{Blocks, Ledger, Page, PageId, Set};
 use crate::reel::wire::event::{Event, Pause};
 
 /// The most slots that a replayed heap may have: at least 8 GB of Ruby heap.
@@ -18,6 +18,9 @@ pub struct Heap {
     pub pauses: Vec<Pause>,
     /// The pages that left the heap since the event before.
     pub closed: Vec<PageId>,
+    /// The latest read of the resident memory, at this event or before it.
+    pub ledger: Option<Ledger>,
+    pub blocks: Blocks,
     pub(super) pages: BTreeMap<u64, Page>,
     pub(super) slots: u64,
 }
@@ -31,6 +34,11 @@ pub struct SlotBytes {
 }
 
 impl Heap {
+    /// The ledger, if it was read at this very event.
+    pub fn new_ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_ref().filter(|ledger| ledger.index == self.index)
+    }
+
     /// In address order.
     pub fn pages(&self) -> impl ExactSizeIterator<Item = &Page> + Clone {
         self.pages.values()
@@ -53,7 +61,6 @@ impl Heap {
     }
 
     /// The slot that starts at `address`.
-    #[cfg(test)]
     pub fn slot_at(&self, address: u64) -> Option<super::Slot<'_>> {
         let (_, page) = self.pages.range(..=address).next_back()?;
         Some(page.slot(page.shape.slot_at(address)?))

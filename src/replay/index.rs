@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::reel::SegmentRange;
 use super::{Gap, Kinds, Marker, Moment, Reel, Sites};
+use crate::reel::wire::blocks::Library;
 use crate::reel::wire::bytes::{Cursor, Decoded, Malformed};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind};
@@ -55,6 +56,7 @@ impl Reel {
             header: index.header.unwrap_or_default(),
             kinds: Kinds::new(index.kinds),
             sites: Sites::new(index.frames, index.stacks),
+            libraries: index.libraries,
             moments: index.moments,
             markers: index.markers,
             gaps: index.gaps,
@@ -75,6 +77,7 @@ struct Index {
     kinds: BTreeMap<u32, KindRecord>,
     frames: BTreeMap<u32, Frame>,
     stacks: BTreeMap<u32, Vec<u32>>,
+    libraries: BTreeMap<u32, Library>,
     moments: Vec<Moment>,
     markers: Vec<Marker>,
     gaps: Vec<Gap>,
@@ -89,12 +92,17 @@ struct Index {
     gap_reason: Option<String>,
     /// A `RESET` has come since the last event.
     reset: bool,
+    /// So has a `LEDGER`.
+    ledger: bool,
+    /// The next segment follows damage.
+    is_broken: bool,
 }
 
 impl Index {
     fn damaged(&mut self, damage: String) {
         self.gap_reason = Some("part of the reel is damaged".into());
         self.damage.push(damage);
+        self.is_broken = true;
     }
 
     fn read(&mut self, segment: Segment, number: u64, is_last: bool) -> std::io::Result<()> {
@@ -102,7 +110,8 @@ impl Index {
         let (mut events, mut end) = (start..start, start);
         let mut chunks = segment.chunks(segment.body());
         let mut ending = Ending::Damaged;
-        self.reset = false;
+        let follows_damage = std::mem::take(&mut self.is_broken);
+        (self.reset, self.ledger) = (false, false);
         loop {
             if !segment.signed {
                 break;
@@ -123,7 +132,7 @@ impl Index {
             Ending::Cut if !is_last => self.damaged(format!("segment {number} is cut short at byte {end}")),
             _ => {}
         }
-        self.segments.push(SegmentRange { segment, events, end });
+        self.segments.push(SegmentRange { segment, events, follows_damage, end });
         Ok(())
     }
 
@@ -145,6 +154,8 @@ impl Index {
             }
             Tag::FRAMES => self.frames.extend(payload.each(Frame::decode).collect::<Decoded<Vec<_>>>()?),
             Tag::STACKS => self.stacks.extend(payload.each(sites::decode_stack).collect::<Decoded<Vec<_>>>()?),
+            Tag::LIBRARIES => self.libraries.extend(payload.each(Library::decode).collect::<Decoded<Vec<_>>>()?),
+            Tag::LEDGER => self.ledger = true,
             // A graph counts only once it is whole.
             Tag::GRAPH if !graph::Record::ends_graph(payload) => return Ok(false),
             Tag::RESET => self.reset = true,
@@ -167,7 +178,7 @@ impl Index {
     }
 
     fn event(&mut self, event: &Event, opens_segment: bool) -> Decoded<bool> {
-        let fresh = std::mem::take(&mut self.reset);
+        let (fresh, has_ledger) = (std::mem::take(&mut self.reset), std::mem::take(&mut self.ledger));
         if opens_segment && !fresh {
             return Err(Malformed("a segment does not open with a full state"));
         }
@@ -200,6 +211,7 @@ impl Index {
             major: event.major,
             compacting: event.compacting,
             fresh,
+            has_ledger,
         });
         Ok(false)
     }

@@ -4,17 +4,21 @@
 //! [`Reel::open`] checks a reel and fixes its events and names, without decoding any page.
 //! [`Reel::play`] then gives the [`Heap`] at each of those events, as often as it is called.
 
+mod blocks;
 mod fate;
 mod heap;
 mod index;
+mod ledger;
 mod names;
 mod page;
 mod player;
 mod reel;
 mod reel_set;
 
+pub use blocks::{Block, Blocks};
 pub use fate::{Fate, FateTable};
 pub use heap::{Heap, MAX_SLOTS, SlotBytes};
+pub use ledger::{Ledger, Parts};
 pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
 pub use page::{Birth, Change, Page, PageId, Set, Slot};
 pub use player::Player;

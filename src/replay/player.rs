@@ -6,15 +6,18 @@ use std::slice;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fate::{FateTable, FateTracker};
+use super::ledger::{self, PendingLedger};
 use super::page::Identity;
 use super::reel::SegmentRange;
 use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId};
 use crate::reel::Chunks;
 use crate::reel::text::grouped;
 use crate::reel::wire::bits::{self, MAX_WORDS};
+use crate::reel::wire::blocks::BlockChange;
 use crate::reel::wire::bytes::{Cursor, Malformed};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind, Pause};
+use crate::reel::wire::ledger::LedgerRecord;
 use crate::reel::wire::pages::{Flag, Moves, Shape, Step};
 use crate::reel::wire::sites::Allocations;
 
@@ -65,6 +68,8 @@ impl<'a> Player<'a> {
             before_gap: BTreeMap::new(),
             moving: Vec::new(),
             allocations: Vec::new(),
+            ledger: PendingLedger::default(),
+            block_changes: Vec::new(),
         };
         Player { segments: reel.segments.iter(), chunks: None, builder }
     }
@@ -81,6 +86,9 @@ impl<'a> Player<'a> {
             let Some((tag, payload)) = chunk.flatten() else {
                 let range = self.segments.next().with_context(|| reel.unreadable())?;
                 self.chunks = Some(range.segment.chunks(range.events.clone()));
+                if range.follows_damage {
+                    self.builder.heap.blocks.forget();
+                }
                 continue;
             };
             let explain =
@@ -116,6 +124,8 @@ struct HeapBuilder<'a> {
     moving: Vec<(u64, Identity)>,
     /// The sites of objects that no event has shown yet.
     allocations: Vec<(u64, SiteId)>,
+    ledger: PendingLedger,
+    block_changes: Vec<BlockChange>,
 }
 
 impl HeapBuilder<'_> {
@@ -173,6 +183,14 @@ impl HeapBuilder<'_> {
                 for allocation in Allocations::decode(payload) {
                     let (address, stack) = allocation?;
                     self.allocations.extend(self.reel.sites.resolve(stack).map(|site| (address, site)));
+                }
+            }
+            Tag::LEDGER => self.ledger.record = Some(LedgerRecord::decode(payload)?),
+            Tag::RESIDENT => ledger::add_runs(&mut self.ledger.resident, payload)?,
+            Tag::SHARING => ledger::add_runs(&mut self.ledger.sharing, payload)?,
+            Tag::BLOCKS => {
+                for change in payload.each(BlockChange::decode) {
+                    self.block_changes.push(change?);
                 }
             }
             Tag::EVENT => self.commit(Event::decode(payload)?)?,
@@ -269,9 +287,22 @@ impl HeapBuilder<'_> {
             }
         }
         self.fate_tracker.save(FATES_PER_WRITE)?;
+        self.commit_memory();
         (self.heap.event, self.heap.index) = (event, self.next);
         self.next += 1;
         Ok(())
+    }
+
+    /// Takes in what was said of the memory outside the slots, now that the slots are known.
+    fn commit_memory(&mut self) {
+        let heap = &mut self.heap;
+        if let Some(ledger) = std::mem::take(&mut self.ledger).finish(self.next, || heap.slot_bytes()) {
+            heap.ledger = Some(ledger);
+        }
+        let mut blocks = std::mem::take(&mut heap.blocks);
+        let object_at = |address| heap.slot_at(address).filter(|slot| slot.is(Set::Objects));
+        blocks.apply(self.block_changes.drain(..), &self.reel.sites, object_at);
+        heap.blocks = blocks;
     }
 
     /// After a gap the file shows every object as new. Only a major cycle frees or moves old objects, so

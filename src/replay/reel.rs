@@ -1,11 +1,13 @@
 //! What is known of a reel before any of its pages is decoded.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 
 use super::{Kinds, Sites};
 use crate::reel::Segment;
+use crate::reel::wire::blocks::Library;
 use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
@@ -27,6 +29,8 @@ pub struct Moment {
     /// The heap was read afresh, so what was born and what died since the event before is unknown.
     /// True for the first event, and after a gap or damage.
     pub fresh: bool,
+    /// The ledger was read at it.
+    pub has_ledger: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +58,8 @@ pub(super) struct SegmentRange {
     /// From the first change to the end of the last event. It leaves out an opening state that only
     /// repeats the segment before.
     pub events: Range<u64>,
+    /// Something before it is damaged or missing.
+    pub follows_damage: bool,
     /// The end of the last whole chunk.
     pub end: u64,
 }
@@ -65,6 +71,8 @@ pub struct Reel {
     pub header: Header,
     pub kinds: Kinds,
     pub sites: Sites,
+    /// The native libraries that sampled blocks name, by their ids.
+    pub libraries: BTreeMap<u32, Library>,
     pub moments: Vec<Moment>,
     pub markers: Vec<Marker>,
     pub gaps: Vec<Gap>,
@@ -106,6 +114,16 @@ impl Reel {
     /// Whether it was written to its end and none of it is damaged.
     pub fn is_complete(&self) -> bool {
         self.damage.is_empty() && matches!(self.last().kind, EventKind::Finish | EventKind::Dump)
+    }
+
+    /// Whether any object has an allocation site.
+    pub fn has_sites(&self) -> bool {
+        self.has(Tag::ALLOCATIONS)
+    }
+
+    /// Whether malloc was sampled, even if no sample was taken.
+    pub fn has_blocks(&self) -> bool {
+        self.has(Tag::BLOCKS)
     }
 
     /// Whether any chunk has this tag; for `GRAPH`, whether there is a whole graph.

@@ -88,7 +88,7 @@ impl Picker {
 
     /// Whether the reel holds what the picker needs.
     pub fn suits(&self, reel: &Reel) -> bool {
-        !self.needs.contains(&Need::Sites) || reel.header.site_rate > 0 || !reel.sites.stacks.is_empty()
+        !self.needs.contains(&Need::Sites) || reel.header.site_rate > 0 || reel.has_sites()
     }
 
     pub fn scheme<'a>(&'static self, input: &PickerInput<'_, 'a>) -> Result<Scheme<'a>> {

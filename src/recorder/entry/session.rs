@@ -148,6 +148,7 @@ impl Session {
             site_rate: settings.sites.unwrap_or(0),
             stat_keys: vm.stats.stat_names.clone(),
             info_keys: vm.stats.info_names.clone(),
+            malloc_rate: settings.malloc.unwrap_or(0),
         };
         let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
         let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());

@@ -32,6 +32,13 @@ impl Tag {
     pub const ALLOCATIONS: Tag = Tag(13);
     pub const GRAPH: Tag = Tag(14);
     pub const PROBES: Tag = Tag(15);
+    pub const LEDGER: Tag = Tag(16);
+    /// What each resident page is used for, at the same read.
+    pub const RESIDENT: Tag = Tag(17);
+    /// Which parts of the heap's pages another process maps too, at the same read.
+    pub const SHARING: Tag = Tag(18);
+    pub const LIBRARIES: Tag = Tag(19);
+    pub const BLOCKS: Tag = Tag(20);
 }
 
 pub fn signature() -> [u8; SIGNATURE_BYTES] {

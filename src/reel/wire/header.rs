@@ -21,6 +21,8 @@ pub struct Header {
     pub stat_keys: Vec<String>,
     /// The keys of `GC.latest_gc_info`, in the order of each event's values.
     pub info_keys: Vec<String>,
+    /// Samples of malloc were asked for, once in this many bytes; 0 if not.
+    pub malloc_rate: u64,
 }
 
 impl Header {
@@ -36,6 +38,7 @@ impl Header {
             out.uint(keys.len() as u64);
             keys.iter().for_each(|key| out.bytes(key.as_bytes()));
         }
+        out.uint(self.malloc_rate);
     }
 
     pub fn decode(mut input: Cursor) -> Decoded<Header> {
@@ -49,6 +52,7 @@ impl Header {
             site_rate: input.u32()?,
             stat_keys: input.list(Cursor::text)?,
             info_keys: input.list(Cursor::text)?,
+            malloc_rate: if input.is_empty() { 0 } else { input.uint()? },
         })
     }
 

@@ -5,6 +5,7 @@
 #![allow(dead_code, reason = "the recorder uses the writing half, the command mostly the reading half")]
 
 pub mod bits;
+pub mod blocks;
 pub mod bytes;
 pub mod chunk;
 pub mod control;
@@ -12,6 +13,7 @@ pub mod event;
 pub mod graph;
 pub mod header;
 pub mod kinds;
+pub mod ledger;
 pub mod notes;
 pub mod pages;
 pub mod probes;

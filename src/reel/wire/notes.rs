@@ -41,6 +41,8 @@ impl Topic {
     pub const PROBES: Topic = Topic(4);
     /// Why the graph that was asked for is missing.
     pub const GRAPH: Topic = Topic(5);
+    /// Why samples of malloc are missing.
+    pub const MALLOC: Topic = Topic(6);
 }
 
 /// Something that a reader of the reel should be told, as a phrase.

@@ -16,11 +16,14 @@ pub struct Settings {
     pub probes: ProbeSet,
     /// The pattern that limits the method probes.
     pub methods: Option<String>,
+    /// Malloc is sampled once in this many bytes.
+    pub malloc: Option<u64>,
 }
 
-pub const KEYS: [&str; 7] = ["max_size", "verbose", "final_gc", "sites", "holders", "probes", "methods"];
+pub const KEYS: [&str; 8] = ["max_size", "verbose", "final_gc", "sites", "holders", "probes", "methods", "malloc"];
 
 pub const DEFAULT_MAX_SIZE: u64 = 1 << 30;
+pub const DEFAULT_MALLOC_RATE: &str = "512K";
 
 /// Parts one `key=value` from the next in a line. No value has one.
 const SEPARATOR: char = '\t';
@@ -37,6 +40,7 @@ impl Settings {
             "holders" => switch(self.holders),
             "probes" => Some(Vec::from_iter(self.probes.iter().map(Probe::name)).join(",")).filter(|it| !it.is_empty()),
             "methods" => self.methods.clone(),
+            "malloc" => self.malloc.map(|bytes| bytes.to_string()),
             _ => None,
         }
     }
@@ -51,6 +55,7 @@ impl Settings {
             "holders" => self.holders = true,
             "probes" => self.probes = parse_probes(value)?,
             "methods" => self.methods = Some(parse_methods(value)?),
+            "malloc" => self.malloc = Some(parse_malloc_rate(value)?),
             _ => return Err(format!("there is no such setting; choose from {}", KEYS.join(", "))),
         }
         Ok(())
@@ -111,6 +116,12 @@ pub fn parse_rate(text: &str) -> Result<u32, String> {
     text.parse().ok().filter(|&rate| rate > 0).ok_or_else(|| "give a whole number from 1, such as 100".into())
 }
 
+/// A sample takes the recorder about a kilobyte, so denser ones would outweigh what they measure.
+pub fn parse_malloc_rate(text: &str) -> Result<u64, String> {
+    let rate = parse_size(text).ok().filter(|bytes| (1 << 10..=1 << 30).contains(bytes));
+    rate.ok_or_else(|| "give the bytes between two samples, from 1K to 1G, such as 64K".into())
+}
+
 /// Reads groups, single probes and `all`, with commas between them.
 pub fn parse_probes(list: &str) -> Result<ProbeSet, String> {
     let words = list.split(',').map(|word| word.trim().to_ascii_lowercase());
@@ -155,7 +166,7 @@ mod tests {
     #[test]
     fn every_key_survives_the_environment_and_a_line() {
         let mut all = Settings::default();
-        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", "1", "gc, raise", "Shop#==,\tCart"]) {
+        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", "1", "gc, raise", "Shop#==,\tCart", "64K"]) {
             all.set(key, value).unwrap();
         }
         assert!(all.variables().all(|(_, value)| value.is_some()));
