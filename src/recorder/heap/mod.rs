@@ -3,6 +3,7 @@
 pub mod census;
 pub mod classes;
 pub mod cycles;
+pub mod line;
 pub mod mirror;
 pub mod name;
 pub mod stacks;

@@ -2,10 +2,13 @@
 //!
 //! It holds frames by address; `heap::tables` has the rule that makes that sound.
 
+use std::sync::Arc;
+
+use super::line::Line;
 use super::name::Name;
 use crate::os::collections::Table;
 use crate::vm::access::Still;
-use crate::vm::frames::{Frame, Origin, Stack, StackKey};
+use crate::vm::frames::{Frame, Origin, Place, Stack, StackKey, WholeStack};
 use crate::vm::object::Object;
 use crate::vm::page_list::{Fate, Pages};
 
@@ -28,7 +31,26 @@ struct KnownFrame {
     origin: Origin,
     /// It is found when it is first asked for.
     method: Option<Name>,
+    /// Those that were asked for, by their number.
+    lines: Vec<(u32, Arc<Line>)>,
     is_old: bool,
+}
+
+impl KnownFrame {
+    #[inline]
+    fn method(&mut self, frame: Frame) -> &Name {
+        self.method.get_or_insert_with(|| Name::new(frame.method_name()))
+    }
+
+    #[inline]
+    fn line(&mut self, frame: Frame, number: u32) -> Arc<Line> {
+        let at = self.lines.binary_search_by_key(&number, |known| known.0).unwrap_or_else(|at| {
+            let line = Line::new(frame.file(), number, self.method(frame).text());
+            self.lines.insert(at, (number, line));
+            at
+        });
+        self.lines[at].1.clone()
+    }
 }
 
 pub struct CalledMethod {
@@ -79,14 +101,40 @@ impl StackTable {
 
     #[inline]
     fn learn(&mut self, frame: Frame) -> &mut KnownFrame {
-        let new = || KnownFrame { origin: frame.origin(), method: None, is_old: false };
+        let new = || KnownFrame { origin: frame.origin(), method: None, lines: Vec::new(), is_old: false };
         self.frames.entry(frame.address()).or_insert_with(new)
     }
 
     /// A Ruby frame's method, such as `Shop#price` or `<main>`.
     #[inline]
     pub fn method_of(&mut self, frame: Frame) -> &Name {
-        self.learn(frame).method.get_or_insert_with(|| Name::new(frame.method_name()))
+        self.learn(frame).method(frame)
+    }
+
+    /// A frame of a short stack, as text.
+    pub fn line_of(&mut self, place: Place) -> Arc<Line> {
+        if place.file == place.frame.file() {
+            self.learn(place.frame).line(place.frame, place.line)
+        } else {
+            Line::new(place.file, place.line, self.method_of(place.frame).text())
+        }
+    }
+
+    /// The frames of the program's code, innermost first, as text. The stack must have been read in this epoch
+    /// and since the last marking ended; what is running now does not matter.
+    pub fn lines_of(&mut self, still: Still, stack: &WholeStack) -> Vec<Arc<Line>> {
+        let mut lines = Vec::with_capacity(stack.depth());
+        for (frame, number, evaluated) in stack.frames(still) {
+            let known = self.learn(frame);
+            match evaluated {
+                None if known.origin == Origin::Program => lines.push(known.line(frame, number)),
+                Some(file) if still.origin_of(file) == Origin::Program => {
+                    lines.push(Line::new(file, number, known.method(frame).text()));
+                }
+                _ => {}
+            }
+        }
+        lines
     }
 
     /// The innermost running method that is written in Ruby, outside Ruby's internals.
@@ -127,6 +175,7 @@ impl StackTable {
             }
             // The method's class may have got a name meanwhile.
             known.method = None;
+            known.lines.clear();
             let fate = pages.fate(address);
             known.is_old = fate == Fate::Old;
             fate != Fate::Dead

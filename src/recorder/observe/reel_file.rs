@@ -4,7 +4,10 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::stack_writer::StackWriter;
+use crate::heap::line::Line;
 use crate::heap::mirror::Output;
 use crate::os::collections::List;
 use crate::os::guest_file::GuestFile;
@@ -47,6 +50,7 @@ pub struct ReelFile {
     buffer: Vec<u8>,
     payload: Vec<u8>,
     changes: PageChanges,
+    stacks: StackWriter,
     pub failure: Option<io::Error>,
 }
 
@@ -76,6 +80,7 @@ impl ReelFile {
             buffer,
             payload,
             changes,
+            stacks: StackWriter::default(),
             failure: None,
         };
         file.next_segment();
@@ -105,6 +110,7 @@ impl ReelFile {
     pub fn next_segment(&mut self) {
         self.shelve();
         self.number += 1;
+        self.stacks.forget();
         if self.failure.is_none() {
             match GuestFile::create(self.folder.join(wire::segment_name(self.number)), 0o600) {
                 Ok(file) => self.file = Some(file),
@@ -150,6 +156,15 @@ impl ReelFile {
             }
         }
         self.payload = payload;
+    }
+
+    /// The id of the stack with these frames, innermost first; `None` if there are none. It holds until the
+    /// segment ends.
+    pub fn define_stack(&mut self, lines: &[Arc<Line>]) -> Option<u32> {
+        let mut stacks = std::mem::take(&mut self.stacks);
+        let id = (!lines.is_empty()).then(|| stacks.define(lines, |tag, payload| self.chunk(tag, payload)));
+        self.stacks = stacks;
+        id
     }
 
     pub fn mark(&mut self, label: String, cycle: u64) {

@@ -3,7 +3,6 @@
 //! Allocations go straight into the reel as addresses, and the replay joins them with the births that
 //! the next scan finds. So nothing is kept per object here.
 
-use crate::heap::name::Name;
 use crate::heap::stacks::{MOST_STACKS, SITE_DEPTH, StackId, StackTable};
 use crate::observe::reel_file::ReelFile;
 use crate::observe::{Allocation, HeapEvent, Observer, Wants};
@@ -15,7 +14,7 @@ use crate::vm::hook_events::event;
 use crate::vm::hooks;
 use crate::wire::chunk::{SOFT_PAYLOAD, Tag};
 use crate::wire::notes::Topic;
-use crate::wire::sites::{self, Allocations, Frame};
+use crate::wire::sites::Allocations;
 
 /// How many stacks are found by their fingerprint alone.
 const RECENT: usize = 1 << 12;
@@ -28,20 +27,10 @@ pub struct Sites {
     /// Fingerprints and the reel's ids; looked in first. They hold for one generation of the stack table.
     recent: Box<[(u64, u32); RECENT]>,
     generation: u64,
-    /// What has been defined, and in which segment.
-    defined: Definitions,
+    /// The reel's ids, and the segment in which they hold.
+    defined: Table<StackId, u32>,
     segment: u64,
-    next_id: u32,
     allocations: Allocations,
-}
-
-/// The reel's ids.
-#[derive(Default)]
-struct Definitions {
-    stacks: Table<StackId, u32>,
-    files: Table<Vec<u8>, usize>,
-    /// By the file's number, the line and the method.
-    frames: Table<(usize, u32, Name), u32>,
 }
 
 impl Observer<ReelFile> for Sites {
@@ -78,8 +67,8 @@ impl Sites {
     /// Records one allocation in `rate`.
     pub fn new(rate: u32, seed: u64) -> Sites {
         let recent = vec![(0, 0); RECENT].try_into().expect("the length is right");
-        let (next, generation, defined, segment, next_id, allocations) = Default::default();
-        let mut sites = Sites { rate, next, random: seed, recent, generation, defined, segment, next_id, allocations };
+        let (next, generation, defined, segment, allocations) = Default::default();
+        let mut sites = Sites { rate, next, random: seed, recent, generation, defined, segment, allocations };
         sites.next = hooks::allocations_seen() + sites.stride();
         sites
     }
@@ -122,56 +111,25 @@ impl Sites {
         out: &mut ReelFile,
     ) -> Option<u32> {
         let stack_id = table.identify(stack);
-        let starts_afresh = self.segment != out.segment_number() || self.defined.stacks.len() >= MOST_STACKS;
+        let starts_afresh = self.segment != out.segment_number() || self.defined.len() >= MOST_STACKS;
         if starts_afresh {
-            self.defined = Definitions::default();
+            self.defined.clear();
         }
         if starts_afresh || self.generation != table.generation() {
             self.recent.fill((0, 0));
             (self.generation, self.segment) = (table.generation(), out.segment_number());
         }
-        let id = match self.defined.stacks.get(&stack_id) {
+        let id = match self.defined.get(&stack_id) {
             Some(&id) => id,
-            None => match self.define(stack.places(), table, out) {
-                Some(id) => *self.defined.stacks.entry(stack_id).or_insert(id),
+            None => match define(stack.places(), table, out) {
+                Some(id) => *self.defined.entry(stack_id).or_insert(id),
                 // Deep inside Ruby's internals. Whoever called them is not in the key, so this is not remembered.
-                None => return self.define(Stack::<64>::now(still).places().take(1), table, out),
+                None => return define(Stack::<64>::now(still).places().take(1), table, out),
             },
         };
         let fingerprint = stack.key().fingerprint();
         self.recent[fingerprint as usize % RECENT] = (fingerprint, id);
         Some(id)
-    }
-
-    /// Writes a stack of these places, unless there are none.
-    #[cold]
-    fn define<'a>(
-        &mut self,
-        places: impl Iterator<Item = Place<'a>>,
-        table: &mut StackTable,
-        out: &mut ReelFile,
-    ) -> Option<u32> {
-        let frames: Vec<u32> =
-            places.map(|place| self.define_frame(place, table.method_of(place.frame), out)).collect();
-        (!frames.is_empty()).then(|| {
-            self.next_id += 1;
-            out.encode(Tag::STACKS, |payload| sites::encode_stack(payload, self.next_id, &frames));
-            self.next_id
-        })
-    }
-
-    fn define_frame(&mut self, place: Place, method: &Name, out: &mut ReelFile) -> u32 {
-        let Definitions { files, frames, .. } = &mut self.defined;
-        let next_file = files.len();
-        let file =
-            files.get(place.file).copied().unwrap_or_else(|| *files.entry(place.file.into()).or_insert(next_file));
-        *frames.entry((file, place.line, method.clone())).or_insert_with(|| {
-            self.next_id += 1;
-            let file = String::from_utf8_lossy(place.file).into_owned();
-            let frame = Frame { file, line: place.line, method: method.text().into() };
-            out.encode(Tag::FRAMES, |payload| frame.encode(payload, self.next_id));
-            self.next_id
-        })
     }
 
     fn flush(&mut self, out: &mut ReelFile) {
@@ -180,4 +138,10 @@ impl Sites {
             self.allocations.clear();
         }
     }
+}
+
+/// Writes a stack of these places, unless there are none.
+#[cold]
+fn define<'a>(places: impl Iterator<Item = Place<'a>>, table: &mut StackTable, out: &mut ReelFile) -> Option<u32> {
+    out.define_stack(&places.map(|place| table.line_of(place)).collect::<Vec<_>>())
 }

@@ -8,6 +8,9 @@ use super::object::Object;
 use super::raw::{self, LONGEST_NAME};
 use crate::os::collections::HASH_FACTOR;
 
+/// How many frames a whole stack has at most, counting those of C functions. The outer ones beyond are left out.
+pub const WHOLE_DEPTH: usize = 1024;
+
 /// A method entry or an instruction sequence that is on the stack.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
@@ -35,6 +38,11 @@ impl<'a> Frame<'a> {
     fn path(self) -> Option<&'a [u8]> {
         // SAFETY: the function gives the frame's own String, or nil.
         unsafe { raw::name_bytes(api::rb_profile_frame_path(self.raw)) }
+    }
+
+    /// The path of its code; empty for a C function.
+    pub fn file(self) -> &'a [u8] {
+        self.path().unwrap_or_default()
     }
 
     pub fn origin(self) -> Origin {
@@ -154,7 +162,64 @@ impl<'a, const N: usize> Stack<'a, N> {
     }
 }
 
+/// Every frame of a thread, innermost first. It needs no lock and no table, and may be named later and on
+/// another thread, for as long as none of its frames has been freed or moved: see `heap::tables`.
+#[derive(Debug, Default)]
+pub struct WholeStack {
+    frames: Vec<Raw>,
+    lines: Vec<c_int>,
+    /// If the innermost Ruby code is in an `eval`, the index of its frame, which is its caller's, and its own path.
+    evaluated: Option<(usize, Box<[u8]>)>,
+}
+
+impl WholeStack {
+    /// Compiled code saves its position only before a call that may allocate an object or raise. Anywhere else
+    /// asking for the running line can crash, so `may_ask_line` must be false. The top frame may then have line 0.
+    pub fn now(still: Still, may_ask_line: bool) -> WholeStack {
+        let (mut frames, mut lines) = (Vec::with_capacity(WHOLE_DEPTH), Vec::with_capacity(WHOLE_DEPTH));
+        // SAFETY: both have room for that many, and the VM has filled as many as it says.
+        unsafe {
+            let depth = api::rb_profile_frames(0, WHOLE_DEPTH as c_int, frames.as_mut_ptr(), lines.as_mut_ptr());
+            frames.set_len(depth as usize);
+            lines.set_len(depth as usize);
+        }
+        // Copies are quicker than shrinking, and leave no holes in the program's arena.
+        let mut stack = WholeStack { frames: frames.to_vec(), lines: lines.to_vec(), evaluated: None };
+        let innermost = frames.iter().enumerate().find_map(|(at, &raw)| Some((at, Frame { raw, still }.path()?)));
+        if let Some((at, own)) = innermost {
+            if at == 0 && stack.lines[0] == 0 && may_ask_line {
+                stack.lines[0] = api::rb_sourceline();
+            }
+            // A file that is being parsed also has a path of its own, but no line, and a C function is loading it.
+            let running = still.running_file();
+            if running != own && (at == 0 || may_ask_line && api::rb_sourceline() != 0) {
+                stack.evaluated = Some((at, running.into()));
+            }
+        }
+        stack
+    }
+
+    /// Counts the frames of C functions too.
+    pub fn depth(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// Each frame with its line, and with the path of its code if that is not the frame's own.
+    pub fn frames<'a>(&'a self, still: Still<'a>) -> impl Iterator<Item = (Frame<'a>, u32, Option<&'a [u8]>)> {
+        self.frames.iter().zip(&self.lines).enumerate().map(move |(at, (&raw, &line))| {
+            let evaluated = self.evaluated.as_ref().filter(|(index, _)| *index == at);
+            (Frame { raw, still }, line.max(0) as u32, evaluated.map(|(_, path)| &**path))
+        })
+    }
+}
+
 impl<'a> Still<'a> {
+    /// Whether the top frame is a C function's. It reads no line, so it is safe wherever compiled code runs.
+    #[inline]
+    pub fn is_in_c_function(self) -> bool {
+        Stack::<1>::without_lines(self).frames().next().is_some_and(|top| top.path().is_none())
+    }
+
     /// The path of the innermost Ruby code, whoever's it is; empty if there is none.
     #[inline]
     pub fn running_file(self) -> &'a [u8] {
@@ -174,7 +239,7 @@ impl<'a> Still<'a> {
         Stack::<12>::now(self).places().next().map(|place| (place.file, place.line)).unwrap_or_default()
     }
 
-    fn origin_of(self, path: &[u8]) -> Origin {
+    pub fn origin_of(self, path: &[u8]) -> Origin {
         match path {
             _ if path.starts_with(b"<internal:") => Origin::Ruby,
             _ if self.vm.is_own_file(path) => Origin::Heapreel,
