@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::leaks::growth::{self, Count};
+use super::ledger::{LedgerRead, Ledgers};
 use super::seconds;
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Heap, Moment, Reel, SlotBytes};
@@ -17,6 +18,9 @@ pub const NOTABLE_BYTES: u64 = 16 << 20;
 const LEAST_STEADY_BYTES: f64 = NOTABLE_BYTES as f64 / 2.0;
 /// With fewer samples than this, a few steps cannot be told from steady growth.
 const LEAST_SAMPLES: usize = 6;
+/// A reel ends without garbage if at most this many objects were allocated after a major cycle. Ending the
+/// program takes a few.
+const MOST_LATE_OBJECTS: u64 = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Memory {
@@ -26,6 +30,10 @@ pub struct Memory {
     pub peak_rss: u64,
     /// From the end of start-up to the last event.
     pub growth: MemoryGrowth,
+    /// No major cycle ran just before the last event, so what is in use there includes garbage and its buffers.
+    pub ends_with_garbage: bool,
+    #[serde(flatten)]
+    pub reads: Ledgers,
 }
 
 /// In bytes. The three parts add up to `rss`, unless some pages are not resident.
@@ -72,8 +80,9 @@ pub(super) struct Pass<'a> {
     stride: usize,
     markings: usize,
     peak: u64,
-    /// Each with `total_allocated_objects`.
-    samples: Vec<(Sample, u64)>,
+    /// Each with its place in `moments`.
+    samples: Vec<(Sample, usize)>,
+    reads: Vec<LedgerRead>,
 }
 
 impl<'a> Pass<'a> {
@@ -84,6 +93,7 @@ impl<'a> Pass<'a> {
             markings: 0,
             peak: 0,
             samples: Vec::new(),
+            reads: Vec::new(),
         }
     }
 
@@ -93,8 +103,9 @@ impl<'a> Pass<'a> {
         self.markings += usize::from(event.kind == EventKind::EndMark);
         let due = event.kind == EventKind::EndMark && self.markings.is_multiple_of(self.stride);
         if event.rss > 0 && (due || heap.index == 0 || heap.index + 1 == self.moments.len()) {
-            self.samples.push((Sample::of(heap), self.moments[heap.index].allocated));
+            self.samples.push((Sample::of(heap), heap.index));
         }
+        self.reads.extend(LedgerRead::of(heap));
     }
 
     pub fn finish(self, start_up_until: Option<u64>) -> Option<Memory> {
@@ -102,8 +113,9 @@ impl<'a> Pass<'a> {
         let run = &self.samples[begin.unwrap_or(self.samples.len().checked_sub(1)?)..];
         let (first, last) = (run[0].0, run[run.len() - 1].0);
         let change = |part: fn(Sample) -> u64| (part(last) as i64).wrapping_sub(part(first) as i64);
+        let allocated = |index: usize| self.moments[index].allocated as f64;
         let rest: Vec<_> =
-            run.iter().map(|&(sample, allocated)| Count { at: allocated as f64, value: sample.rest as f64 }).collect();
+            run.iter().map(|&(sample, index)| Count { at: allocated(index), value: sample.rest as f64 }).collect();
         let growth = MemoryGrowth {
             from_cycle: first.cycle,
             rss: change(|sample| sample.rss),
@@ -113,9 +125,18 @@ impl<'a> Pass<'a> {
                 .then(|| growth::by_counts(&rest, LEAST_STEADY_BYTES).is_some()),
         };
         Some(Memory {
+            reads: Ledgers::of(self.reads, run[0].1, first.rss),
+            ends_with_garbage: !ends_collected(self.moments),
             samples: self.samples.into_iter().map(|(sample, _)| sample).collect(),
             peak_rss: self.peak,
             growth,
         })
     }
+}
+
+/// Whether a major cycle was swept to its end with next to nothing allocated since its marking.
+fn ends_collected(moments: &[Moment]) -> bool {
+    let allocated = moments.last().map_or(0, |last| last.allocated);
+    let late = moments.iter().rev().take_while(|it| allocated.saturating_sub(it.allocated) <= MOST_LATE_OBJECTS);
+    late.skip_while(|it| it.kind != EventKind::EndSweep).any(|it| it.kind == EventKind::EndMark && it.major)
 }

@@ -12,11 +12,14 @@ pub mod gc;
 mod histogram;
 pub mod holders;
 pub mod leaks;
+pub mod ledger;
+pub mod malloc;
 pub mod memory;
 pub mod probes;
 pub mod processes;
 mod report;
 pub mod sites;
+pub mod symbols;
 
 pub use report::Report;
 

@@ -8,6 +8,7 @@ use super::fragmentation::{self, Fragmentation};
 use super::gc::{self, GcProfile};
 use super::holders::{Graph, Holders};
 use super::leaks::{self, Leaks};
+use super::malloc::{self, Malloc};
 use super::memory::{self, Memory};
 use super::probes::Probes;
 use super::sites::{self, SiteTables};
@@ -39,6 +40,8 @@ pub struct Report {
     pub fragmentation: Option<Fragmentation>,
     /// `None` if the reel has no RSS.
     pub memory: Option<Memory>,
+    /// `None` without samples from `record --malloc`.
+    pub malloc: Option<Malloc>,
     pub markers: Vec<MarkerRow>,
     /// `None` without `record --probes`.
     pub probes: Option<Probes>,
@@ -95,6 +98,7 @@ impl Report {
         let mut censuses = census::Pass::new(reel, live_at);
         let mut fragmentation = fragmentation::Pass::new(reel, live_at);
         let mut memory = memory::Pass::new(reel);
+        let mut malloc = malloc::Pass::new(reel);
         let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
         let mut player = reel.play();
@@ -105,6 +109,7 @@ impl Report {
             censuses.observe(heap);
             fragmentation.observe(heap);
             memory.observe(heap);
+            malloc.observe(heap);
             moves_at_last = moves_counted_as_allocations(reel, heap);
             if heap.index == 0 {
                 moves_at_first = moves_at_last;
@@ -116,6 +121,7 @@ impl Report {
 
         let censuses = censuses.finish();
         let leaks = leaks::find(reel, &censuses);
+        let memory = memory.finish(leaks.start_up_until);
         let last = censuses.exact.last();
         let classes = classes.finish(last);
         let allocated = classes.iter().map(|class| class.allocated).sum();
@@ -147,7 +153,8 @@ impl Report {
             sites: sites.finish(&classes),
             classes,
             fragmentation: fragmentation.finish(),
-            memory: memory.finish(leaks.start_up_until),
+            malloc: malloc.finish(memory.as_ref().map_or(0, |memory| memory.growth.from_cycle)),
+            memory,
             leaks,
             probes: Probes::of(reel)?,
             markers: reel
