@@ -192,7 +192,7 @@ impl WholeStack {
             }
             // A file that is being parsed also has a path of its own, but no line, and a C function is loading it.
             let running = still.running_file();
-            if running != own && (at == 0 || may_ask_line && api::rb_sourceline() != 0) {
+            if running != own && (if may_ask_line { api::rb_sourceline() != 0 } else { at == 0 }) {
                 stack.evaluated = Some((at, running.into()));
             }
         }

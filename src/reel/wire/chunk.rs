@@ -39,6 +39,8 @@ impl Tag {
     pub const SHARING: Tag = Tag(18);
     pub const LIBRARIES: Tag = Tag(19);
     pub const BLOCKS: Tag = Tag(20);
+    /// The whole stacks of a sample of the objects in `ALLOCATIONS`.
+    pub const WHOLE_STACKS: Tag = Tag(21);
 }
 
 pub fn signature() -> [u8; SIGNATURE_BYTES] {

@@ -66,3 +66,24 @@ impl Allocations {
         })
     }
 }
+
+/// One record of a `WHOLE_STACKS` chunk. Like an allocation, it comes before the event that first shows its object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WholeStackRecord {
+    pub address: u64,
+    pub stack: u32,
+    /// The allocation had a chance of one in this many to be sampled, once it had a site.
+    pub weight: u32,
+}
+
+impl WholeStackRecord {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.uint(self.address);
+        out.uint(self.stack.into());
+        out.uint(self.weight.into());
+    }
+
+    pub fn decode(input: &mut Cursor) -> Decoded<WholeStackRecord> {
+        Ok(WholeStackRecord { address: input.uint()?, stack: input.u32()?, weight: input.u32()?.max(1) })
+    }
+}
