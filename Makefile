@@ -3,6 +3,7 @@
 HEAPREEL := target/release/heapreel
 # Sets HEAPREEL_RUBIES for the rest of a recipe's line.
 WITH_RUBIES = HEAPREEL_RUBIES="$$(scripts/rubies $(1))" && export HEAPREEL_RUBIES &&
+WITH_GO = HEAPREEL_GO="$$(scripts/go)" && export HEAPREEL_GO &&
 
 .PHONY: demo build test soak lint bench gem assets
 
@@ -18,13 +19,13 @@ build:
 
 test:
 	@scripts/packages test
-	@$(call WITH_RUBIES,all) cargo test --locked --no-fail-fast $(ARGS)
+	@$(call WITH_RUBIES,all) $(WITH_GO) cargo test --locked --no-fail-fast $(ARGS)
 
 # `make soak ROUNDS=50` repeats the racy tests more often.
 ROUNDS ?= 10
 soak:
 	@scripts/packages test
-	@$(call WITH_RUBIES,all) scripts/soak $(ROUNDS)
+	@$(call WITH_RUBIES,all) $(WITH_GO) scripts/soak $(ROUNDS)
 
 lint:
 	@scripts/packages lint

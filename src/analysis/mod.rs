@@ -15,6 +15,7 @@ pub mod leaks;
 pub mod ledger;
 pub mod malloc;
 pub mod memory;
+pub mod origin;
 pub mod probes;
 pub mod processes;
 mod report;

@@ -60,6 +60,8 @@ pub struct Coverage {
     /// Why the recorder stopped before the process did.
     pub ended_early: Option<String>,
     pub duration_s: f64,
+    /// With `--gc`, the first and last cycle of the part that all figures are about.
+    pub range: Option<[u64; 2]>,
     /// What the recorder or the import had to say.
     pub notices: Vec<String>,
 }
@@ -146,6 +148,7 @@ impl Report {
                 deleted_segments: reel.deleted_segments,
                 ended_early: end.map(|notice| notice.text.clone()),
                 duration_s: seconds(last_event.time.saturating_sub(first_event.time)),
+                range: reel.part().map(|_| [first_event.cycle, last_event.cycle]),
                 notices: reel.notices.iter().map(|notice| notice.text.clone()).collect(),
             },
             gc: gc.finish(),

@@ -3,14 +3,16 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::emit;
 use super::output::Output;
 use super::source::Source;
 use crate::analysis::{Report, processes};
+use crate::film::Selection;
 use crate::present::report;
 use crate::present::verdict::Subject;
+use crate::replay::Reel;
 
 /// Say why a process grows or is slow: leaks, GC profile, classes, sites, fragmentation, memory
 ///
@@ -22,15 +24,24 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
 
+    /// Judge only these cycles: A..B, A.., ..B or A, each a cycle's number or a marker's label
+    #[arg(long, value_name = "A..B")]
+    gc: Option<String>,
+
     #[command(flatten)]
     output: Output,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let opened = args.source.open()?;
+    let mut opened = args.source.open()?;
+    if let Some(range) = &args.gc {
+        narrow(opened.reel_mut(), range)?;
+    }
     let (reel, reels) = (opened.reel(), &opened.reel_set.reels);
     let found = Report::with_holders(reel)?;
-    let processes = if args.source.reel.is_none() { processes::compare(reels, &found)? } else { Vec::new() };
+    // Each process counts its own cycles.
+    let is_about_all = args.source.reel.is_none() && args.gc.is_none();
+    let processes = if is_about_all { processes::compare(reels, &found)? } else { Vec::new() };
     let subject =
         Subject { dir: &args.source.dir, reel, one_of_several: reels.len() > 1, report: &found, processes: &processes };
     if args.output.json {
@@ -41,4 +52,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         emit(&report::text(&subject, args.output.all))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn narrow(reel: &mut Reel, range: &str) -> Result<()> {
+    ensure!(
+        !reel.is_import(),
+        "--gc needs cycles, and an import has none; import only the dumps that are to be judged"
+    );
+    let events = Selection { range: Some(range.into()), ..Selection::default() }.choose(reel)?.events;
+    reel.narrow(events[0]..=events[events.len() - 1]);
+    Ok(())
 }

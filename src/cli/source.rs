@@ -51,4 +51,8 @@ impl Opened {
     pub fn reel(&self) -> &Reel {
         &self.reel_set.reels[self.chosen]
     }
+
+    pub fn reel_mut(&mut self) -> &mut Reel {
+        &mut self.reel_set.reels[self.chosen]
+    }
 }

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod export;
 pub mod holders;
 pub mod info;
+mod origins;
 pub mod probes;
 pub mod report;
 mod table;

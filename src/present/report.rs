@@ -46,6 +46,7 @@ pub fn text(subject: &Subject, all: bool) -> String {
     report.gc.iter().for_each(|profile| gc(&mut text, profile, all));
     classes(&mut text, report, all);
     sites(&mut text, report, all);
+    super::origins::report(&mut text, report);
     report.fragmentation.iter().for_each(|found| fragmentation(&mut text, found, moment(report, found.as_of)));
     report.memory.iter().for_each(|found| memory(&mut text, found, all));
     report.probes.iter().for_each(|found| super::probes::report(&mut text, found));
@@ -70,6 +71,9 @@ fn moment(report: &Report, number: u64) -> String {
 fn notes(text: &mut Text, subject: &Subject) {
     let (report, coverage) = (subject.report, &subject.report.coverage);
     let mut notes = Vec::new();
+    if let Some([first, last]) = coverage.range {
+        notes.push(format!("All figures are about cycles {first} to {last}, as if the reel began and ended there."));
+    }
     if !coverage.exact {
         let missed = match subject.reel.gaps.first() {
             Some(gap) => format!("{} went unrecorded ({})", counted(coverage.missed_cycles, "cycle"), gap.reason),
@@ -293,6 +297,7 @@ fn sites(text: &mut Text, report: &Report, all: bool) {
     }
     if report.allocated > 0 {
         text.paragraph("`own` is a line's share of all allocations; `cumulative` adds those of what it called.");
+        super::origins::note_on_cumulative(text, sites);
         text.blank();
     }
     let mark = if sites.sites_estimated { "~" } else { "" };
@@ -307,7 +312,7 @@ fn sites(text: &mut Text, report: &Report, all: bool) {
             born(figure(Some(row.cost.allocated), grouped)),
             born(figure(Some(row.cost.allocated_bytes), size)),
             born(percent(row.share)),
-            born(percent(row.cumulative_share)),
+            born(format!("{}{}", if sites.cumulative_estimated { "~" } else { "" }, percent(row.cumulative_share))),
             figure(row.cost.live, grouped),
             figure(row.cost.live_bytes, size),
             row.class.clone().unwrap_or_default(),

@@ -129,6 +129,16 @@ impl Blocks {
         }
     }
 
+    /// Makes the live blocks older than the reel.
+    pub(super) fn forget_past(&mut self) {
+        self.freed.clear();
+        self.first_new = self.next_id;
+        for block in self.live.values_mut() {
+            block.born = None;
+            block.owner.iter_mut().for_each(|owner| owner.birth = Birth::Before);
+        }
+    }
+
     /// After damage, it is unknown which blocks were freed meanwhile. The next segment tells which live.
     pub(super) fn forget(&mut self) {
         self.live.clear();

@@ -66,6 +66,14 @@ impl Heap {
         Some(page.slot(page.shape.slot_at(address)?))
     }
 
+    /// Makes this look like a reel's first event: whatever is there was born before it.
+    pub(super) fn forget_past(&mut self) {
+        self.pauses.clear();
+        self.closed.clear();
+        self.pages.values_mut().for_each(Page::forget_past);
+        self.blocks.forget_past();
+    }
+
     pub(super) fn slot_at_mut(&mut self, address: u64) -> Option<(&mut Page, usize)> {
         let (_, page) = self.pages.range_mut(..=address).next_back()?;
         let index = page.shape.slot_at(address)?;

@@ -66,6 +66,7 @@ impl Reel {
             bytes,
             segments: index.segments,
             tags: std::array::from_fn(|tag| index.tags.contains(&Tag(tag as u8))),
+            whole: None,
         }))
     }
 }

@@ -119,6 +119,10 @@ impl Sites {
         self.stacks[site.0 as usize][0]
     }
 
+    pub fn stack(&self, site: SiteId) -> &[FrameId] {
+        &self.stacks[site.0 as usize]
+    }
+
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.frames[id.0 as usize]
     }

@@ -1,5 +1,7 @@
 //! One page of a replayed heap, and a view of each of its slots.
 
+use std::collections::BTreeMap;
+
 use super::{Fate, KindId, SiteId};
 use crate::reel::wire::bits;
 use crate::reel::wire::pages::{Flag, Shape};
@@ -85,6 +87,14 @@ pub enum Change {
     Unknown,
 }
 
+/// All the callers of an allocation that was sampled for them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WholeStack {
+    pub stack: SiteId,
+    /// How many of the objects with a site it stands for.
+    pub weight: u32,
+}
+
 #[derive(Debug, Clone)]
 pub struct Page {
     pub id: PageId,
@@ -98,6 +108,8 @@ pub struct Page {
     pub(super) births: Box<[u32]>,
     /// Each site's id plus 1; empty until the page has one.
     pub(super) sites: Vec<u32>,
+    /// For the few objects that have one, by their slots.
+    pub(super) whole_stacks: BTreeMap<usize, WholeStack>,
     /// Each object's note from the `FateTracker`; empty in a replay without fates.
     pub(super) notes: Vec<u64>,
 }
@@ -107,6 +119,7 @@ pub struct Page {
 pub(super) struct Identity {
     birth: u32,
     site: Option<SiteId>,
+    whole_stack: Option<WholeStack>,
     pub note: Option<u64>,
     /// Whether it is in each of [`HISTORY`].
     history: [bool; HISTORY.len()],
@@ -127,6 +140,7 @@ impl Page {
             kinds: vec![KindId::FREE; slots].into(),
             births: vec![0; slots].into(),
             sites: Vec::new(),
+            whole_stacks: BTreeMap::new(),
             notes: vec![0; if with_notes { slots } else { 0 }],
         }
     }
@@ -165,6 +179,20 @@ impl Page {
         bits::ones(self.set(set)).map(|index| self.slot(index))
     }
 
+    /// The objects that were sampled for their whole stacks, garbage included.
+    pub fn whole_stacks(&self) -> impl Iterator<Item = (Slot<'_>, WholeStack)> {
+        self.whole_stacks.iter().map(|(&index, &whole)| (self.slot(index), whole))
+    }
+
+    /// Makes it look as it would at a reel's first event, but that its objects keep their sites.
+    pub(super) fn forget_past(&mut self) {
+        self.births.fill(Birth::Before.pack());
+        for set in [Set::Born, Set::Promoted, Set::Moved, Set::Freed] {
+            self.set_mut(set).fill(0);
+        }
+        (self.changed, self.fresh) = (true, true);
+    }
+
     /// Takes the objects in word `word` of `gone` out of the page.
     pub(super) fn vacate(&mut self, word: usize, gone: u64) {
         let gone = gone & self.set(Set::Objects)[word];
@@ -177,6 +205,9 @@ impl Page {
         self.set_mut(Set::Freed)[word] |= gone;
         for bit in bits::ones_of(gone) {
             self.kinds[word * 64 + bit] = KindId::FREE;
+        }
+        if self.whole_stacks.range(word * 64..word * 64 + 64).next().is_some() {
+            bits::ones_of(gone).for_each(|bit| _ = self.whole_stacks.remove(&(word * 64 + bit)));
         }
         self.changed = true;
     }
@@ -192,6 +223,7 @@ impl Page {
         Identity {
             birth: self.births[index],
             site: self.slot(index).site(),
+            whole_stack: self.whole_stacks.get(&index).copied(),
             note: self.notes.get(index).copied(),
             history: HISTORY.map(|set| self.slot(index).is(set)),
         }
@@ -202,6 +234,7 @@ impl Page {
     pub(super) fn recognize(&mut self, index: usize, identity: Identity) {
         self.births[index] = identity.birth;
         self.set_site(index, identity.site);
+        self.whole_stacks.extend(identity.whole_stack.map(|whole| (index, whole)));
         if let Some(note) = identity.note {
             self.notes[index] = note;
         }

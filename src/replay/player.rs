@@ -9,7 +9,7 @@ use super::fate::{FateTable, FateTracker};
 use super::ledger::{self, PendingLedger};
 use super::page::Identity;
 use super::reel::SegmentRange;
-use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId};
+use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId, WholeStack};
 use crate::reel::Chunks;
 use crate::reel::text::grouped;
 use crate::reel::wire::bits::{self, MAX_WORDS};
@@ -19,7 +19,7 @@ use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind, Pause};
 use crate::reel::wire::ledger::LedgerRecord;
 use crate::reel::wire::pages::{Flag, Moves, Shape, Step};
-use crate::reel::wire::sites::Allocations;
+use crate::reel::wire::sites::{Allocations, WholeStackRecord};
 
 /// So many fates are gathered in memory before they are written to the table.
 const FATES_PER_WRITE: usize = 1 << 19;
@@ -60,6 +60,7 @@ impl<'a> Player<'a> {
     fn new(reel: &'a Reel, fate_tracker: FateTracker<'a>) -> Self {
         let builder = HeapBuilder {
             reel,
+            moments: reel.played_moments(),
             fate_tracker,
             heap: Heap::default(),
             next: 0,
@@ -68,6 +69,7 @@ impl<'a> Player<'a> {
             before_gap: BTreeMap::new(),
             moving: Vec::new(),
             allocations: Vec::new(),
+            whole_stacks: Vec::new(),
             ledger: PendingLedger::default(),
             block_changes: Vec::new(),
         };
@@ -76,10 +78,22 @@ impl<'a> Player<'a> {
 
     /// The heap at the next event; `None` after the last.
     pub fn advance(&mut self) -> Result<Option<&Heap>> {
-        let reel = self.builder.reel;
-        if self.builder.next == reel.moments.len() {
+        let skipped = self.builder.reel.skipped();
+        if self.builder.next == self.builder.moments.len() {
             return Ok(None);
         }
+        while self.builder.next < skipped {
+            self.build_next()?;
+        }
+        self.build_next()?;
+        if skipped > 0 && self.builder.heap.index == 0 {
+            self.builder.heap.forget_past();
+        }
+        Ok(Some(&self.builder.heap))
+    }
+
+    fn build_next(&mut self) -> Result<()> {
+        let reel = self.builder.reel;
         self.builder.prepare();
         loop {
             let chunk = self.chunks.as_mut().map(Chunks::read).transpose().with_context(|| reel.unreadable())?;
@@ -95,7 +109,7 @@ impl<'a> Player<'a> {
                 |error: anyhow::Error| if error.is::<Malformed>() { error.context(reel.unreadable()) } else { error };
             self.builder.apply(tag, payload).map_err(explain)?;
             if tag == Tag::EVENT {
-                return Ok(Some(&self.builder.heap));
+                return Ok(());
             }
         }
     }
@@ -111,6 +125,8 @@ impl<'a> Player<'a> {
 /// The heap while the changes of one event are applied to it.
 struct HeapBuilder<'a> {
     reel: &'a Reel,
+    /// With those before a part of the reel.
+    moments: &'a [Moment],
     fate_tracker: FateTracker<'a>,
     heap: Heap,
     /// The index of the event being built.
@@ -124,18 +140,19 @@ struct HeapBuilder<'a> {
     moving: Vec<(u64, Identity)>,
     /// The sites of objects that no event has shown yet.
     allocations: Vec<(u64, SiteId)>,
+    whole_stacks: Vec<(u64, WholeStack)>,
     ledger: PendingLedger,
     block_changes: Vec<BlockChange>,
 }
 
 impl HeapBuilder<'_> {
     fn moment(&self) -> Moment {
-        self.reel.moments[self.next]
+        self.moments[self.next]
     }
 
     /// Forgets what changed at the event before.
     fn prepare(&mut self) {
-        let moments = &self.reel.moments;
+        let moments = self.moments;
         while self.marking + 1 < moments.len()
             && (self.marking < self.next || moments[self.marking].kind != EventKind::EndMark)
         {
@@ -185,6 +202,13 @@ impl HeapBuilder<'_> {
                     self.allocations.extend(self.reel.sites.resolve(stack).map(|site| (address, site)));
                 }
             }
+            Tag::WHOLE_STACKS => {
+                for record in payload.each(WholeStackRecord::decode) {
+                    let WholeStackRecord { address, stack, weight } = record?;
+                    let whole = self.reel.sites.resolve(stack).map(|stack| WholeStack { stack, weight });
+                    self.whole_stacks.extend(whole.map(|whole| (address, whole)));
+                }
+            }
             Tag::LEDGER => self.ledger.record = Some(LedgerRecord::decode(payload)?),
             Tag::RESIDENT => ledger::add_runs(&mut self.ledger.resident, payload)?,
             Tag::SHARING => ledger::add_runs(&mut self.ledger.sharing, payload)?,
@@ -207,7 +231,7 @@ impl HeapBuilder<'_> {
             // `GC.count` has already advanced at `start`.
             kind => Birth::Cycle((moment.cycle as u32).saturating_sub(u32::from(kind == EventKind::Start))),
         };
-        let marking = self.reel.moments[self.marking].cycle as u32;
+        let marking = self.moments[self.marking].cycle as u32;
         let (mut selected, mut buffer) = (0, [0; MAX_WORDS]);
         while !input.is_empty() {
             let step = Step::decode(&mut input, selected)?;
@@ -278,6 +302,7 @@ impl HeapBuilder<'_> {
         self.recognize_after_gap(&event);
         self.finish_moves(moment);
         self.attach_sites(moment, event.partial);
+        self.attach_whole_stacks(event.partial);
 
         let marking = moment.kind == EventKind::EndMark;
         for page in self.heap.pages.values_mut().filter(|page| page.changed || marking) {
@@ -287,8 +312,8 @@ impl HeapBuilder<'_> {
             }
         }
         self.fate_tracker.save(FATES_PER_WRITE)?;
+        (self.heap.event, self.heap.index) = (event, self.next.saturating_sub(self.reel.skipped()));
         self.commit_memory();
-        (self.heap.event, self.heap.index) = (event, self.next);
         self.next += 1;
         Ok(())
     }
@@ -296,7 +321,8 @@ impl HeapBuilder<'_> {
     /// Takes in what was said of the memory outside the slots, now that the slots are known.
     fn commit_memory(&mut self) {
         let heap = &mut self.heap;
-        if let Some(ledger) = std::mem::take(&mut self.ledger).finish(self.next, || heap.slot_bytes()) {
+        let ledger = std::mem::take(&mut self.ledger).finish(heap.index, || heap.slot_bytes());
+        if let Some(ledger) = ledger.filter(|_| self.next >= self.reel.skipped()) {
             heap.ledger = Some(ledger);
         }
         let mut blocks = std::mem::take(&mut heap.blocks);
@@ -370,6 +396,17 @@ impl HeapBuilder<'_> {
         }
         self.allocations.clear();
         self.allocations.append(&mut unlisted);
+    }
+
+    /// By the same rule as sites.
+    fn attach_whole_stacks(&mut self, partial: bool) {
+        self.whole_stacks.retain(|&(address, whole)| {
+            let Some((page, index)) = self.heap.slot_at_mut(address) else { return partial };
+            if page.slot(index).is(Set::Born) {
+                page.whole_stacks.insert(index, whole);
+            }
+            false
+        });
     }
 }
 

@@ -85,6 +85,16 @@ pub struct Reel {
     pub bytes: u64,
     pub(super) segments: Vec<SegmentRange>,
     pub(super) tags: [bool; 256],
+    /// `None` unless [`Reel::narrow`] has made it a part of itself.
+    pub(super) whole: Option<Whole>,
+}
+
+/// What a part of a reel keeps of the whole.
+#[derive(Debug)]
+pub(super) struct Whole {
+    /// From the first event of the whole to the last of the part.
+    pub moments: Vec<Moment>,
+    pub last_kind: EventKind,
 }
 
 impl Reel {
@@ -113,12 +123,18 @@ impl Reel {
 
     /// Whether it was written to its end and none of it is damaged.
     pub fn is_complete(&self) -> bool {
-        self.damage.is_empty() && matches!(self.last().kind, EventKind::Finish | EventKind::Dump)
+        let last_kind = self.whole.as_ref().map_or(self.last().kind, |whole| whole.last_kind);
+        self.damage.is_empty() && matches!(last_kind, EventKind::Finish | EventKind::Dump)
     }
 
     /// Whether any object has an allocation site.
     pub fn has_sites(&self) -> bool {
         self.has(Tag::ALLOCATIONS)
+    }
+
+    /// Whether any object has all its callers.
+    pub fn has_whole_stacks(&self) -> bool {
+        self.has(Tag::WHOLE_STACKS)
     }
 
     /// Whether malloc was sampled, even if no sample was taken.

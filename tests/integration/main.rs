@@ -30,5 +30,6 @@ mod released_gem;
 mod report;
 mod servers;
 mod settings;
+mod stacks;
 mod suite;
 mod viewer;

@@ -59,12 +59,16 @@ pub struct HitCounts {
 pub fn each(reel: &Reel, wanted: impl Fn(Probe) -> bool, visit: impl FnMut(Span) -> Result<()>) -> Result<HitCounts> {
     let (mut counts, mut latest) = (HitCounts::default(), 0);
     let mut stacks = Stacks { open: BTreeMap::new(), opened: 0, visit };
+    let times = reel.part().unwrap_or(0..=u64::MAX);
     reel.each_chunk(Tag::PROBES, |payload| {
         let (on, records) = probes::decode(payload)
             .with_context(|| format!("the probes of reel {} cannot be read; record the program again", reel.id))?;
         counts.on = on;
         for record in records {
             match record {
+                Record::Hit(hit) if !times.contains(&hit.time) => latest = hit.time.max(latest),
+                // Dropped hits have no time, and count as of the hit before them.
+                Record::Dropped(..) if !times.contains(&latest) => {}
                 Record::Hit(hit) => {
                     counts.hits[hit.probe.index()] += 1;
                     latest = hit.time.max(latest);
@@ -81,7 +85,7 @@ pub fn each(reel: &Reel, wanted: impl Fn(Probe) -> bool, visit: impl FnMut(Span)
         }
         Ok(())
     })?;
-    stacks.cut(|_| true, latest)?;
+    stacks.cut(|_| true, latest.min(*times.end()))?;
     Ok(counts)
 }
 

@@ -5,9 +5,9 @@ use std::io::Write;
 
 use anyhow::Result;
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Format, NO_SITE, Options};
+use super::{Format, NO_SITE, Options, Stacks, WHOLE_STACKS_NOTE};
 use crate::analysis::Report;
 use crate::analysis::sites::Cost;
 use crate::reel::text::printable;
@@ -30,7 +30,7 @@ struct Body<'a> {
     calls: BTreeMap<(u32, Function<'a>), Cost>,
 }
 
-fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
+fn write(reel: &Reel, options: Options, out: &mut dyn Write) -> Result<()> {
     let report = Report::of(reel)?;
     let line = |id: &FrameId| {
         let frame = reel.sites.frame(*id);
@@ -38,7 +38,7 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
     };
     let mut bodies: BTreeMap<Function, Body> = BTreeMap::new();
     let mut total = Cost::default();
-    for row in &report.sites.stacks {
+    for row in options.stacks.rows(&report) {
         let mut stack: Vec<(Function, u32)> = match row.site {
             Some(site) => reel.sites.stacks[site.0 as usize].iter().map(line).collect(),
             None => vec![((NO_SITE, &reel.kinds.class(row.class).name), 0)],
@@ -46,10 +46,11 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
         stack.push((ROOT, 0));
         total += row.cost;
         *bodies.entry(stack[0].0).or_default().own.entry(stack[0].1).or_default() += row.cost;
-        for depth in 1..stack.len() {
+        let mut outer = FxHashSet::from_iter([ROOT]);
+        for depth in (1..stack.len()).rev() {
             // A recursive function is charged once, at its outermost call.
             let (callee, (caller, line)) = (stack[depth - 1].0, stack[depth]);
-            if stack[depth..].iter().all(|(outer, _)| *outer != callee) {
+            if outer.insert(callee) {
                 let body = bodies.entry(caller).or_default();
                 *body.calls.entry((line, callee)).or_default() += row.cost;
                 // `callgrind_annotate` stumbles over a file whose lines have only calls.
@@ -66,6 +67,9 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "pid: {}\ncmd: {}", reel.header.pid, printable(&reel.header.command))?;
     if report.sites.sites_estimated {
         writeln!(out, "desc: Sampling: estimates, from one allocation in {}", report.sites.site_rate)?;
+    }
+    if options.stacks == Stacks::Whole {
+        writeln!(out, "desc: Stacks: {WHOLE_STACKS_NOTE}")?;
     }
     writeln!(out, "positions: line")?;
     writeln!(out, "events: Objects Bytes{}", if report.live.is_some() { " LiveObjects LiveBytes" } else { "" })?;

@@ -2,6 +2,7 @@
 
 mod callgrind;
 mod folded;
+mod pprof;
 mod trace;
 mod tsv;
 
@@ -9,9 +10,12 @@ use std::io::Write;
 
 use anyhow::Result;
 
+use crate::analysis::Report;
+use crate::analysis::sites::StackRow;
+use crate::analysis::symbols::Caller;
 use crate::replay::Reel;
 
-pub const FORMATS: [Format; 4] = [callgrind::FORMAT, folded::FORMAT, trace::FORMAT, tsv::FORMAT];
+pub const FORMATS: [Format; 5] = [callgrind::FORMAT, folded::FORMAT, pprof::FORMAT, trace::FORMAT, tsv::FORMAT];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Format {
@@ -27,7 +31,33 @@ pub struct Format {
 pub struct Options {
     /// Where a format has room for one count, it is that of live objects.
     pub live: bool,
+    /// It is that of bytes, with those of sampled blocks.
+    pub bytes: bool,
+    pub stacks: Stacks,
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stacks {
+    Short,
+    Whole,
+}
+
+impl Stacks {
+    fn rows(self, report: &Report) -> &[StackRow] {
+        match self {
+            Stacks::Short => &report.sites.stacks,
+            Stacks::Whole => &report.sites.whole_stacks,
+        }
+    }
+}
+
+/// What an export with whole stacks says of them.
+pub const WHOLE_STACKS_NOTE: &str = "callers beyond the nearest are estimates, from a sample of whole stacks";
 
 /// Stands for the stack of objects that have none.
 const NO_SITE: &str = "(no site)";
+
+/// The function that called `malloc`, or where in its library the call is.
+fn native_function(caller: &Caller) -> String {
+    caller.function.clone().unwrap_or_else(|| format!("{:#x}", caller.frame.offset))
+}

@@ -1,11 +1,17 @@
 //! What each line of Ruby allocated and kept.
 
+pub mod blocks;
+pub mod totals;
+mod whole;
+
 use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use self::totals::{Attribution, Callers, Totals};
+use self::whole::{Estimator, Stratum};
 use super::classes::ClassRow;
 use super::{Amount, share};
 use crate::replay::{ClassId, FrameId, Heap, Reel, Set, SiteId, Slot};
@@ -50,13 +56,22 @@ pub struct SiteTables {
     /// One allocation in this many has a site: above 1 the figures are estimates, at 0 there are none.
     pub site_rate: u32,
     pub sites_estimated: bool,
+    /// The lines' `cumulative` comes from a sample of whole stacks. If false, it reaches as far as short stacks do.
+    pub cumulative_estimated: bool,
+    /// Of the allocations with a site, those whose short stack was also sampled whole.
+    pub whole_stacks_share: f64,
     /// For each line and class, those that allocated most first.
     pub sites: Vec<SiteRow>,
     /// For each line on any stack, all classes together, those that allocated most first.
     pub lines: Vec<LineRow>,
-    /// For each stack and class. With the objects that have no site, they add up to the classes' rows.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// For each short stack and class. With the objects that have no site, they add up to the classes' rows.
     #[serde(skip)]
     pub stacks: Vec<StackRow>,
+    /// The same counts, shared among whole stacks by estimate.
+    #[serde(skip)]
+    pub whole_stacks: Vec<StackRow>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,6 +82,8 @@ pub struct SiteRow {
     #[serde(flatten)]
     pub cost: Cost,
     pub share: f64,
+    #[serde(flatten)]
+    pub callers: Callers,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,7 +95,7 @@ pub struct LineRow {
     #[serde(flatten)]
     pub cost: Cost,
     pub share: f64,
-    /// With the allocations of what it called, as far as the recorded stacks reach.
+    /// With the allocations of what it called.
     pub cumulative: u64,
     pub cumulative_share: f64,
 }
@@ -98,13 +115,14 @@ struct StackCounts {
 
 pub(super) struct Pass<'a> {
     reel: &'a Reel,
-    by_stack: FxHashMap<(SiteId, ClassId), StackCounts>,
+    by_stack: FxHashMap<Stratum, StackCounts>,
+    whole: Estimator,
     counted_live: bool,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
-        Pass { reel, by_stack: FxHashMap::default(), counted_live: false }
+        Pass { reel, by_stack: FxHashMap::default(), whole: Estimator::default(), counted_live: false }
     }
 
     #[inline]
@@ -132,6 +150,7 @@ impl<'a> Pass<'a> {
                 }
             }
         }
+        self.whole.observe(heap, &self.reel.kinds, count_live, |stratum| self.by_stack[&stratum].allocated.objects);
     }
 
     pub fn finish(self, classes: &[ClassRow]) -> SiteTables {
@@ -150,24 +169,53 @@ impl<'a> Pass<'a> {
         };
         let mut stacks: Vec<StackRow> = self.by_stack.iter().map(stack_row).collect();
         stacks.sort_by_key(|row| (row.site, row.class));
-        let (sites, lines) = tables(reel, &stacks, classes.iter().map(|class| class.allocated).sum());
+        let total = classes.iter().map(|class| class.allocated).sum();
+        let sited = stacks.iter().fold(0, |sum: u64, row| sum.saturating_add(row.cost.allocated));
         if site_rate <= 1 {
             stacks.extend(without_site(&stacks, classes));
         }
-        SiteTables { site_rate, sites_estimated: site_rate > 1, sites, lines, stacks }
+        let (whole_stacks, covered) = self.whole.spread(&stacks);
+        let attribution = Attribution::new(reel, &whole_stacks);
+        let (sites, lines) = tables(reel, &stacks, cumulative(reel, &whole_stacks), attribution.callers(), total);
+        SiteTables {
+            site_rate,
+            sites_estimated: site_rate > 1,
+            cumulative_estimated: reel.has_whole_stacks(),
+            whole_stacks_share: share(covered, sited),
+            sites,
+            lines,
+            totals: attribution.totals(&stacks, total),
+            stacks,
+            whole_stacks,
+        }
     }
 }
 
-fn tables(reel: &Reel, stacks: &[StackRow], total: u64) -> (Vec<SiteRow>, Vec<LineRow>) {
-    let mut by_class: FxHashMap<(FrameId, ClassId), Cost> = FxHashMap::default();
-    let mut cumulative: FxHashMap<FrameId, u64> = FxHashMap::default();
-    for (row, site) in stacks.iter().filter_map(|row| Some((row, row.site?))) {
-        let frames = &reel.sites.stacks[site.0 as usize];
-        *by_class.entry((frames[0], row.class)).or_default() += row.cost;
-        // A recursive line counts once.
-        for (_, &frame) in frames.iter().enumerate().filter(|&(depth, frame)| !frames[..depth].contains(frame)) {
-            *cumulative.entry(frame).or_default() += row.cost.allocated;
+/// For each line on any of the stacks, the allocations of all the stacks that it is on.
+fn cumulative(reel: &Reel, stacks: &[StackRow]) -> Vec<(FrameId, u64)> {
+    // With the last row that counted, so that a recursive line counts once.
+    let mut sums: Vec<(Option<usize>, u64)> = vec![(None, 0); reel.sites.frames.len()];
+    for (index, row) in stacks.iter().enumerate() {
+        for frame in row.site.iter().flat_map(|&site| reel.sites.stack(site)) {
+            let (last, sum) = &mut sums[frame.0 as usize];
+            if last.replace(index) != Some(index) {
+                *sum += row.cost.allocated;
+            }
         }
+    }
+    (0..).map(FrameId).zip(sums).filter_map(|(frame, (last, sum))| last.and(Some((frame, sum)))).collect()
+}
+
+fn tables(
+    reel: &Reel,
+    stacks: &[StackRow],
+    cumulative: Vec<(FrameId, u64)>,
+    mut callers: FxHashMap<(FrameId, ClassId), Callers>,
+    total: u64,
+) -> (Vec<SiteRow>, Vec<LineRow>) {
+    let mut by_class: FxHashMap<(FrameId, ClassId), Cost> = FxHashMap::default();
+    for (row, site) in stacks.iter().filter_map(|row| Some((row, row.site?))) {
+        *by_class.entry((reel.sites.top(site), row.class)).or_default() += row.cost;
     }
     let mut by_class: Vec<_> = by_class.into_iter().collect();
     by_class.sort_by_key(|&(key, cost)| (Reverse((cost.allocated, cost.live)), key));
@@ -198,6 +246,7 @@ fn tables(reel: &Reel, stacks: &[StackRow], total: u64) -> (Vec<SiteRow>, Vec<Li
         class: name(class),
         cost,
         share: share(cost.allocated, total),
+        callers: callers.remove(&(frame, class)).unwrap_or_default(),
     };
     (by_class.into_iter().map(site_row).collect(), lines)
 }
