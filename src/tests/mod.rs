@@ -6,6 +6,8 @@ mod harm;
 #[allow(dead_code, unused_imports, reason = "the integration tests use the rest")]
 mod harness;
 mod identity;
+mod ledger;
+mod native;
 mod reader;
 mod sites;
 

@@ -10,7 +10,7 @@ use source::{Crate, Dependency, ModulePath, Word};
 
 /// The recorder's top-level modules, from the bottom up. Each imports only from the floors below its own.
 const FLOORS: [&[&str]; 7] =
-    [&["os", "wire"], &["vm"], &["runtime"], &["heap"], &["observe"], &["observers"], &["entry"]];
+    [&["os", "wire"], &["vm"], &["runtime"], &["heap", "malloc", "resident"], &["observe"], &["observers"], &["entry"]];
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

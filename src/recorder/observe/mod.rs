@@ -1,6 +1,7 @@
 //! The `Observer` trait, and the dispatch of the VM's events to all observers.
 
 pub mod reel_file;
+pub mod spacing;
 mod stack_writer;
 
 use std::any::Any;

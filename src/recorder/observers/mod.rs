@@ -3,6 +3,7 @@
 pub mod after_gc;
 pub mod gc_log;
 pub mod graph;
+pub mod ledger;
 pub mod probes;
 pub mod profilers;
 pub mod reel_writer;

@@ -1,6 +1,6 @@
 //! The C library's functions and constants that `std` does not offer.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::{c_char, c_int, c_long, c_void};
 
 const LINUX: bool = cfg!(target_os = "linux");
 pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
@@ -28,6 +28,7 @@ pub struct Poll {
 
 unsafe extern "C" {
     pub safe fn clock_gettime(clock: c_int, time: &mut [c_long; 2]) -> c_int;
+    pub safe fn dladdr(address: usize, info: &mut [usize; 4]) -> c_int;
     pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub safe fn getrusage(who: c_int, usage: &mut [c_long; 18]) -> c_int;
     pub safe fn getpagesize() -> c_int;
@@ -45,7 +46,9 @@ unsafe extern "C" {
     pub safe fn sigwait(set: &SignalSet, signal: &mut c_int) -> c_int;
     #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
     pub safe fn __errno_location() -> *mut c_int;
+    pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
     pub fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
 }

@@ -44,6 +44,13 @@ static ALLOCATOR: Allocator = Allocator {
 /// In a build with debug assertions: how many more allocations succeed, so that tests can make each fail.
 static ALLOWED: AtomicU64 = AtomicU64::new(u64::MAX);
 
+/// The bytes of the recorder's living blocks.
+static IN_USE: AtomicU64 = AtomicU64::new(0);
+
+pub fn bytes_in_use() -> u64 {
+    IN_USE.load(Relaxed)
+}
+
 /// Call it once, as the library is loaded.
 pub fn prepare() {
     // SAFETY: the layout has a size.
@@ -116,7 +123,11 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
         let block = if is_allowed() { unsafe { System.alloc(layout) } } else { ptr::null_mut() };
-        if block.is_null() { self.take_reserved(layout) } else { block }
+        if block.is_null() {
+            return self.take_reserved(layout);
+        }
+        IN_USE.fetch_add(layout.size() as u64, Relaxed);
+        block
     }
 
     #[inline]
@@ -126,6 +137,7 @@ unsafe impl GlobalAlloc for Allocator {
             let give_back = |taken: u64| Some(if taken >> 32 == 1 { 0 } else { taken - (1 << 32) });
             let _ = self.taken.fetch_update(AcqRel, Acquire, give_back);
         } else {
+            IN_USE.fetch_sub(layout.size() as u64, Relaxed);
             // SAFETY: the caller's promise.
             unsafe { System.dealloc(block, layout) }
         }
@@ -138,6 +150,7 @@ unsafe impl GlobalAlloc for Allocator {
             let may_resize = !self.is_reserved(block) && is_allowed();
             let resized = if may_resize { System.realloc(block, layout, size) } else { ptr::null_mut() };
             if !resized.is_null() {
+                IN_USE.fetch_add(size.wrapping_sub(layout.size()) as u64, Relaxed);
                 return resized;
             }
             let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));

@@ -1,15 +1,18 @@
 //! What the recorder needs of the operating system beyond `std`.
 
+pub mod allocator;
 mod c;
 pub mod collections;
 pub mod guest_file;
+pub mod loader;
+pub mod mappings;
 pub mod memory;
 pub mod output;
+pub mod peek;
 
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::AsRawFd;
 
 fn clock(id: c_int) -> u64 {
     let mut time = [0; 2];
@@ -79,26 +82,4 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: as above, on the same thread.
     unsafe { *errno = saved };
     result
-}
-
-/// The words at an address that may be wild; `None` if they are not mapped. The kernel does the
-/// reading, through a pipe, so a wrong address is an error and not a crash.
-pub fn read_words<const N: usize>(address: usize) -> Option<[usize; N]> {
-    let (mut reader, writer) = std::io::pipe().ok()?;
-    let mut bytes = [[0; size_of::<usize>()]; N];
-    let length = size_of_val(&bytes);
-    // SAFETY: the kernel checks the address.
-    let written = unsafe { c::write(writer.as_raw_fd(), address as *const u8, length) };
-    (written == length as isize).then(|| reader.read_exact(bytes.as_flattened_mut()))?.ok()?;
-    Some(bytes.map(usize::from_ne_bytes))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reading_a_wild_address_is_no_crash() {
-        let words = [7usize, 11];
-        assert_eq!(super::read_words::<2>(words.as_ptr() as usize), Some(words));
-        assert_eq!([8, usize::MAX - 7].map(super::read_words::<1>), [None, None]);
-    }
 }

@@ -1,6 +1,8 @@
 //! CRuby's C functions, declared by hand so that one build serves every version.
 
-use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::ffi::{c_char, c_int, c_long, c_void};
+
+use crate::os::loader::symbol;
 
 /// A `VALUE`.
 pub type Raw = usize;
@@ -97,8 +99,6 @@ unsafe extern "C" {
     pub fn rb_errinfo() -> Raw;
     pub fn rb_set_errinfo(error: Raw);
     pub fn rb_protect(body: Routine, data: usize, state: &mut c_int) -> Raw;
-
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
 // These may allocate, collect, let another Ractor collect, or leave by a jump: only inside `access::protect`,
@@ -182,16 +182,5 @@ impl Optional {
                 active_gc_name: symbol(c"rb_gc_active_gc_name"),
             }
         }
-    }
-}
-
-/// # Safety
-/// `P` must be the type of a pointer to the symbol `name`.
-unsafe fn symbol<P>(name: &CStr) -> Option<P> {
-    let everywhere = if cfg!(target_os = "linux") { 0 } else { -2isize } as *mut c_void;
-    // SAFETY: the handle is `RTLD_DEFAULT`, and the caller vouches for the type.
-    unsafe {
-        let address = dlsym(everywhere, name.as_ptr());
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
 }

@@ -4,6 +4,7 @@ use super::version::Version;
 
 /// A slot has one bit in its page's bitmaps for each multiple of this many bytes.
 pub const BASE_SLOT: usize = 40;
+pub const LARGEST_SLOT: usize = 16 * BASE_SLOT;
 
 /// The bitmaps of a `struct heap_page`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

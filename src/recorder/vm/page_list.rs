@@ -5,16 +5,18 @@
 
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 
 use super::Vm;
 use super::access::{Jumps, SafePoint, Still};
 use super::api::{self, PageWalk, Raw};
-use super::layout::Bitmap;
+use super::layout::{BASE_SLOT, Bitmap, LARGEST_SLOT};
 use super::object::{KindKey, Object};
 use super::page::{self, Extent, HeapPage, PageSource};
 use super::stats::{self, Counter};
 use crate::os::collections::List;
 use crate::os::memory;
+use crate::os::peek::Peek;
 
 /// What tells whether the heap's pages have changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -197,6 +199,30 @@ impl<'a> Pages<'a> {
     pub fn object_at(&self, address: u64) -> Option<Object<'a>> {
         // SAFETY: it is a slot of a mapped page.
         is_listed(self.all, address).then(|| unsafe { Object::new(self.still, address as Raw) })?
+    }
+
+    /// The memory of each listed page, its header included.
+    pub fn extents(&self) -> impl Iterator<Item = Range<usize>> {
+        let size = self.still.vm.layout.page_size;
+        self.all
+            .iter()
+            .map(move |page| page.shape().address as usize & !(size - 1))
+            .map(move |start| start..start + size)
+    }
+
+    /// How many pages the heap has beyond those listed. They are empty.
+    pub fn unlisted(&self) -> u64 {
+        self.still.vm.stats.named("heap_allocated_pages").unwrap_or(0).saturating_sub(self.all.len() as u64)
+    }
+
+    /// Whether a heap page begins at an address that may be wild: its first word then points to a `struct heap_page`,
+    /// which begins with the size of its slots, 0 once it is empty, and soon points back into the page.
+    pub fn is_page(&self, address: usize, peek: &mut Peek) -> bool {
+        let Some(meta) = peek.word(address).filter(|&meta| meta != 0).and_then(|meta| peek.words::<8>(meta)) else {
+            return false;
+        };
+        let points_back = |word: &usize| (address..address + 2 * LARGEST_SLOT).contains(word);
+        (meta[0] as u16 as usize).is_multiple_of(BASE_SLOT) && meta.iter().any(points_back)
     }
 
     /// The real class for the key of a slot in these pages. `None` if its word names no class, as when

@@ -7,6 +7,7 @@ use super::stats::Stats;
 use super::value::Value;
 use super::version::Version;
 use super::{VM, Vm, callbacks, proof};
+use crate::os::allocator;
 
 /// What heapreel's Ruby files tell of their Ruby.
 pub struct Facts {
@@ -28,6 +29,7 @@ pub fn set_up(safe_point: &mut SafePoint, facts: Facts) -> Jumps<Result<(), Stri
         Err(reason) => return Ok(Err(reason)),
     };
     let optional = Optional::find();
+    allocator::allocator();
     let (layout, canary) = match proof::find_bitmaps(safe_point, layout, &optional)? {
         Ok(proven) => proven,
         Err(reason) => return Ok(Err(reason)),

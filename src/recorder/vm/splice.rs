@@ -17,7 +17,8 @@ use super::hook_events::{Loader, LoaderCall};
 use super::object::Object;
 use super::value::Value;
 use super::{raw, stats};
-use crate::os::{self, collections::List};
+use crate::os::collections::List;
+use crate::os::peek::Peek;
 use crate::wire::probes::Outcome;
 
 /// Which methods have a stand-in.
@@ -139,8 +140,10 @@ fn is_proven(entries: &[Raw]) -> bool {
             (raw::word(entry, NAME), raw::word(entry, OWNER)) == (name, raw::word(module, 1))
         };
         // SAFETY: it is a slot.
-        let definition =
-            entries.iter().find(known).and_then(|&entry| os::read_words(unsafe { raw::word(entry, DEFINITION) }));
+        let definition = entries
+            .iter()
+            .find(known)
+            .and_then(|&entry| Peek::default().words(unsafe { raw::word(entry, DEFINITION) }));
         definition.is_some_and(|[bits, function, _, arity]| {
             (bits & 0xf, function, arity as c_int) == (C_FUNCTION, proof_method as *const () as usize, PROOF_ARITY)
         })

@@ -1,0 +1,82 @@
+//! Writes the ledger: as a reel begins and finishes, and after some markings.
+
+use crate::observe::reel_file::ReelFile;
+use crate::observe::spacing::Spacing;
+use crate::observe::{HeapEvent, Observer, Wants};
+use crate::resident::Reader;
+use crate::wire::chunk::Tag;
+use crate::wire::event::{Event, EventKind};
+use crate::wire::ledger::Run;
+
+/// From one read to the next the program runs at least so many times as long as a read takes.
+const SPACING: u64 = 600;
+/// The same while RSS is at a new height, and after a major marking then: its sweep may end a peak.
+const SPACING_AT_HEIGHT: u64 = 200;
+const SPACING_BEFORE_SWEEP: u64 = 40;
+/// With `--malloc` each read is a picture, and they come so many times as often.
+const PICTURE_FACTOR: u64 = 4;
+/// Growth by this fraction, and by this many bytes, is read at once. Such reads cost together a few times as
+/// much as the last of them, which is little beside the work of growing.
+const LEAP_FRACTION: u64 = 4;
+const LEAP_BYTES: u64 = 16 << 20;
+/// Growth by less than this fraction is no new height.
+const HEIGHT_FRACTION: u64 = 32;
+
+/// A chunk of so many runs stays far below the largest payload.
+const RUNS_PER_CHUNK: usize = 16 << 10;
+
+pub struct Ledger {
+    reader: Reader,
+    has_pictures: bool,
+    spacing: Spacing,
+    /// The highest RSS at a read.
+    height: u64,
+}
+
+impl Ledger {
+    pub fn new(has_pictures: bool) -> Ledger {
+        Ledger { reader: Reader::default(), has_pictures, spacing: Spacing::default(), height: 0 }
+    }
+
+    fn is_due(&self, event: &Event) -> bool {
+        let growth = event.rss.saturating_sub(self.height);
+        let spacing = match event.kind {
+            EventKind::Start | EventKind::EndSweep => return false,
+            EventKind::EndMark if growth < self.height / HEIGHT_FRACTION => SPACING,
+            EventKind::EndMark if growth < LEAP_BYTES.max(self.height / LEAP_FRACTION) => {
+                if event.major {
+                    SPACING_BEFORE_SWEEP
+                } else {
+                    SPACING_AT_HEIGHT
+                }
+            }
+            _ => 0,
+        };
+        self.spacing.allows(event, spacing / if self.has_pictures { PICTURE_FACTOR } else { 1 })
+    }
+}
+
+impl Observer<ReelFile> for Ledger {
+    fn wants(&self) -> Wants {
+        Wants::HEAP
+    }
+
+    fn heap_event(&mut self, heap: &mut HeapEvent, out: &mut ReelFile) {
+        if !self.is_due(heap.event) {
+            return;
+        }
+        self.height = self.height.max(heap.event.rss);
+        self.spacing.time(|| {
+            let Some(reading) = self.reader.read(heap.pages) else { return };
+            out.encode(Tag::LEDGER, |payload| reading.record.encode(payload));
+            write_runs(out, Tag::SHARING, &self.reader.sharing_runs(&reading));
+            if self.has_pictures {
+                write_runs(out, Tag::RESIDENT, &self.reader.resident_runs(&reading));
+            }
+        });
+    }
+}
+
+fn write_runs(out: &mut ReelFile, tag: Tag, runs: &[Run]) {
+    runs.chunks(RUNS_PER_CHUNK).for_each(|runs| out.encode(tag, |payload| Run::encode_all(payload, runs)));
+}
