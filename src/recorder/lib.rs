@@ -8,6 +8,7 @@
 
 mod entry;
 mod heap;
+mod malloc;
 mod observe;
 mod observers;
 #[allow(unsafe_code)]

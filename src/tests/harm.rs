@@ -12,7 +12,7 @@ fn shown(ran: &Ran) -> ((Option<i32>, String, String), Vec<String>) {
     ((ran.code, ran.stdout.clone(), rest.join("\n")), own)
 }
 
-/// Runs a program plainly, recorded, and recorded with sites and frequent full scans.
+/// Runs a program plainly, recorded, and recorded with sites, samples of malloc and frequent full scans.
 fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
     let program = format!("{PROJECT}/tests/programs/hard/{name}.rb");
     let args = [flags, &[&program]].concat();
@@ -21,8 +21,8 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
 
     let with_ractors = name.ends_with("ractors");
     let gives_way = with_ractors && matches!(ruby.version, (3, 1, ..4) | (3, 2, ..3));
-    [(None, "67108864"), (Some(1), "0")].map(|(sites, segment)| {
-        let settings = Settings { sites, ..Settings::default() };
+    [(None, None, "67108864"), (Some(1), Some(8 << 10), "0")].map(|(sites, malloc, segment)| {
+        let settings = Settings { sites, malloc, ..Settings::default() };
         let run = record(ruby, &args, &settings, &[("HEAPREEL_SEGMENT_BYTES", segment)]);
         let (recorded, own) = shown(&run.ran);
         assert_eq!(recorded, plain);
@@ -30,6 +30,7 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
 
         let reel = only_reel(&run.folder.path(""));
         assert!(reel.is_complete());
+        assert_eq!(reel.has_blocks(), malloc.is_some());
         assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("bug 18464")), gives_way);
         let drops_sites = with_ractors && sites.is_some() && matches!(ruby.version, (3, 4, _));
         assert_eq!(reel.notices.iter().any(|notice| notice.text.contains("sites and create probes end")), drops_sites);

@@ -66,7 +66,12 @@ fn each_kind_of_memory_lands_in_its_part() {
         Array.new(8) { Thread.new { deep(300) } }.each { |thread| Thread.pass until thread.stop? }";
     on_each_ruby(|ruby, _| {
         for preload in allocators() {
-            let [before, after] = ["", source].map(|it| last_read(ruby, preload, &["-r", &leaky, "-e", it]).parts);
+            // By `finish` Ruby has ended the threads, so the read before that counts.
+            let [before, after] = ["", source].map(|source| {
+                let env = [("LD_PRELOAD", preload), ("HEAPREEL_LEDGER_SPACING", "0")];
+                let run = record(ruby, &["-r", &leaky, "-e", source, "-e", "GC.start"], &Settings::default(), &env);
+                reads(&only_reel(&run.folder.path(""))).iter().nth_back(1).unwrap().parts
+            });
             let about = &(preload, before, after);
             assert_near(after.malloc_used.unwrap() - before.malloc_used.unwrap(), 32 * MIB, 3 * MIB, about);
             assert_near(after.other.saturating_sub(before.other), 32 * MIB, 2 * MIB, about);

@@ -7,6 +7,7 @@ mod harm;
 mod harness;
 mod identity;
 mod ledger;
+mod malloc;
 mod native;
 mod reader;
 mod sites;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::reconcile::{install, reconcile};
 use super::recorder::{self, Recorder};
 use super::{delivery, events};
+use crate::malloc;
 use crate::observe::{Allocation, Observers, Running};
 use crate::runtime::{faults, hook_table, safe_points};
 use crate::vm::access::{Jumps, SafePoint, Still};
@@ -28,6 +29,7 @@ pub static CALLBACKS: Callbacks = Callbacks {
     job,
     forked: || {
         recorder::note_fork();
+        malloc::note_fork();
         safe_points::request();
     },
     fault: |panic| {
@@ -87,6 +89,7 @@ fn marking(still: Still) {
         return;
     }
     safe_points::repeat_request();
+    malloc::look_for_new_objects();
     recorder::with(still, |recorder| {
         let is_unseen =
             if hook_table::is_on(Hook::Gc) { recorder.heap.cycles.started != cycle } else { hook_table::any_is_on() };
@@ -102,6 +105,7 @@ fn marking(still: Still) {
 
 fn job(safe_point: &mut SafePoint) -> Jumps<()> {
     safe_points::note_job_runs();
+    safe_point.still().map(malloc::at_job);
     reconcile(safe_point)?;
     delivery::deliver(safe_point);
     Ok(())

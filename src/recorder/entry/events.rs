@@ -171,10 +171,15 @@ impl Recorder {
         }
         let event = &cycles.read_event(pages, kind, at);
         tables.begin_event(pages, event);
-        let mut heap = HeapEvent { pages, tables, event, pause: only.is_none().then_some(cycles.pause_number) };
+        self.blocks.update(moment.still, tables, event);
+        let pause = only.is_none().then_some(cycles.pause_number);
+        let mut heap = HeapEvent { pages, tables, blocks: &self.blocks, event, pause };
         match only {
             Some(session) => self.observers.reel(session).into_iter().for_each(|reel| reel.heap_event(&mut heap)),
             None => self.observers.heap_event(&mut heap),
+        }
+        if only.is_none() {
+            self.blocks.forget_changes();
         }
         if kind == EventKind::EndMark {
             tables.end_marking(pages, event);

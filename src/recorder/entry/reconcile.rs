@@ -3,6 +3,7 @@
 use super::events::between_cycles;
 use super::recorder::{self, Recorder};
 use super::session::{Ending, Session};
+use crate::malloc;
 use crate::observe::Wants;
 use crate::runtime::faults;
 use crate::runtime::hook_table::{self, Ban};
@@ -13,7 +14,7 @@ use crate::vm::{Vm, hooks};
 /// Brings the reels in line with the sessions, and the hooks with the observers.
 pub fn reconcile(safe_point: &mut SafePoint) -> Jumps<()> {
     let Some(vm) = Vm::get() else { return Ok(()) };
-    for id in recorder::at(safe_point, |recorder| recorder.session_ids()).unwrap_or_default() {
+    for id in recorder::session_ids(safe_point) {
         while step(safe_point, vm, id)? {}
     }
     install(safe_point)
@@ -28,6 +29,7 @@ pub fn install(safe_point: &mut SafePoint) -> Jumps<()> {
         hook_table::set_ban(Ban::Fault);
         recorder::dismantle();
     }
+    malloc::set_rate(safe_point, wants.malloc_rate)?;
     hooks::skip_to_allocation(0);
     hook_table::set_hooks(safe_point, vm, wants.events | if wants.heap { event::GC } else { 0 })?;
     if hook_table::set_splice(safe_point, vm, wants.splice)? {

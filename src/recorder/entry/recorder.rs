@@ -3,12 +3,14 @@
 use super::session::Session;
 use crate::heap::Heap;
 use crate::observe::Observers;
+use crate::observe::blocks::BlockTable;
 use crate::runtime::lock::Lock;
 use crate::vm::access::{SafePoint, Still};
 
 #[derive(Default)]
 pub struct Recorder {
     pub heap: Heap,
+    pub blocks: BlockTable,
     pub observers: Observers,
     pub sessions: Vec<Session>,
     /// The second step of the layout's proof, which needs a marking, has been taken.
@@ -54,6 +56,11 @@ pub fn with<T>(_: Still, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
 /// As [`with`]; also `None` if this Ruby cannot be recorded.
 pub fn at<T>(safe_point: &SafePoint, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     with(safe_point.still()?, work)
+}
+
+/// The ids of the open sessions.
+pub fn session_ids(safe_point: &SafePoint) -> Vec<u64> {
+    at(safe_point, |recorder| recorder.session_ids()).unwrap_or_default()
 }
 
 pub fn note_fork() {

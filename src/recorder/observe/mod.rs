@@ -1,11 +1,13 @@
 //! The `Observer` trait, and the dispatch of the VM's events to all observers.
 
+pub mod blocks;
 pub mod reel_file;
 pub mod spacing;
 mod stack_writer;
 
 use std::any::Any;
 
+use self::blocks::BlockTable;
 use self::reel_file::ReelFile;
 use crate::heap::cycles::CycleSummary;
 use crate::heap::tables::Tables;
@@ -26,10 +28,12 @@ pub struct Wants {
     /// The bits of `vm::hook_events::event`.
     pub events: u32,
     pub splice: Spliced,
+    /// Samples of malloc, at least one in so many bytes.
+    pub malloc_rate: Option<u64>,
 }
 
 impl Wants {
-    pub const HEAP: Wants = Wants { heap: true, events: 0, splice: Spliced::None };
+    pub const HEAP: Wants = Wants { heap: true, events: 0, splice: Spliced::None, malloc_rate: None };
 
     pub fn events(events: u32) -> Wants {
         Wants { events, ..Wants::default() }
@@ -40,6 +44,7 @@ impl Wants {
             heap: self.heap || other.heap,
             events: self.events | other.events,
             splice: self.splice.max(other.splice),
+            malloc_rate: self.malloc_rate.into_iter().chain(other.malloc_rate).min(),
         }
     }
 }
@@ -48,6 +53,7 @@ impl Wants {
 pub struct HeapEvent<'a> {
     pub pages: Pages<'a>,
     pub tables: &'a mut Tables,
+    pub blocks: &'a BlockTable,
     /// Its `time` is one of `os::now`.
     pub event: &'a Event,
     /// Tells one pause from another; `None` outside a collection. The program does not run within one.

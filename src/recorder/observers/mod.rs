@@ -1,6 +1,7 @@
 //! The recorder's products. None imports another, or takes the recorder's lock.
 
 pub mod after_gc;
+pub mod blocks;
 pub mod gc_log;
 pub mod graph;
 pub mod ledger;

@@ -8,6 +8,10 @@ pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
 pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
 pub const F_TLOCK: c_int = 2;
 pub const POLLOUT: i16 = 4;
+pub const PROT_READ: c_int = 1;
+pub const PROT_WRITE: c_int = 2;
+pub const RTLD_LAZY: c_int = 1;
+pub const RTLD_NOLOAD: c_int = if LINUX { 4 } else { 16 };
 pub const RLIMIT_FSIZE: c_int = 1;
 pub const SIG_BLOCK: c_int = if LINUX { 0 } else { 1 };
 pub const SIG_SETMASK: c_int = if LINUX { 2 } else { 3 };
@@ -46,9 +50,13 @@ unsafe extern "C" {
     pub safe fn sigwait(set: &SignalSet, signal: &mut c_int) -> c_int;
     #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
     pub safe fn __errno_location() -> *mut c_int;
+    pub fn dlclose(library: *mut c_void) -> c_int;
+    pub fn dlerror() -> *const c_char;
+    pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
+    pub fn mprotect(address: usize, length: usize, rights: c_int) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
     pub fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
 }

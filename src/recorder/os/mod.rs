@@ -1,14 +1,19 @@
 //! What the recorder needs of the operating system beyond `std`.
 
 pub mod allocator;
+pub mod backtrace;
 mod c;
 pub mod collections;
 pub mod guest_file;
+mod imports;
 pub mod loader;
 pub mod mappings;
 pub mod memory;
 pub mod output;
+pub mod patches;
 pub mod peek;
+pub mod random;
+pub mod stand_ins;
 
 use std::ffi::c_int;
 use std::fs::File;

@@ -15,6 +15,7 @@ use crate::os::mappings::{self, Backing, Mapping, PageMap};
 use crate::os::memory;
 use crate::os::peek::Peek;
 use crate::vm::page_list::Pages;
+use crate::vm::transient_heap;
 use crate::wire::ledger::{self, LedgerRecord, MallocBytes, PAGE_BYTES, PageUse, Run};
 
 /// An inaccessible mapping of at most this size is a stack's guard. It rejects the unused rest of an arena.
@@ -35,6 +36,7 @@ pub struct Reader {
     /// would change how the program's own memory is laid out.
     table: PageTable,
     arenas: Option<glibc::Arenas>,
+    transient_heap: Option<Range<usize>>,
 }
 
 impl Reader {
@@ -44,6 +46,7 @@ impl Reader {
         self.table.fill(&mappings);
         heap.extents().for_each(|page| self.table.claim(page, PageUse::Slots));
         self.claim_unlisted_pages(heap, &mut peek);
+        self.claim_transient_heap(heap, &mut peek);
         let (allocator, trimmable) = match allocator::allocator() {
             Allocator::Glibc { code, minor } => {
                 self.arenas = self.arenas.or_else(|| glibc::Arenas::find(&mappings, code, minor, &mut peek));
@@ -86,6 +89,15 @@ impl Reader {
         });
     }
 
+    /// Ruby 3.1 maps its transient heap itself. It holds what later Rubies keep in `malloc`, and counts as that.
+    fn claim_transient_heap(&mut self, heap: Pages, peek: &mut Peek) {
+        if self.transient_heap.is_none() {
+            let unclaimed = self.table.within(0..usize::MAX).iter().filter(|page| page.used_for() == PageUse::Other);
+            self.transient_heap = transient_heap::find(heap.still.vm, unclaimed.map(|page| page.address), peek);
+        }
+        self.table.claim(self.transient_heap.clone().unwrap_or_default(), PageUse::MallocUsed);
+    }
+
     /// What is still unexplained is judged by its mapping, and the one before that.
     fn claim_by_mapping(&mut self, mappings: &[Mapping]) {
         for (index, mapping) in mappings.iter().enumerate() {
@@ -115,7 +127,7 @@ impl Reader {
         // Untouched pages are far more often in blocks that are still in use, so those take the shortfall.
         let free = at_most.free.min(all);
         // `malloc_trim` is glibc's, and finds nothing to return.
-        Some(MallocBytes { used: all - free, free, trimmable: 0 })
+        Some(MallocBytes { used: all - free + self.table.bytes(PageUse::MallocUsed), free, trimmable: 0 })
     }
 
     /// Every resident page of the last read.

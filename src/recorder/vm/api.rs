@@ -55,6 +55,7 @@ unsafe extern "C" {
     pub safe fn rb_gc_count() -> usize;
     pub safe fn rb_during_gc() -> c_int;
     pub safe fn ruby_native_thread_p() -> c_int;
+    pub safe fn ruby_thread_has_gvl_p() -> c_int;
     pub safe fn ruby_stack_check() -> c_int;
     pub safe fn rb_sourcefile() -> *const c_char;
     pub safe fn rb_sourceline() -> c_int;
@@ -109,6 +110,13 @@ unsafe extern "C" {
     pub fn rb_objspace_each_objects(visit: PageVisitor, data: usize);
     pub fn rb_objspace_reachable_objects_from_root(visit: extern "C" fn(*const c_char, Raw, usize), data: usize);
     pub fn rb_add_event_hook2(hook: Hook, events: u32, data: Raw, flags: c_int);
+
+    pub fn ruby_xmalloc(size: usize) -> usize;
+    pub fn ruby_xmalloc2(count: usize, size: usize) -> usize;
+    pub fn ruby_xcalloc(count: usize, size: usize) -> usize;
+    pub fn ruby_xrealloc(block: usize, size: usize) -> usize;
+    pub fn ruby_xrealloc2(block: usize, count: usize, size: usize) -> usize;
+    pub fn ruby_xfree(block: usize);
 
     pub fn rb_define_module(name: *const c_char) -> Raw;
     pub fn rb_define_module_under(outer: Raw, name: *const c_char) -> Raw;

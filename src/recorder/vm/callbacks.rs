@@ -44,7 +44,7 @@ static JOB: OnceLock<u32> = OnceLock::new();
 
 /// Wraps every entry from Ruby: a panic ends the recording, not the program, and `errno` is kept.
 #[inline]
-pub(super) fn guard<T>(work: impl FnOnce(&Callbacks) -> T) -> Option<T> {
+pub fn guard<T>(work: impl FnOnce(&Callbacks) -> T) -> Option<T> {
     let callbacks = *CALLBACKS.get()?;
     let checked = AssertUnwindSafe(|| (work(callbacks), memory::check()).0);
     os::keeping_errno(|| panic::catch_unwind(checked).map_err(|panic| report(callbacks, panic)).ok())

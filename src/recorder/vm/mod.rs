@@ -9,6 +9,7 @@ pub mod frames;
 pub mod frozen;
 pub mod hook_events;
 pub mod hooks;
+pub mod in_malloc;
 mod layout;
 pub mod methods;
 pub mod object;
@@ -21,6 +22,7 @@ pub mod set_up;
 pub mod splice;
 pub mod stats;
 pub mod threads;
+pub mod transient_heap;
 pub mod value;
 pub mod version;
 
@@ -40,6 +42,8 @@ pub struct Vm {
     optional: api::Optional,
     /// The name under which Ruby 3.1 keeps the object of a singleton class.
     attached_id: usize,
+    /// Where the functions begin through which the interpreter calls a method that is written in C.
+    interpreter: [usize; 6],
 }
 
 static VM: OnceLock<Vm> = OnceLock::new();

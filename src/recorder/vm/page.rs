@@ -4,6 +4,7 @@ use super::api::Raw;
 use super::layout::{BASE_SLOT, Bitmap, Layout};
 use super::object::Head;
 use crate::wire::bits;
+use crate::wire::kinds::Type;
 use crate::wire::pages::{Flag, Shape};
 
 /// A page to read. A scan waits mostly for memory, so it announces what it will read next.
@@ -94,6 +95,33 @@ impl HeapPage {
             4 => gather::<2>(words, first, out),
             8 => gather::<3>(words, first, out),
             _ => gather::<4>(words, first, out),
+        }
+    }
+
+    /// Visits each object's address with each word in which its type may keep a pointer to memory of its own. It follows
+    /// none of them.
+    #[inline]
+    pub fn each_pointer(&self, only_marked: bool, mut visit: impl FnMut(u64, usize)) {
+        /// A String with this flag has a buffer, and an Array without it.
+        const STORAGE_FLAG: usize = 1 << 13;
+        let (mut set, slots) = ([0; bits::MAX_WORDS], self.shape.slots as usize);
+        let set = &mut set[..self.shape.words()];
+        if only_marked {
+            self.flag(Flag::Marked, set);
+        } else {
+            (0..).zip(&mut *set).for_each(|(index, word)| *word = bits::all(slots, index));
+        }
+        for slot in bits::ones(set).filter(|&slot| slot < slots) {
+            let (address, head) = (self.shape.address_of(slot), self.head(slot));
+            // SAFETY: it is asked only for words within this slot. Another Ractor may be filling it, hence volatile.
+            let word = |index: usize| unsafe { (address as *const usize).add(index).read_volatile() };
+            let end = match (head.ty(), word(0) & STORAGE_FLAG != 0) {
+                (Type::STRING, false) | (Type::ARRAY, true) => continue,
+                _ if !head.holds_object() => continue,
+                (Type::HASH, _) => 10.min(self.shape.slot_size as usize / 8),
+                _ => 5,
+            };
+            (2..end).for_each(|index| visit(address, word(index)));
         }
     }
 

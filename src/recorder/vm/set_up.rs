@@ -7,7 +7,7 @@ use super::stats::Stats;
 use super::value::Value;
 use super::version::Version;
 use super::{VM, Vm, callbacks, proof};
-use crate::os::allocator;
+use crate::os::{allocator, backtrace};
 
 /// What heapreel's Ruby files tell of their Ruby.
 pub struct Facts {
@@ -40,6 +40,8 @@ pub fn set_up(safe_point: &mut SafePoint, facts: Facts) -> Jumps<Result<(), Stri
     };
     // SAFETY: Ruby may allocate here.
     let attached_id = safe_point.protect(|| unsafe { api::rb_intern(c"__attached__".as_ptr()) })?;
-    let vm = VM.get_or_init(|| Vm { version, stats, command, library, layout, canary, optional, attached_id });
+    let interpreter = backtrace::callers();
+    let vm =
+        VM.get_or_init(|| Vm { version, stats, command, library, layout, canary, optional, attached_id, interpreter });
     callbacks::register(safe_point, vm).map(Ok)
 }

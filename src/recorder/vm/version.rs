@@ -32,6 +32,21 @@ impl Version {
         self >= Version(3, 3, 0)
     }
 
+    /// Ruby 3.1 and 3.2 keep small contents in a heap of their own at first, and later move them to `malloc`.
+    pub(super) fn has_transient_heap(self) -> bool {
+        self < Version(3, 3, 0)
+    }
+
+    /// Ruby 3.2 takes that heap from `malloc`.
+    pub(super) fn maps_transient_heap(self) -> bool {
+        self < Version(3, 2, 0)
+    }
+
+    /// Before 3.3, `rb_profile_frames` reads the position of compiled code even where that has not saved it.
+    pub(super) fn reads_unsaved_positions(self) -> bool {
+        self < Version(3, 3, 0)
+    }
+
     /// From 3.4, `total_allocated_objects` takes in the objects that a compaction moves.
     pub(super) fn counts_moves_as_allocations(self) -> bool {
         self >= Version(3, 4, 0)

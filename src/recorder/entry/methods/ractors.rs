@@ -36,7 +36,7 @@ fn ractor_starts(safe_point: &mut SafePoint, []: [Value; 0]) -> Jumps<bool> {
             faults::say_recording_stops(Ban::RactorBug.reason());
         }
         hook_table::set_ban(Ban::RactorBug);
-        for id in recorder::at(safe_point, |recorder| recorder.session_ids()).unwrap_or_default() {
+        for id in recorder::session_ids(safe_point) {
             finish(safe_point, id, Some(Ban::RactorBug.reason()))?;
         }
         reconcile(safe_point)?;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::entry::events::between_cycles;
 use crate::entry::reconcile::{end, finish, install, reconcile};
-use crate::entry::recorder::{self, Recorder};
+use crate::entry::recorder::{self, Recorder, session_ids};
 use crate::entry::session::Session;
 use crate::observers::gc_log::GcLogs;
 use crate::runtime::hook_table::{self, Ban};
@@ -74,10 +74,6 @@ fn mark(safe_point: &mut SafePoint, [label]: [Value; 1]) -> Jumps<Option<u64>> {
         observers.reels.iter_mut().for_each(|reel| reel.file.mark(label.clone(), stats::cycle()));
         observers.reels.len() as u64
     }))
-}
-
-fn session_ids(safe_point: &SafePoint) -> Vec<u64> {
-    recorder::at(safe_point, |recorder| recorder.session_ids()).unwrap_or_default()
 }
 
 /// For the exit handler, which runs after the program's, while its other threads still hold their objects.

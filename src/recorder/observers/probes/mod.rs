@@ -75,7 +75,12 @@ fn needs(on: ProbeSet) -> Wants {
         true => Spliced::Loading,
         false => Spliced::None,
     };
-    Wants { heap: true, events: events.filter(|&(_, is_on)| is_on).fold(0, |all, (event, _)| all | event), splice }
+    Wants {
+        heap: true,
+        events: events.filter(|&(_, is_on)| is_on).fold(0, |all, (event, _)| all | event),
+        splice,
+        malloc_rate: None,
+    }
 }
 
 impl Observer<ReelFile> for Probes {
