@@ -15,7 +15,7 @@ module FilmBench
   module_function
 
   def record(folder, *command)
-    Bench.run(Bench::HEAPREEL, "record", "-o", folder, "--force", "--no-frames", "--", *command)
+    Bench.run(*Bench.record(folder:), *command)
   end
 
   def on_threads(count, *args) = [{ "RAYON_NUM_THREADS" => count.to_s }, Bench::HEAPREEL, *args]

@@ -9,7 +9,11 @@ module Bench
   ROOT = File.expand_path("..", __dir__)
   HEAPREEL = ENV.fetch("HEAPREEL", File.join(ROOT, "target/release/heapreel"))
   WORKLOADS = Dir[File.join(__dir__, "workloads/*.rb")].to_h { |path| [File.basename(path, ".rb"), path] }
+  RAILS = ["/usr/bin/ruby", File.join(ROOT, "tests/programs/shop.rb")].freeze
   RUNS = Integer(ENV.fetch("RUNS", 5))
+  # The ways to record, each with its flags and its target for CPU time over a plain run's.
+  MODES = { record: [[], 1.03], malloc: [["--malloc"], 1.05], sampled: [["--sites=100"], 1.15],
+            sites: [["--sites"], 1.3] }.freeze
 
   # Seconds on the wall clock, CPU seconds with all children, and the peak RSS in bytes.
   Cost = Struct.new(:wall, :cpu, :rss)
@@ -22,6 +26,11 @@ module Bench
     found = paths.to_h { |path| [IO.popen([path, "-e", "print RUBY_VERSION[/\\d+\\.\\d+/]"], &:read), path] }
     versions.to_h { |version| [version, found.fetch(version) { abort "the benchmark needs Ruby #{version}" }] }
   end
+
+  def record(*flags, folder: "out") = [HEAPREEL, "record", "-o", folder, "--force", "--no-frames", *flags, "--"]
+
+  # A command under each of the MODES, by its key.
+  def in_each_mode(command) = MODES.transform_values { |flags, _| record(*flags) + command }
 
   # Runs the block in a temporary folder, under a heading.
   def section(title, &)

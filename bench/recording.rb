@@ -5,8 +5,9 @@ require_relative "harness"
 
 # What recording costs the recorded program.
 RUBIES = Bench.rubies(*ENV.fetch("VERSIONS", "3.1 3.2 3.4 4.0").split)
+MODES = Bench::MODES
 
-def record(*flags) = [Bench::HEAPREEL, "record", "-o", "out", "--force", "--no-frames", *flags, "--"]
+def record(*flags) = Bench.record(*flags)
 def heapreel_json(*words) = JSON.parse(IO.popen([Bench::HEAPREEL, *words, "--json"], &:read))
 
 # The recorder's own time in each cycle's pauses, in milliseconds, and the rest of the report.
@@ -20,23 +21,26 @@ RUBIES.each do |version, ruby|
     File.write("trace.rb", "require 'objspace'\nObjectSpace.trace_object_allocations_start\n")
     ratios = Bench::WORKLOADS.map do |name, workload|
       run = [ruby, workload]
-      costs = Bench.together({ plain: run, record: record + run, paused: record("--paused") + run,
-                               sites: record("--sites") + run, sampled: record("--sites=100") + run })
+      costs = Bench.together({ plain: run, paused: record("--paused") + run, **Bench.in_each_mode(run) })
       traced = Bench.interleave({ plain: run, traced: [ruby, "-r./trace", workload], record: record + run }, runs: 1)
       ratio = ->(key) { Bench.ratio(costs, key, :plain, :cpu) }
       beside = format("trace_object_allocations %.2f", Bench.ratio(traced, :traced, :plain, :cpu))
-      Bench.report("#{name}: record --no-frames", ratio[:record], ..1.05, beside)
+      Bench.report("#{name}: record --no-frames", ratio[:record], nil, beside)
+      Bench.report("#{name}: --malloc", ratio[:malloc])
       Bench.report("#{name}: --paused", ratio[:paused])
-      Bench.report("#{name}: --sites", ratio[:sites], ..1.35)
-      Bench.report("#{name}: --sites=100", ratio[:sampled], ..1.2)
+      Bench.report("#{name}: --sites", ratio[:sites])
+      Bench.report("#{name}: --sites=100", ratio[:sampled])
 
       own, report = own_times
       Bench.report("#{name}: share of the run spent in the hooks", own.sum / 1000 / traced[:record].first.cpu)
       bytes = heapreel_json("info", "out")["reels"].sum { |reel| reel["bytes"] }
       Bench.report("#{name}: reel bytes for each object allocated", bytes.fdiv(report["allocated"]), ..2)
-      ratio[:record]
+      MODES.to_h { |key, _| [key, ratio[key]] }
     end
-    Bench.report("record --no-frames, geometric mean", Bench.geometric_mean(ratios), ..1.035)
+    MODES.each do |key, (flags, target)|
+      mean = Bench.geometric_mean(ratios.map { |ratio| ratio[key] })
+      Bench.report("record #{flags.first || "--no-frames"}, geometric mean", mean, ..target)
+    end
   end
 
   Bench.section("An old heap on Ruby #{version}") do

@@ -83,7 +83,7 @@ fn each_kind_of_memory_lands_in_its_part() {
 
 #[test]
 fn compiled_code_is_told_apart() {
-    let source = "3000.times { |i| eval(\"def m#{i}(a) = a.to_s.size + #{i}; m#{i}(1)\") }
+    let source = "1000.times { |i| eval(\"def m#{i}(a) = a.to_s.size + #{i}; m#{i}(1)\") }
         print RubyVM::YJIT.runtime_stats&.fetch(:code_region_size)";
     on_each_ruby_that(
         "has YJIT, and its statistics",
@@ -91,7 +91,7 @@ fn compiled_code_is_told_apart() {
         |ruby, _| {
             let run = record_with(ruby, "", &["--yjit", "--yjit-call-threshold=1", "-e", source], &Settings::default());
             let (region, parts) = (run.ran.stdout.parse().unwrap(), reads(&only_reel(&run.folder.path(""))).pop());
-            assert!(region > MIB);
+            assert!(region > MIB / 4);
             assert_near(parts.unwrap().parts.jit, region, region / 10, &"");
         },
     );

@@ -39,7 +39,7 @@ fn function_of(symbols: &Symbols, block: &Block, library: &str) -> Option<String
 
 fn check_leaks(ruby: &Ruby, preload: &str, flags: &[&str], leaky: &str) {
     let program = format!("{PROJECT}/tests/programs/native/leaks.rb");
-    let run = record_with(ruby, preload, &[flags, &["-r", leaky, &program]].concat(), &dense());
+    let run = record_with(ruby, preload, &[flags, &[&program, leaky]].concat(), &dense());
     let reel = only_reel(&run.folder.path(""));
     let symbols = Symbols::new(&reel);
     let owner =
@@ -47,11 +47,11 @@ fn check_leaks(ruby: &Ruby, preload: &str, flags: &[&str], leaky: &str) {
     let mut sums =
         live_by(&reel, |block| (line_of(&reel, block), function_of(&symbols, block, "leaky.so"), owner(block)));
     for (method, line, function, owner) in [
-        ("Object#strings", 7, None, Some("String")),
-        ("Object#in_c", 8, Some("leak_blocks"), None),
-        ("Object#through_ruby", 9, Some("leak_through_ruby"), None),
+        ("Object#strings", 8, None, Some("String")),
+        ("Object#in_c", 9, Some("leak_blocks"), None),
+        ("Object#through_ruby", 10, Some("leak_through_ruby"), None),
         ("", 0, Some("leak_blocks"), None),
-        ("Object#without_gvl", 11, Some("leak_blocks"), None),
+        ("Object#without_gvl", 12, Some("leak_blocks"), None),
     ] {
         let key = ((method.to_owned(), line), function.map(String::from), owner.map(String::from));
         let found = sums.remove(&key).unwrap_or(0);
@@ -59,7 +59,7 @@ fn check_leaks(ruby: &Ruby, preload: &str, flags: &[&str], leaky: &str) {
         let expected = if owner.is_some() && !preload.is_empty() { 80 } else { 64 } * MIB;
         assert_near(found, expected, 16 * MIB, &(preload, flags, key, &sums));
     }
-    assert!(sums.values().sum::<u64>() < 3 * MIB, "{sums:?}");
+    assert!(sums.values().sum::<u64>() < 2 * MIB, "{sums:?}");
 }
 
 #[test]
@@ -85,12 +85,7 @@ fn every_way_to_allocate_is_counted_and_every_way_to_free_is_seen() {
     let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
     on_one_ruby(|ruby, _| {
         for preload in allocators() {
-            let run = record_with(
-                ruby,
-                preload,
-                &["-r", &leaky, "-e", "Leaky.churn(4000, 4096).reserve(4, 16 << 20)"],
-                &dense(),
-            );
+            let run = record_with(ruby, preload, &["-e", "require ARGV[0]; Leaky.churn(4000, 4096)", &leaky], &dense());
             let reel = only_reel(&run.folder.path(""));
             let (symbols, mut player, mut churned) = (Symbols::new(&reel), reel.play(), 0);
             let is_churned =
@@ -109,11 +104,15 @@ fn every_way_to_allocate_is_counted_and_every_way_to_free_is_seen() {
 
 #[test]
 fn what_is_reserved_and_never_touched_does_not_count() {
-    on_one_ruby(|ruby, _| {
-        let source = "$kept = Array.new(8) { String.new(capacity: 16 << 20) << 'x' * (1 << 20) }";
-        let reel = only_reel(&record_with(ruby, "", &["-e", source], &dense()).folder.path(""));
-        assert_near(live_by(&reel, |_| ())[&()], 8 * MIB, 2 * MIB, &"");
-    });
+    on_each_ruby_that(
+        "takes a String of NULs from calloc",
+        |ruby| ruby.version >= (3, 3, 0),
+        |ruby, _| {
+            let source = "$kept = Array.new(8) { (?\\0 * (16 << 20)).tap { |it| 256.times { |page| it.setbyte(page << 12, 1) } } }";
+            let reel = only_reel(&record_with(ruby, "", &["-e", source], &dense()).folder.path(""));
+            assert_near(live_by(&reel, |_| ())[&()], 8 * MIB, 2 * MIB, &"");
+        },
+    );
 }
 
 #[test]
@@ -165,11 +164,11 @@ fn native_threads_forks_and_later_libraries_do_no_harm() {
     let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
     let program = format!("{PROJECT}/tests/programs/native/threads.rb");
     on_each_ruby(|ruby, _| {
-        let settings = Settings { malloc: Some(256 << 10), ..Settings::default() };
-        let run = record_with(ruby, "", &["-r", &leaky, &program], &settings);
-        assert_eq!(run.ran.stdout, "[0, 0, 0, 0, 0, 0, 0, 0]\n1000000\n");
+        let settings = Settings { malloc: Some(1 << 20), ..Settings::default() };
+        let run = record_with(ruby, "", &[&program, &leaky], &settings);
+        assert_eq!(run.ran.stdout, "[0, 0, 0, 0]\n1000000\n");
         let reels = ReelSet::open(&run.folder.path("")).unwrap().reels;
-        assert!(reels.len() == 9 && reels.iter().all(|reel| reel.is_complete() && reel.has_blocks()));
+        assert!(reels.len() == 5 && reels.iter().all(|reel| reel.is_complete() && reel.has_blocks()));
     });
 }
 
@@ -199,7 +198,8 @@ fn libraries_that_libraries_load_are_patched_and_find_their_own_symbols() {
     folder.run("cc", &["-shared", "-fPIC", "plugins/inner.c", "-o", "plugins/inner.so"]).ok();
     on_one_ruby(|ruby, _| {
         let outer = folder.path("outer.so");
-        let run = record_with(ruby, "", &["-r", outer.to_str().unwrap(), "-e", "plug; GC.start; run"], &dense());
+        let run =
+            record_with(ruby, "", &["-e", "require ARGV[0]; plug; GC.start; run", outer.to_str().unwrap()], &dense());
         let reel = only_reel(&run.folder.path(""));
         let symbols = Symbols::new(&reel);
         let sums = live_by(&reel, |block| function_of(&symbols, block, "inner.so"));

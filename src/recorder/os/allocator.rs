@@ -46,6 +46,8 @@ pub struct Jemalloc(Control);
 pub struct JemallocBytes {
     /// What the program has, and jemalloc's own tables.
     pub used: u64,
+    /// The part of `used` in small blocks, which share their pages and so are resident.
+    pub small: u64,
     /// Unused places in its runs, and the pages that it keeps for a while after they are freed.
     pub free: u64,
 }
@@ -59,7 +61,8 @@ impl Jemalloc {
         // Arena 4096 stands for all.
         let kept = self.number(c"stats.arenas.4096.pdirty")? + self.number(c"stats.arenas.4096.pmuzzy")?;
         let free = active.saturating_sub(allocated) + kept * self.number(c"arenas.page")?;
-        Some(JemallocBytes { used: allocated + self.number(c"stats.metadata")?, free })
+        let small = self.number(c"stats.arenas.4096.small.allocated")?;
+        Some(JemallocBytes { used: allocated + self.number(c"stats.metadata")?, small, free })
     }
 
     fn number(self, key: &CStr) -> Option<u64> {

@@ -91,11 +91,12 @@ pub fn each_resident(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
     let mut flags = vec![0; (range.end - first).div_ceil(size).min(BATCH)];
     for start in (first..range.end).step_by(BATCH * size) {
         let flags = &mut flags[..(range.end - start).div_ceil(size).min(BATCH)];
-        // SAFETY: the kernel checks the range, and writes one byte for each of its pages.
-        if unsafe { c::mincore(start, flags.len() * size, flags.as_mut_ptr()) } == 0 {
-            let resident = (start..).step_by(size).zip(&*flags).filter(|(_, flag)| *flag & 1 == 1);
-            resident.for_each(|(page, _)| visit(page.max(range.start)..range.end.min(page + size)));
-        }
+        // The end of the range may have been unmapped meanwhile. The call then fails, but has told of the rest.
+        flags.fill(0);
+        // SAFETY: the kernel checks the range, and writes at most one byte for each of its pages.
+        unsafe { c::mincore(start, flags.len() * size, flags.as_mut_ptr()) };
+        let resident = (start..).step_by(size).zip(&*flags).filter(|(_, flag)| *flag & 1 == 1);
+        resident.for_each(|(page, _)| visit(page.max(range.start)..range.end.min(page + size)));
     }
 }
 
@@ -129,6 +130,14 @@ impl PageMap {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn tells_of_a_range_whose_end_is_not_mapped() {
+        let (local, mut found) = (std::hint::black_box(1u8), Vec::new());
+        let address = &raw const local as usize;
+        each_resident(address..address + (1 << 32), |part| found.push(part.start));
+        assert_eq!(found[0], address);
+    }
 
     #[test]
     fn reads_each_kind_of_mapping_once() {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::page_table::{PAGE, PageTable};
+use super::page_table::{PAGE, Page, PageTable};
 use crate::os::mappings::{Backing, Mapping};
 use crate::os::peek::Peek;
 use crate::wire::ledger::{PAGE_BYTES, PageUse};
@@ -94,16 +94,18 @@ impl Arenas {
             table.claim(heap.clone(), PageUse::MallocUsed);
             table.forget_free(heap);
         })?;
+        let top_size = peek.word(top.checked_add(8)?)? & !FLAGS;
+        table.add_free(top..top.checked_add(top_size)?);
+        // The free chunks cannot be more than the heaps, which ends a walk that goes in a circle.
         let mut add = |chunk: usize, size: usize| {
             bytes = bytes.checked_sub(size).filter(|_| size >= LEAST_CHUNK && size.is_multiple_of(HEAD))?;
-            Some(table.add_free(chunk..chunk.checked_add(size)?))
+            table.add_free(chunk..chunk.checked_add(size)?);
+            Some(())
         };
-        let top_size = peek.word(top.checked_add(8)?)? & !FLAGS;
-        add(top, top_size)?;
         (0..FAST_BINS).try_for_each(|bin| self.walk_fast_bin(arena, bin, peek, &mut add))?;
         (0..BINS).try_for_each(|bin| walk_bin(arena + self.top + FIRST_BIN + bin * 16, peek, &mut add))?;
 
-        let is_free = |page: &&super::page_table::Page| page.used_for() == PageUse::MallocFree;
+        let is_free = |page: &&Page| page.used_for() == PageUse::MallocFree;
         let mut pages = 0;
         self.each_heap(arena, top, mappings, peek, |heap| pages += table.within(heap).iter().filter(is_free).count())?;
         if arena != self.main {

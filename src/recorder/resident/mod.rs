@@ -124,8 +124,9 @@ impl Reader {
             self.table.claim(mapping.range.clone(), PageUse::Malloc);
         }
         let all = self.table.bytes(PageUse::Malloc).min(at_most.used + at_most.free);
-        // Untouched pages are far more often in blocks that are still in use, so those take the shortfall.
-        let free = at_most.free.min(all);
+        // Untouched pages are far more often in blocks that are still in use, so the large ones of those take the
+        // shortfall first.
+        let free = at_most.free.min(all.saturating_sub(at_most.small));
         // `malloc_trim` is glibc's, and finds nothing to return.
         Some(MallocBytes { used: all - free + self.table.bytes(PageUse::MallocUsed), free, trimmable: 0 })
     }

@@ -12,7 +12,7 @@ kept = case ARGV.first
        when "large", "trimmed" then holes(12_000, 4000, 200)
        # Chunks this small stay in fast bins, and are not joined until malloc_trim does it.
        when "small" then Thread.new { Leaky.leave_holes(300_000, 100) }.join
-       when "threads" then Array.new(3) { Thread.new { [holes(4000, 3500, 500), Queue.new.tap { sleep 0.05 }] } }.map(&:value)
+       when "threads" then Array.new(3) { Thread.new { holes(4000, 3500, 500).tap { sleep 0.05 } } }.map(&:value)
        when "pinned" then holes(30_000, 1000, 3)
        end
 GC.start

@@ -1,8 +1,9 @@
 # Leaks 64 MiB in each of five ways, beside much that does not leak. Each method is called often enough to be compiled.
+require ARGV.first
 ROUNDS = 64
 BLOCKS = 256
 BYTES = 4096
-KEPT = []
+KEPT = [] # rubocop:disable Style/MutableConstant
 
 def strings = BLOCKS.times { KEPT << ("s" * BYTES) }
 def in_c = Leaky.leak(BLOCKS, BYTES)

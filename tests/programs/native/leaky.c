@@ -98,7 +98,7 @@ static void (*volatile free_in_variable)(void *) = free;
 static void (*volatile free_from_start)(void *);
 
 /* Allocates in every way, and frees in every way. Nothing leaks. */
-static void *churn_blocks(void *data) {
+__attribute__((noinline)) static void *churn_blocks(void *data) {
   const struct order *order = data;
   void (*const ways[])(void *) = {free, free_in_variable, free_from_start, (void (*)(void *))dlsym(RTLD_DEFAULT, "free")};
   for (size_t i = 0; i < order->count; i++) {

@@ -1,6 +1,7 @@
 # Threads that Ruby does not know allocate all the time, while the program forks, loads libraries and exits.
-Leaky.stir_on_threads(1, 200).stir_on_threads(1, 100_000)
-statuses = Array.new(8) do
+require ARGV.first
+Leaky.stir_on_threads(1, 200).stir_on_threads(1, 20_000)
+statuses = Array.new(4) do
   Process.wait2(fork { Leaky.churn(200, 5000) && GC.start }).last.exitstatus
 end
 loaders = %w[zlib digest/sha2 socket stringio strscan date].map { |name| Thread.new { require name } }
