@@ -1,6 +1,8 @@
 //! What a stack tells of the code behind an allocation: its gem, the application's line, and the entry point.
 //! `docs/report.md` states the rules.
 
+use rustc_hash::FxHashSet;
+
 use crate::reel::wire::sites::Frame;
 use crate::replay::{FrameId, Reel, SiteId, Sites};
 
@@ -10,6 +12,8 @@ pub const RUBY: &str = "(ruby)";
 
 /// The gems whose code calls a Rack application, by the beginning of their names.
 const RACK_CALLERS: [&str; 7] = ["rack", "puma", "unicorn", "pitchfork", "thin", "passenger", "protocol-rack"];
+/// How the methods end in which they do. From others, they load the application and its configuration.
+const SERVING: [&str; 5] = ["call", "request", "service", "process_client", "process"];
 /// Under these, a `call` in the application is a middleware's.
 const WEB_FRAMEWORKS: [&str; 3] = ["railties", "actionpack", "sinatra"];
 
@@ -47,6 +51,8 @@ impl<'a> Origins<'a> {
     }
 
     fn of_sites(sites: &'a Sites) -> Self {
+        let stubs = stubs(sites);
+        let owner = |file: &'a str| if stubs.contains(file) { Owner::Ruby } else { owner(file) };
         Origins { sites, frames: sites.frames.iter().map(|frame| (owner(&frame.file), role(&frame.method))).collect() }
     }
 
@@ -61,14 +67,7 @@ impl<'a> Origins<'a> {
 
     /// The innermost frame that is not in a gem, in Ruby's own library or in an `eval`.
     pub fn app(&self, site: SiteId) -> Option<FrameId> {
-        let stack = self.sites.stack(site);
-        // The stub that RubyGems or Bundler wrote for a gem's command does nothing but load it.
-        let is_command = |id: FrameId| {
-            let folder = self.sites.frame(id).file.rsplit('/').nth(1);
-            matches!((self.owner(id), folder), (Owner::Gem(_), Some("exe" | "bin")))
-        };
-        let is_stub = |at: usize| at > 0 && at + 1 == stack.len() && is_command(stack[at - 1]);
-        stack.iter().position(|&id| self.is_app(id)).filter(|&at| !is_stub(at)).map(|at| stack[at])
+        self.sites.stack(site).iter().copied().find(|&id| self.is_app(id))
     }
 
     /// The controller action, job, route, Rake task or Rack application that the stack runs in.
@@ -87,8 +86,7 @@ impl<'a> Origins<'a> {
         let rack_application = || {
             let in_framework = |&id| matches!(self.owner(id), Owner::Gem(name) if WEB_FRAMEWORKS.contains(&name));
             let is_called = |at| calling_gem(at).is_some_and(|gem| RACK_CALLERS.iter().any(|it| gem.starts_with(it)));
-            // `config.ru` is evaluated by Rack too, but not from a `call`.
-            let serves = |at: usize| [at, at + 1].iter().any(|&at| frame(at).method.ends_with("call"));
+            let serves = |at: usize| SERVING.iter().any(|method| frame(at + 1).method.ends_with(method));
             let found = (0..stack.len()).find(|&at| is_app(at) && is_called(at) && serves(at));
             found.filter(|_| !stack.iter().any(in_framework))
         };
@@ -114,6 +112,17 @@ impl<'a> Origins<'a> {
     }
 }
 
+/// The files that RubyGems or Bundler wrote to start a gem's command. Only what they call gives them away.
+fn stubs(sites: &Sites) -> FxHashSet<&str> {
+    let is_command = |frame: &Frame| matches!(frame.file.rsplit('/').nth(1), Some("exe" | "bin"));
+    let is_started = |frame: &Frame| is_command(frame) && matches!(owner(&frame.file), Owner::Gem(_));
+    let started: Vec<bool> = sites.frames.iter().map(is_started).collect();
+    let calls = sites.stacks.iter().flat_map(|stack| stack.windows(2));
+    let callers: FxHashSet<FrameId> = calls.filter(|call| started[call[0].0 as usize]).map(|call| call[1]).collect();
+    let callers = callers.into_iter().map(|id| sites.frame(id));
+    callers.filter(|frame| is_command(frame) && !is_started(frame)).map(|frame| frame.file.as_str()).collect()
+}
+
 /// An entry point's method; for a template its file, and for a block outside any method its line.
 fn name(frame: &Frame) -> String {
     match frame.method.rsplit(['#', '.']).next() {
@@ -133,13 +142,16 @@ fn role(method: &str) -> Role {
         ("Sinatra::Base", "route_eval") => Role::RunsRoute,
         ("Rake::Task", "execute") => Role::RunsTask,
         (_, "perform") => Role::Perform,
-        (owner, _) if owner.ends_with("Controller") && method.contains('#') => Role::OfController,
+        (owner, name) if owner.ends_with("Controller") && method.contains('#') && !name.starts_with('_') => {
+            Role::OfController
+        }
         _ => Role::Other,
     }
 }
 
 fn owner(file: &str) -> Owner<'_> {
-    if file.starts_with("(eval") {
+    // A parser that Racc has generated evaluates its code under the grammar's name.
+    if file.starts_with("(eval") || file.ends_with(".y") {
         return Owner::Eval;
     }
     let parts: Vec<&str> = file.split('/').collect();
@@ -149,6 +161,8 @@ fn owner(file: &str) -> Owner<'_> {
         ["vendor_ruby" | "site_ruby", abi, name, ..] if is_abi(abi) => Some(unpackaged(name)),
         ["vendor_ruby" | "site_ruby", name, ..] => Some(unpackaged(name)),
         ["ruby", abi, ..] | ["ruby", "gems", abi, ..] if is_abi(abi) => Some(Owner::Ruby),
+        ["extensions", _, _, folder, _, ..] => gem_name(folder).map(Owner::Gem),
+        ["specifications", .., name] if name.ends_with(".gemspec") => Some(Owner::Ruby),
         ["", "usr", "share", "ruby" | "rubygems", ..] | ["", "usr", "bin", _] => Some(Owner::Ruby),
         _ => None,
     };
@@ -192,6 +206,8 @@ mod tests {
             ("/usr/lib/x86_64-linux-gnu/ruby/vendor_ruby/3.1.0/puma.rb", Owner::Gem("puma")),
             ("/usr/lib/ruby/vendor_ruby/rubygems/version.rb", Owner::Ruby),
             ("/home/u/.rvm/rubies/ruby-3.3.6/lib/ruby/3.3.0/set.rb", Owner::Ruby),
+            ("/var/lib/gems/3.1.0/extensions/x86_64-linux/3.1.0/oj-3.16.1/oj/oj.so", Owner::Gem("oj")),
+            ("/var/lib/gems/3.1.0/specifications/oj-3.16.1.gemspec", Owner::Ruby),
             ("<internal:kernel>", Owner::Ruby),
             ("(eval at app.rb:3)", Owner::Eval),
             ("/srv/shop/gems/billing-api/lib/billing.rb", Owner::Application),
@@ -200,6 +216,18 @@ mod tests {
         ] {
             assert_eq!(owner(file), expected, "{file}");
         }
+    }
+
+    #[test]
+    fn the_stub_of_a_command_is_not_the_application() {
+        let frame = |(file, line): (&str, u32)| Frame { file: file.into(), line, method: "<main>".into() };
+        let mut sites = Sites::default();
+        sites.frames = [("/gems/rake-13.0.6/exe/rake", 1), ("/opt/bin/rake", 9), ("/opt/bin/rake", 2), ("bin/own", 1)]
+            .map(frame)
+            .into();
+        sites.stacks = vec![vec![FrameId(0), FrameId(1)], vec![FrameId(2)], vec![FrameId(3)]];
+        let origins = Origins::of_sites(&sites);
+        assert_eq!([0, 1, 2].map(|site| origins.app(SiteId(site))), [None, None, Some(FrameId(3))]);
     }
 
     /// Frames from the outermost, as `gem method`; the gem `app` is the application.

@@ -43,13 +43,13 @@ impl KnownFrame {
     }
 
     #[inline]
-    fn line(&mut self, frame: Frame, number: u32) -> Arc<Line> {
+    fn line(&mut self, frame: Frame, number: u32) -> &Arc<Line> {
         let at = self.lines.binary_search_by_key(&number, |known| known.0).unwrap_or_else(|at| {
             let line = Line::new(frame.file(), number, self.method(frame).text());
             self.lines.insert(at, (number, line));
             at
         });
-        self.lines[at].1.clone()
+        &self.lines[at].1
     }
 }
 
@@ -114,7 +114,7 @@ impl StackTable {
     /// A frame of a short stack, as text.
     pub fn line_of(&mut self, place: Place) -> Arc<Line> {
         if place.file == place.frame.file() {
-            self.learn(place.frame).line(place.frame, place.line)
+            self.learn(place.frame).line(place.frame, place.line).clone()
         } else {
             Line::new(place.file, place.line, self.method_of(place.frame).text())
         }
@@ -124,17 +124,23 @@ impl StackTable {
     /// and since the last marking ended; what is running now does not matter.
     pub fn lines_of(&mut self, still: Still, stack: &WholeStack) -> Vec<Arc<Line>> {
         let mut lines = Vec::with_capacity(stack.depth());
+        self.each_line(still, stack, |line| lines.push(line.clone()));
+        lines
+    }
+
+    /// As [`StackTable::lines_of`], without the cost of counting references.
+    #[inline]
+    pub fn each_line(&mut self, still: Still, stack: &WholeStack, mut visit: impl FnMut(&Arc<Line>)) {
         for (frame, number, evaluated) in stack.frames(still) {
             let known = self.learn(frame);
             match evaluated {
-                None if known.origin == Origin::Program => lines.push(known.line(frame, number)),
+                None if known.origin == Origin::Program => visit(known.line(frame, number)),
                 Some(file) if still.origin_of(file) == Origin::Program => {
-                    lines.push(Line::new(file, number, known.method(frame).text()));
+                    visit(&Line::new(file, number, known.method(frame).text()));
                 }
                 _ => {}
             }
         }
-        lines
     }
 
     /// The innermost running method that is written in Ruby, outside Ruby's internals.

@@ -3,7 +3,7 @@
 pub mod blocks;
 pub mod reel_file;
 pub mod spacing;
-mod stack_writer;
+mod stack_ids;
 
 use std::any::Any;
 

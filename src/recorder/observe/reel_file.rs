@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::stack_writer::StackWriter;
+use super::stack_ids::StackIds;
 use crate::heap::line::Line;
 use crate::heap::mirror::Output;
 use crate::os::collections::List;
@@ -50,7 +50,7 @@ pub struct ReelFile {
     buffer: Vec<u8>,
     payload: Vec<u8>,
     changes: PageChanges,
-    stacks: StackWriter,
+    stacks: StackIds,
     pub failure: Option<io::Error>,
 }
 
@@ -80,7 +80,7 @@ impl ReelFile {
             buffer,
             payload,
             changes,
-            stacks: StackWriter::default(),
+            stacks: StackIds::default(),
             failure: None,
         };
         file.next_segment();
@@ -161,10 +161,26 @@ impl ReelFile {
     /// The id of the stack with these frames, innermost first; `None` if there are none. It holds until the
     /// segment ends.
     pub fn define_stack(&mut self, lines: &[Arc<Line>]) -> Option<u32> {
-        let mut stacks = std::mem::take(&mut self.stacks);
-        let id = (!lines.is_empty()).then(|| stacks.define(lines, |tag, payload| self.chunk(tag, payload)));
-        self.stacks = stacks;
-        id
+        let frames: Vec<u32> = lines.iter().map(|line| self.define_frame(line)).collect();
+        self.define_stack_of(&frames)
+    }
+
+    #[inline]
+    pub fn define_frame(&mut self, line: &Line) -> u32 {
+        let id = self.stacks.of_frame(line);
+        if id.is_new {
+            self.encode(Tag::FRAMES, |payload| line.frame.encode(payload, id.number));
+        }
+        id.number
+    }
+
+    /// As [`ReelFile::define_stack`], for frames that this segment has defined.
+    pub fn define_stack_of(&mut self, frames: &[u32]) -> Option<u32> {
+        let id = (!frames.is_empty()).then(|| self.stacks.of_stack(frames))?;
+        if id.is_new {
+            self.encode(Tag::STACKS, |payload| wire::sites::encode_stack(payload, id.number, frames));
+        }
+        Some(id.number)
     }
 
     pub fn mark(&mut self, label: String, cycle: u64) {

@@ -166,8 +166,10 @@ impl Sites {
     #[inline(never)]
     fn take_whole_stack(&mut self, allocation: &mut Allocation, weight: u32, out: &mut ReelFile) {
         let still = allocation.object.still;
-        let lines = allocation.tables.stacks.lines_of(still, &WholeStack::now(still, true));
-        if let Some(stack) = out.define_stack(&lines) {
+        let stack = WholeStack::now(still, true);
+        let mut frames = Vec::with_capacity(stack.depth());
+        allocation.tables.stacks.each_line(still, &stack, |line| frames.push(out.define_frame(line)));
+        if let Some(stack) = out.define_stack_of(&frames) {
             WholeStackRecord { address: allocation.object.address(), stack, weight }.encode(&mut self.whole_stacks);
         }
         if self.whole_stacks.len() >= SOFT_PAYLOAD {
