@@ -6,21 +6,12 @@ use crate::analysis::Report;
 use crate::analysis::origin::APPLICATION;
 use crate::analysis::sites::SiteTables;
 use crate::analysis::sites::totals::{Named, Total, Totals};
-use crate::reel::text::{grouped, size};
-
-/// Allocations without a whole stack are mentioned if they are more than this share. Fewer move no figure by
-/// as much as chance does.
-const NOTABLE_UNSAMPLED: f64 = 0.01;
+use crate::reel::text::{counted, grouped, size};
 
 pub fn note_on_cumulative(text: &mut Text, sites: &SiteTables) {
-    let unsampled = 1.0 - sites.whole_stacks_share;
-    if !sites.cumulative_estimated {
-        return;
-    }
-    text.paragraph("`cumulative` is an estimate, from a sample of whole stacks.");
-    if unsampled > NOTABLE_UNSAMPLED {
-        let share = percent(unsampled);
-        text.paragraph(&format!("For {share} of the allocations only the nearest callers are known."));
+    if sites.cumulative_estimated {
+        let sample = counted(sites.whole_stacks_sampled, "whole stack");
+        text.paragraph(&format!("`cumulative` is an estimate, from a sample of {sample}."));
     }
 }
 

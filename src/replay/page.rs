@@ -88,11 +88,13 @@ pub enum Change {
 }
 
 /// All the callers of an allocation that was sampled for them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct WholeStack {
     pub stack: SiteId,
     /// How many of the objects with a site it stands for.
     pub weight: u32,
+    /// Of all that its short stack allocated between the two events around it, the share up to and with it.
+    pub position: f32,
 }
 
 #[derive(Debug, Clone)]

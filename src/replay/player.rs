@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
 
 use super::fate::{FateTable, FateTracker};
 use super::ledger::{self, PendingLedger};
@@ -205,7 +206,7 @@ impl HeapBuilder<'_> {
             Tag::WHOLE_STACKS => {
                 for record in payload.each(WholeStackRecord::decode) {
                     let WholeStackRecord { address, stack, weight } = record?;
-                    let whole = self.reel.sites.resolve(stack).map(|stack| WholeStack { stack, weight });
+                    let whole = self.reel.sites.resolve(stack).map(|stack| WholeStack { stack, weight, position: 1.0 });
                     self.whole_stacks.extend(whole.map(|whole| (address, whole)));
                 }
             }
@@ -301,6 +302,7 @@ impl HeapBuilder<'_> {
         (event.major, event.compacting) = (moment.major, moment.compacting);
         self.recognize_after_gap(&event);
         self.finish_moves(moment);
+        place_whole_stacks(&mut self.whole_stacks, &self.allocations);
         self.attach_sites(moment, event.partial);
         self.attach_whole_stacks(event.partial);
 
@@ -411,6 +413,24 @@ impl HeapBuilder<'_> {
 }
 
 const NO_PAGE: Malformed = Malformed("a change names a page that is not in the heap");
+
+/// Finds the position of each whole stack among the allocations. Both are in order of time.
+fn place_whole_stacks(whole_stacks: &mut [(u64, WholeStack)], allocations: &[(u64, SiteId)]) {
+    if whole_stacks.is_empty() {
+        return;
+    }
+    let (mut counts, mut found) = (FxHashMap::<SiteId, u32>::default(), Vec::new());
+    for &(address, site) in allocations {
+        let count = counts.entry(site).or_default();
+        *count += 1;
+        if whole_stacks.get(found.len()).is_some_and(|whole| whole.0 == address) {
+            found.push((site, *count));
+        }
+    }
+    for ((_, whole), (site, count)) in whole_stacks.iter_mut().zip(found) {
+        whole.position = count as f32 / counts[&site] as f32;
+    }
+}
 
 /// Turns `set` into the slots of the new objects, and counts those in.
 fn add_born(page: &mut Page, set: &mut [u64], inverted: bool, fresh: bool) -> Result<()> {

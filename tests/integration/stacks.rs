@@ -74,9 +74,34 @@ fn it_has_its_share_in_a_sample_of_the_sites_too() {
 }
 
 #[test]
+fn late_callers_of_rare_stacks_have_their_share_in_the_run_and_in_a_part_of_it() {
+    // Each of 2,000 lines allocates 50 objects for `early`, and then 50 for `late`.
+    const PHASES: &str = r#"Foo = Class.new
+        eval("def make\n#{"Foo.new\n" * 2_000}end", nil, "lines.rb")
+        def descend(depth) = depth.zero? ? 50.times { make } : descend(depth - 1)
+        def early = descend(9)
+        def late = descend(9)
+        def collect = GC.start || puts(GC.count)
+        GC.disable
+        early
+        collect if ARGV[0]
+        late"#;
+    let (ruby, scratch) = (newest_ruby(), Scratch::new());
+    let late = |report: Value| number(&row(&report["lines"], "method", "Object#late")["cumulative"]);
+    scratch.record(&ruby, &["--sites"], PHASES);
+    let share = late(report(&scratch, &[])) / 200_000.0;
+    assert!((0.45..0.55).contains(&share), "{share}");
+    let ran = scratch.record(&ruby, &["--sites", "--force"], &PHASES.replace("ARGV[0]", "true"));
+    assert_share(late(report(&scratch, &["--gc", &format!("{}..", ran.stdout.trim())])) / 100_000.0, 1.0);
+}
+
+#[test]
 fn stacks_survive_new_segments_compaction_and_any_depth() {
     let scratch = Scratch::new();
-    let more = "descend(3000, 10)\nGC.verify_compaction_references(toward: :empty)\n";
+    let more = "def bottom = Object.new
+        def sink(depth) = depth.zero? ? bottom : sink(depth - 1)
+        sink(3000)
+        GC.verify_compaction_references(toward: :empty)";
     scratch.write("app.rb", deep(600).replace("  rare\n", "  rare\n  GC.start if rand(100).zero?\n") + more);
     let record = ["record", "-o", "out", "--no-frames", "--sites", "--final-gc", "--", &newest_ruby().path, "app.rb"];
     scratch.run("env", &[&["HEAPREEL_SEGMENT_BYTES=0", crate::harness::HEAPREEL], &record[..]].concat()).ok();
@@ -163,6 +188,28 @@ fn pprof_reads_the_four_sample_types() {
         assert_eq!(values("app.rb <main>"), [0.0, all], "{sample_type}");
         assert_share(values("Object#rare")[1] / all, rare);
     }
+}
+
+#[test]
+fn exports_have_the_sampled_blocks() {
+    const BYTES: f64 = (32 << 20) as f64;
+    let scratch = Scratch::new();
+    let program = "def keep = 'k' * 65_535\ndef drop = 'd' * 65_535\n$kept = Array.new(512) { drop && keep }";
+    scratch.record(&newest_ruby(), &["--malloc=4096", "--final-gc"], program);
+    let near = |found: f64, truth: f64| assert!((found - truth).abs() < 0.05 * BYTES, "{found} is not {truth}");
+    let (allocated, live) = (folded(&scratch, &["--bytes"]), folded(&scratch, &["--bytes", "--live"]));
+    for (stacks, method, truth) in [(&allocated, "#drop", BYTES), (&live, "#drop", 0.0), (&live, "#keep", BYTES)] {
+        near(sum(stacks, &["<main>", method, ";(malloc)"]) as f64, truth);
+    }
+    assert!(sum(&live, &["(no site);String"]) >= 512 * 40 && !folded(&scratch, &[]).contains("malloc"));
+
+    let Some(go) = go() else { return };
+    scratch.heapreel(&["export", "out", "--to", "pprof", "-o", "heap.pprof"]).ok();
+    let blocks = |sample_type| pprof(&go, &scratch, sample_type, &["-tagfocus=memory=malloc"]);
+    let [flat, cumulative] = blocks("inuse_space")("Object#keep");
+    assert_eq!(flat, 0.0, "the native frame is the leaf");
+    near(cumulative, BYTES);
+    near(blocks("alloc_objects")("Object#drop")[1] * 65_536.0, BYTES);
 }
 
 #[test]

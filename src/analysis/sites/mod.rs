@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use self::totals::{Attribution, Callers, Totals};
-use self::whole::{Estimator, Stratum};
+use self::whole::{Estimator, Progress, Stratum};
 use super::classes::ClassRow;
 use super::{Amount, share};
 use crate::replay::{ClassId, FrameId, Heap, Reel, Set, SiteId, Slot};
@@ -41,6 +41,14 @@ pub struct Cost {
     pub live_bytes: Option<u64>,
 }
 
+impl Cost {
+    /// What was allocated and what is live, each alone.
+    fn halves(self) -> (Cost, Cost) {
+        let none = self.live.and(Some(0));
+        (Cost { live: none, live_bytes: none, ..self }, Cost { allocated: 0, allocated_bytes: 0, ..self })
+    }
+}
+
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Cost) {
         let sum = |a: Option<u64>, b: Option<u64>| a.or(b).map(|_| a.unwrap_or(0) + b.unwrap_or(0));
@@ -58,8 +66,8 @@ pub struct SiteTables {
     pub sites_estimated: bool,
     /// The lines' `cumulative` comes from a sample of whole stacks. If false, it reaches as far as short stacks do.
     pub cumulative_estimated: bool,
-    /// Of the allocations with a site, those whose short stack was also sampled whole.
-    pub whole_stacks_share: f64,
+    /// How many allocations that sample has.
+    pub whole_stacks_sampled: u64,
     /// For each line and class, those that allocated most first.
     pub sites: Vec<SiteRow>,
     /// For each line on any stack, all classes together, those that allocated most first.
@@ -100,9 +108,10 @@ pub struct LineRow {
     pub cumulative_share: f64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct StackRow {
     pub site: Option<SiteId>,
+    pub is_whole: bool,
     pub class: ClassId,
     pub cost: Cost,
 }
@@ -111,6 +120,23 @@ pub struct StackRow {
 struct StackCounts {
     allocated: Amount,
     live: Amount,
+    /// The last event that showed a birth, and the objects allocated before it.
+    event: usize,
+    before: u64,
+}
+
+impl StackCounts {
+    #[inline]
+    fn born_at(&mut self, event: usize) -> &mut Amount {
+        if self.event != event {
+            (self.event, self.before) = (event, self.allocated.objects);
+        }
+        &mut self.allocated
+    }
+
+    fn progress(&self) -> Progress {
+        Progress { before: self.before, now: self.allocated.objects }
+    }
 }
 
 pub(super) struct Pass<'a> {
@@ -142,7 +168,7 @@ impl<'a> Pass<'a> {
         self.counted_live |= count_live;
         for page in heap.pages() {
             if page.changed {
-                page.slots_in(Set::Born).for_each(|slot| self.count(slot, |counts| &mut counts.allocated));
+                page.slots_in(Set::Born).for_each(|slot| self.count(slot, |counts| counts.born_at(heap.index)));
             }
             if count_live {
                 for slot in page.slots_in(Set::Objects).filter(|slot| !slot.is(Set::Garbage)) {
@@ -150,7 +176,7 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        self.whole.observe(heap, &self.reel.kinds, count_live, |stratum| self.by_stack[&stratum].allocated.objects);
+        self.whole.observe(heap, &self.reel.kinds, count_live, |stratum| self.by_stack[&stratum].progress());
     }
 
     pub fn finish(self, classes: &[ClassRow]) -> SiteTables {
@@ -159,6 +185,7 @@ impl<'a> Pass<'a> {
         let scaled = |count: u64| count.saturating_mul(site_rate.into());
         let stack_row = |(&(site, class), counts): (&(SiteId, ClassId), &StackCounts)| StackRow {
             site: Some(site),
+            is_whole: false,
             class,
             cost: Cost {
                 allocated: scaled(counts.allocated.objects),
@@ -170,18 +197,20 @@ impl<'a> Pass<'a> {
         let mut stacks: Vec<StackRow> = self.by_stack.iter().map(stack_row).collect();
         stacks.sort_by_key(|row| (row.site, row.class));
         let total = classes.iter().map(|class| class.allocated).sum();
-        let sited = stacks.iter().fold(0, |sum: u64, row| sum.saturating_add(row.cost.allocated));
         if site_rate <= 1 {
             stacks.extend(without_site(&stacks, classes));
         }
-        let (whole_stacks, covered) = self.whole.spread(&stacks);
+        let whole_stacks = self.whole.spread(&stacks, site_rate, reel.part().is_some());
         let attribution = Attribution::new(reel, &whole_stacks);
-        let (sites, lines) = tables(reel, &stacks, cumulative(reel, &whole_stacks), attribution.callers(), total);
+        // An estimate is never less than what the short stacks prove.
+        let sums = (0..).map(FrameId).zip(cumulative(reel, &stacks)).zip(cumulative(reel, &whole_stacks));
+        let cumulative = sums.filter_map(|((frame, short), whole)| Some((frame, short.max(whole)?))).collect();
+        let (sites, lines) = tables(reel, &stacks, cumulative, attribution.callers(), total);
         SiteTables {
             site_rate,
             sites_estimated: site_rate > 1,
             cumulative_estimated: reel.has_whole_stacks(),
-            whole_stacks_share: share(covered, sited),
+            whole_stacks_sampled: self.whole.samples(),
             sites,
             lines,
             totals: attribution.totals(&stacks, total),
@@ -191,8 +220,8 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// For each line on any of the stacks, the allocations of all the stacks that it is on.
-fn cumulative(reel: &Reel, stacks: &[StackRow]) -> Vec<(FrameId, u64)> {
+/// For each of the reel's frames, the allocations of all the stacks that it is on; `None` if it is on none.
+fn cumulative(reel: &Reel, stacks: &[StackRow]) -> Vec<Option<u64>> {
     // With the last row that counted, so that a recursive line counts once.
     let mut sums: Vec<(Option<usize>, u64)> = vec![(None, 0); reel.sites.frames.len()];
     for (index, row) in stacks.iter().enumerate() {
@@ -203,7 +232,7 @@ fn cumulative(reel: &Reel, stacks: &[StackRow]) -> Vec<(FrameId, u64)> {
             }
         }
     }
-    (0..).map(FrameId).zip(sums).filter_map(|(frame, (last, sum))| last.and(Some((frame, sum)))).collect()
+    sums.into_iter().map(|(last, sum)| last.and(Some(sum))).collect()
 }
 
 fn tables(
@@ -263,7 +292,12 @@ fn without_site(stacks: &[StackRow], classes: &[ClassRow]) -> Vec<StackRow> {
             live: class.live.map(|live| live - sited.live.unwrap_or(0)),
             live_bytes: class.live_bytes.map(|bytes| bytes - sited.live_bytes.unwrap_or(0)),
         };
-        (cost.allocated + cost.live.unwrap_or(0) > 0).then_some(StackRow { site: None, class: class.id, cost })
+        (cost.allocated + cost.live.unwrap_or(0) > 0).then_some(StackRow {
+            site: None,
+            is_whole: false,
+            class: class.id,
+            cost,
+        })
     };
     classes.iter().filter_map(rest).collect()
 }

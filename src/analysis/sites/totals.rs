@@ -60,7 +60,7 @@ impl<'a> Attribution<'a> {
         let origins = Origins::new(reel);
         let row = |row: &StackRow| {
             let site = row.site?;
-            let (app, entry_point) = (origins.app(site), origins.entry_point(site));
+            let (app, entry_point) = (origins.app(site), row.is_whole.then(|| origins.entry_point(site)).flatten());
             Some(Row { line: (reel.sites.top(site), row.class), app, entry_point, cost: row.cost })
         };
         Attribution { reel, rows: whole.iter().filter_map(row).collect(), origins }
@@ -70,7 +70,11 @@ impl<'a> Attribution<'a> {
     pub fn totals(&self, short: &[StackRow], all: u64) -> Totals {
         let named = |name: &str| Named { name: name.into() };
         let gems = short.iter().filter_map(|row| Some((self.origins.gem(row.site?), row.cost)));
-        let rows = || self.rows.iter().filter(|_| self.reel.has_whole_stacks());
+        let rows = || {
+            self.rows
+                .iter()
+                .filter(|row| self.reel.has_whole_stacks() && (row.cost.allocated > 0 || row.cost.live > Some(0)))
+        };
         let entry_points = rows().filter_map(|row| Some((row.entry_point.as_deref()?, row.cost)));
         let app_lines = rows().filter_map(|row| Some((row.app?, row.cost)));
         Totals {

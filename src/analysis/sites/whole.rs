@@ -10,19 +10,27 @@ use crate::replay::{ClassId, Heap, Kinds, Set, SiteId};
 /// A short stack and a class.
 pub type Stratum = (SiteId, ClassId);
 
+/// A short stack is rare in a part of the run if the general chance gives it fewer samples there than this.
+const RARE_SAMPLES: u64 = 4;
+
 #[derive(Debug, Clone, Copy)]
 struct Sample {
     stack: SiteId,
     slot_size: f64,
-    /// Only its ratio to those of the stratum's other samples counts.
     weight: f64,
 }
 
 #[derive(Default)]
 struct Samples {
-    /// Those of each event, weighed by the share of the stratum's allocations so far that they stand for.
-    born: Vec<Vec<Sample>>,
+    /// In order of time, each with the number of the stratum's allocations up to and with it.
+    born: Vec<(Sample, f64)>,
     live: Vec<Sample>,
+}
+
+/// How many objects a stratum had allocated by the event before, and has by this one.
+pub struct Progress {
+    pub before: u64,
+    pub now: u64,
 }
 
 #[derive(Default)]
@@ -31,73 +39,127 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    /// `allocated` tells how many objects a stratum has allocated, up to and with this event.
-    pub fn observe(&mut self, heap: &Heap, kinds: &Kinds, count_live: bool, allocated: impl Fn(Stratum) -> u64) {
-        let mut born: FxHashMap<Stratum, Vec<Sample>> = FxHashMap::default();
+    pub fn observe(&mut self, heap: &Heap, kinds: &Kinds, count_live: bool, progress: impl Fn(Stratum) -> Progress) {
+        let mut born = Vec::new();
         for (slot, whole) in heap.pages().filter(|page| page.changed || count_live).flat_map(|it| it.whole_stacks()) {
             let Some(site) = slot.site() else { continue };
             let stratum = (site, kinds.kind(slot.kind()).class);
             let (slot_size, weight) = (slot.page.shape.slot_size.into(), whole.weight.into());
             let sample = Sample { stack: whole.stack, slot_size, weight };
             if slot.is(Set::Born) {
-                born.entry(stratum).or_default().push(Sample { weight: weight / allocated(stratum) as f64, ..sample });
+                born.push((f64::from(whole.position), stratum, sample));
             }
             if count_live && !slot.is(Set::Garbage) {
                 self.strata.entry(stratum).or_default().live.push(sample);
             }
         }
-        born.into_iter().for_each(|(stratum, samples)| self.strata.entry(stratum).or_default().born.push(samples));
+        born.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for (position, stratum, sample) in born {
+            let (Progress { before, now }, born) =
+                (progress(stratum), &mut self.strata.entry(stratum).or_default().born);
+            // This takes a short stack's classes to be evenly mixed, as far as the samples allow.
+            let least = born.last().map_or(0.0, |&(_, ordinal)| ordinal).max(before as f64) + 1.0;
+            born.push((sample, least.max(before as f64 + position * (now - before) as f64)));
+        }
     }
 
-    /// Rows with the same totals as `rows`, which are in order of their sites; and how many of the allocations
-    /// have a whole stack in them. A short stack without any sample stays as it is.
-    pub fn spread(&self, rows: &[StackRow]) -> (Vec<StackRow>, u64) {
-        let (mut spread, mut covered) = (Vec::new(), 0);
+    /// How many of the allocations were sampled.
+    pub fn samples(&self) -> u64 {
+        self.strata.values().map(|samples| samples.born.len() as u64).sum()
+    }
+
+    /// Rows with the same totals as `rows`, which are in order of their sites. A short stack without any sample stays.
+    ///
+    /// In a part of the run, many a rare short stack has none, since its first allocation came before. So there the
+    /// allocations of all such rare ones are one pool, which is shared among all their samples.
+    pub fn spread(&self, rows: &[StackRow], site_rate: u32, is_part: bool) -> Vec<StackRow> {
+        let weights = self.strata.values().flat_map(|samples| &samples.born).map(|(sample, _)| sample.weight as u64);
+        let rare_below = weights.max().unwrap_or(0).saturating_mul(RARE_SAMPLES * u64::from(site_rate));
+        let (mut spread, mut pool) = (Vec::new(), Pool::default());
         for rows in rows.chunk_by(|a, b| a.site == b.site) {
             let samples_of = |row: &StackRow| self.strata.get(&(row.site?, row.class));
-            let born_of = |row: &StackRow| samples_of(row).map_or(Vec::new(), |it| over_time(&it.born, row.cost));
-            let born: Vec<Vec<Sample>> = rows.iter().map(born_of).collect();
+            let born_of = |row: &StackRow| samples_of(row).map_or(&[][..], |samples| &samples.born);
+            let is_pooled = is_part
+                && rows[0].site.is_some()
+                && rows.iter().map(|row| row.cost.allocated).sum::<u64>() < rare_below
+                && rows.iter().flat_map(born_of).all(|(sample, _)| sample.weight > 1.0);
+            let born: Vec<Vec<Sample>> = rows.iter().map(|row| over_time(born_of(row), row.cost.allocated)).collect();
             let of_any_class = born.concat();
             for (row, born) in rows.iter().zip(&born) {
                 // Where the fitting samples are lacking, the most similar stand in.
                 let born = if born.is_empty() { &of_any_class } else { born };
                 let live = samples_of(row).map(|it| &it.live).filter(|live| !live.is_empty()).unwrap_or(born);
-                covered += if born.is_empty() { 0 } else { row.cost.allocated };
-
-                let Cost { allocated, allocated_bytes, live: alive, live_bytes } = row.cost;
-                let nothing = Cost { live: alive.and(Some(0)), live_bytes: alive.and(Some(0)), ..Cost::default() };
-                let mut costs: BTreeMap<Option<SiteId>, Cost> = BTreeMap::new();
-                for (site, allocated, allocated_bytes) in split(row.site, allocated, allocated_bytes, born) {
-                    *costs.entry(site).or_insert(nothing) += Cost { allocated, allocated_bytes, ..nothing };
+                let (allocated, kept) = row.cost.halves();
+                if is_pooled {
+                    pool.add(row.class, allocated, born_of(row));
                 }
-                for (site, objects, bytes) in split(row.site, alive.unwrap_or(0), live_bytes.unwrap_or(0), live) {
-                    *costs.entry(site).or_insert(nothing) +=
-                        Cost { live: Some(objects), live_bytes: Some(bytes), ..nothing };
-                }
-                spread.extend(costs.into_iter().map(|(site, cost)| StackRow { site, class: row.class, cost }));
+                spread.extend(spread_row(
+                    StackRow { cost: if is_pooled { kept } else { row.cost }, ..*row },
+                    born,
+                    live,
+                ));
             }
         }
-        (spread, covered)
+        spread.extend(pool.rows());
+        spread
     }
 }
 
-/// Weighs the samples of all events against each other, in objects. Each event's take their share from those of all
-/// the events before. Unlike a ratio of summed weights, that does not favour the early callers of a rare stack.
-fn over_time(events: &[Vec<Sample>], cost: Cost) -> Vec<Sample> {
-    let (mut weighed, mut left) = (Vec::new(), cost.allocated as f64);
-    for (index, samples) in events.iter().enumerate().rev() {
-        let sum: f64 = samples.iter().map(|sample| sample.weight).sum();
-        let taken = if index == 0 { left } else { left * sum.min(1.0) };
-        weighed.extend(samples.iter().map(|&sample| Sample { weight: taken * sample.weight / sum, ..sample }));
-        left -= taken;
-    }
-    weighed
+#[derive(Default)]
+struct Pool {
+    cost: Cost,
+    samples: Vec<(ClassId, Sample)>,
 }
 
-/// Gives each sampled stack its part of some objects and of their bytes; without samples, `short` gets all.
-fn split(short: Option<SiteId>, objects: u64, bytes: u64, samples: &[Sample]) -> Vec<(Option<SiteId>, u64, u64)> {
-    if objects == 0 || samples.is_empty() {
-        return Vec::from_iter((objects > 0).then_some((short, objects, bytes)));
+impl Pool {
+    fn add(&mut self, class: ClassId, cost: Cost, born: &[(Sample, f64)]) {
+        self.cost += cost;
+        self.samples.extend(born.iter().map(|&(sample, _)| (class, sample)));
+    }
+
+    fn rows(self) -> Vec<StackRow> {
+        let classes: FxHashMap<SiteId, ClassId> = self.samples.iter().map(|&(class, it)| (it.stack, class)).collect();
+        let samples: Vec<Sample> = self.samples.iter().map(|&(_, sample)| sample).collect();
+        let row = |(stack, allocated, allocated_bytes)| {
+            let cost = Cost { allocated, allocated_bytes, ..self.cost };
+            StackRow { site: Some(stack), class: classes[&stack], cost, is_whole: true }
+        };
+        split(self.cost.allocated, self.cost.allocated_bytes, &samples).into_iter().map(row).collect()
+    }
+}
+
+fn spread_row(row: StackRow, born: &[Sample], live: &[Sample]) -> Vec<StackRow> {
+    let (allocated, kept) = row.cost.halves();
+    let nothing = Cost { allocated: 0, allocated_bytes: 0, ..allocated };
+    let mut costs: BTreeMap<SiteId, Cost> = BTreeMap::new();
+    for (stack, allocated, allocated_bytes) in split(row.cost.allocated, row.cost.allocated_bytes, born) {
+        *costs.entry(stack).or_insert(nothing) += Cost { allocated, allocated_bytes, ..nothing };
+    }
+    for (stack, objects, bytes) in split(kept.live.unwrap_or(0), kept.live_bytes.unwrap_or(0), live) {
+        *costs.entry(stack).or_insert(nothing) += Cost { live: Some(objects), live_bytes: Some(bytes), ..nothing };
+    }
+    let unsampled =
+        born.is_empty().then(|| StackRow { cost: if live.is_empty() { row.cost } else { allocated }, ..row });
+    let whole = |(stack, cost)| StackRow { site: Some(stack), cost, is_whole: true, ..row };
+    costs.into_iter().map(whole).chain(unsampled).collect()
+}
+
+/// Weighs a stratum's samples against each other, in objects. Each takes its share of the allocations so far from
+/// all the samples before it. Unlike a ratio of summed weights, that does not favour a rare stack's early callers.
+fn over_time(born: &[(Sample, f64)], objects: u64) -> Vec<Sample> {
+    let mut left = objects as f64;
+    let weigh = |(index, &(sample, ordinal)): (usize, &(Sample, f64))| {
+        let weight = if index == 0 { left } else { left * (sample.weight / ordinal).min(1.0) };
+        left -= weight;
+        Sample { weight, ..sample }
+    };
+    born.iter().enumerate().rev().map(weigh).collect()
+}
+
+/// Gives each sampled stack its part of some objects and of their bytes.
+fn split(objects: u64, bytes: u64, samples: &[Sample]) -> Vec<(SiteId, u64, u64)> {
+    if objects == 0 {
+        return Vec::new();
     }
     let mut by_stack: BTreeMap<SiteId, (f64, f64)> = BTreeMap::new();
     for sample in samples.iter().filter(|sample| sample.weight > 0.0) {
@@ -107,7 +169,7 @@ fn split(short: Option<SiteId>, objects: u64, bytes: u64, samples: &[Sample]) ->
     let counts = apportion(objects, by_stack.values().map(|&(weight, _)| weight).collect());
     let sizes = by_stack.values().zip(&counts).map(|(&(weight, slots), &count)| count as f64 * slots / weight);
     let sizes = apportion(bytes, sizes.collect());
-    let parts = by_stack.into_keys().zip(counts).zip(sizes).map(|((stack, count), size)| (Some(stack), count, size));
+    let parts = by_stack.into_keys().zip(counts).zip(sizes).map(|((stack, count), size)| (stack, count, size));
     parts.filter(|&(_, count, _)| count > 0).collect()
 }
 
@@ -133,14 +195,14 @@ mod tests {
     #[test]
     fn objects_go_by_weight_and_bytes_by_size_too() {
         let samples = [sample(1, 40.0, 2.0), sample(2, 160.0, 1.0), sample(1, 40.0, 1.0), sample(3, 40.0, 1e-6)];
-        let parts = split(None, 100, 7000, &samples);
-        assert_eq!(parts, [(Some(SiteId(1)), 75, 3000), (Some(SiteId(2)), 25, 4000)]);
+        let parts = split(100, 7000, &samples);
+        assert_eq!(parts, [(SiteId(1), 75, 3000), (SiteId(2), 25, 4000)]);
     }
 
     #[test]
     fn a_later_sample_takes_its_share_from_all_earlier_ones() {
-        let events = [vec![sample(1, 40.0, 0.1)], vec![sample(2, 40.0, 0.5)], vec![sample(3, 40.0, 0.2)]];
-        let weighed = over_time(&events, Cost { allocated: 100, ..Cost::default() });
+        let born = [(sample(1, 40.0, 1.0), 1.0), (sample(2, 40.0, 20.0), 40.0), (sample(3, 40.0, 20.0), 100.0)];
+        let weighed = over_time(&born, 100);
         assert_eq!(weighed.iter().map(|sample| sample.weight).collect::<Vec<_>>(), [20.0, 40.0, 40.0]);
     }
 }
