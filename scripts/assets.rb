@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Makes the README's pictures and its verdict from the samples. `make assets` runs it.
+# Makes the pictures of the README and the manual, and the README's verdict, from the samples. `make assets` runs it.
 require "fileutils"
 require "rbconfig"
 require "tmpdir"
@@ -24,6 +24,12 @@ Dir.mktmpdir do |scratch|
     record("fixed", [], "samples/leak.rb", "fixed")
     heapreel("gif", "leak", "--picker", "fate", "--event", "end_mark", "-o", picture("heap.gif"))
     heapreel("compare", "leak", "fixed", "--picker", "fate", "--event", "end_mark", "-o", picture("compare.gif"))
+
+    record("arenas", %w[--malloc], "samples/arenas.rb")
+    heapreel("gif", "arenas", "--picker", "memory", "--fps", "1", "-o", picture("memory.gif"))
+
+    record("forked", %w[--malloc], "samples/fork.rb")
+    heapreel("gif", "forked", "--picker", "shared", "--fps", "2", "-o", picture("shared.gif"))
 
     record("out", %w[--sites --holders], "samples/leak.rb")
     heapreel("view", "out", "--picker", "class,birth")

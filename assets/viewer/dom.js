@@ -31,6 +31,15 @@ export function make(tag, className, ...children) {
 
 export const grouped = new Intl.NumberFormat("en-US").format;
 
+/**
+ * A number of bytes, spelled as the commands spell it.
+ * @param {number} bytes
+ */
+export function sized(bytes) {
+  const power = Math.floor(Math.log2(Math.max(bytes, 1)) / 10);
+  return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(2)} ${"KMGT"[power - 1]}iB`;
+}
+
 /** @type {(value: number, least: number, most: number) => number} */
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 

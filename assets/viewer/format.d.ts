@@ -9,7 +9,10 @@ interface Index {
   leftOut: string | null;
 }
 
-/** The blob `<reel>/sheet`. Beside it stand `<reel>/looks`, `<reel>/patch/<frame>` and `<reel>/key/<frame>`. */
+/**
+ * The blob `<reel>/sheet`. Beside it stand `<reel>/looks`, `<reel>/patch/<frame>` and `<reel>/key/<frame>`, and for a
+ * picker of the whole process `<reel>/<picker>/<event of a read>`.
+ */
 interface Sheet {
   title: string;
   subtitle: string;
@@ -19,7 +22,8 @@ interface Sheet {
   width: number;
   height: number;
   tileWidth: number;
-  bands: { top: number; slotSize: number }[];
+  /** The addresses in a frame of the whole process, where they are known. */
+  stretches: Stretch[];
   pickers: Picker[];
   frames: Frame[];
   pages: Page[];
@@ -45,6 +49,22 @@ interface Picker {
   /** By ink. Ink 0 is the background, and entry n has ink n + 1. */
   palette: [number, number, number][];
   entries: string[];
+  /** Of its frames. */
+  width: number;
+  height: number;
+  bands: { top: number; label: string }[];
+  /** It shows the latest read of the ledger, which may be older than the frame. */
+  needsReads: boolean;
+  /** A pixel is 4 KiB of the whole process, and not a slot. */
+  paintsMemory: boolean;
+}
+
+/** Pages of 4 KiB that follow each other both in memory and in the frame. */
+interface Stretch {
+  address: string;
+  pages: number;
+  /** The index of the first one's pixel. */
+  pixel: number;
 }
 
 interface Frame {
@@ -56,6 +76,8 @@ interface Frame {
   meaning: string;
   figures: string;
   marker: string;
+  /** The event at which the ledger was last read, if it has been. */
+  read: { event: number; name: string } | null;
   /** The bytes of its patch and of its key, unpacked. */
   cost: { patch: number; key: number | null };
 }

@@ -1,6 +1,7 @@
 // What is lit up while the rest is dimmed.
 
-import { grouped } from "./dom.js";
+import { grouped, sized } from "./dom.js";
+import { PAGE_BYTES } from "./memory.js";
 
 /** @import { Reel } from "./reel.js" */
 
@@ -10,6 +11,7 @@ import { grouped } from "./dom.js";
  * @property {string} label
  * @property {Uint8Array} looks 1 for each look that is lit
  * @property {boolean} onPages the nearly empty pages are lit
+ * @property {{ picker: number, ink: number }} [inMemory] an entry of a picker of the whole process is lit, and no slot
  */
 
 /**
@@ -31,6 +33,7 @@ export function lightNamed(reel, name) {
     const picker = pickers.findIndex((it) => wanted.startsWith(`${it.name}:`));
     const label = wanted.slice(wanted.indexOf(":") + 1);
     const ink = picker < 0 ? 0 : pickers[picker].entries.indexOf(label) + 1;
+    if (ink > 0 && reel.maps[picker]) return { ...light(label, () => false), inMemory: { picker, ink } };
     return ink > 0 ? light(label, (look) => reel.inks[picker][look] === ink) : null;
   };
 
@@ -56,6 +59,7 @@ export const litSlots = (reel, light) => reel.counts.reduce((sum, count, look) =
  * @param {Light} light
  */
 export function litAmount(reel, light) {
+  if (light.inMemory) return sized(reel.tally(light.inMemory.picker)[light.inMemory.ink] * PAGE_BYTES);
   const [count, noun] = light.onPages ? [litPages(reel, light).length, "page"] : [litSlots(reel, light), "slot"];
   return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }

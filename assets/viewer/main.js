@@ -138,11 +138,11 @@ export class Viewer {
   /** @param {Viewer["pointer"]} pointer */
   point(pointer) {
     this.pointer = pointer;
-    const slot = pointer?.pane.slotAt(pointer.place) ?? null;
-    this.panes.forEach((pane) => pane.annotate(slot));
-    if (!pointer || !slot) return hideTooltip();
+    const pointed = pointer?.pane.pointedAt(pointer.place) ?? null;
+    this.panes.forEach((pane) => pane.annotate(pointed));
+    if (!pointer || !pointed) return hideTooltip();
     const box = pointer.pane.canvas.getBoundingClientRect();
-    showTooltip(this.reel, slot, box.left + pointer.place[0], box.top + pointer.place[1]);
+    showTooltip(this.reel, pointer.pane.picker, pointed, box.left + pointer.place[0], box.top + pointer.place[1]);
   }
 
   /** @param {number} frame */

@@ -1,14 +1,17 @@
-// One picker's picture of the heap, with its legend.
+// One picker's picture of the heap or of the whole process, with its legend.
 
-import { clamp, find, grouped, make, surface, themed } from "./dom.js";
+import { clamp, find, grouped, make, sized, surface, themed } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 import { litPages } from "./light.js";
-import { Raster } from "./raster.js";
+import { PAGE_BYTES } from "./memory.js";
+import { MemoryRaster, Raster } from "./raster.js";
 import { ZOOMS } from "./state.js";
 
 /** @import { Viewer } from "./main.js" */
+/** @import { ResidentPage } from "./memory.js" */
+/** @import { Reel, Slot } from "./reel.js" */
 
-/** CSS pixels around a fitted frame; at its left stand the slot sizes. */
+/** CSS pixels around a fitted frame; at its left stand the labels of its bands. */
 const MARGIN = { left: 44, rest: 10 };
 
 export class Pane {
@@ -26,7 +29,12 @@ export class Pane {
     this.canvas = find(".heap", HTMLCanvasElement, this.element);
     this.overlay = find(".overlay", HTMLCanvasElement, this.element);
     this.image = new ImageData(1, 1);
-    /** @type {Raster | null} */
+    /** @type {Reel | null} What the pane was last labelled for. */
+    this.reel = null;
+    /** The picker's place in that reel's sheet. */
+    this.picker = 0;
+    this.light = viewer.light;
+    /** @type {Raster | MemoryRaster | null} */
     this.raster = null;
     /** @type {{ button: HTMLElement, count: HTMLElement, light: string }[]} */
     this.entries = [];
@@ -40,12 +48,28 @@ export class Pane {
     });
   }
 
-  /** The view's camera, or the one that fits the whole frame into this pane. */
+  /** The picker that the view gives this pane. */
+  wanted() {
+    const [{ pickers }, name] = [this.viewer.reel.sheet, this.viewer.view.pickers[this.position]];
+    return pickers.find((picker) => picker.name === name) ?? pickers[0];
+  }
+
+  /**
+   * The view's camera counts in slots. A frame of another size shows the same share of its width and height, so
+   * these are its pixels for each slot, across and down.
+   */
+  proportions() {
+    const [frame, { sheet }] = [this.wanted(), this.viewer.reel];
+    return [frame.width / sheet.width, frame.height / sheet.height];
+  }
+
+  /** In the pixels of this pane's frame: the view's camera, or the one that fits the whole frame into the pane. */
   camera() {
-    const { width, height } = this.viewer.reel.sheet;
+    const [{ width, height }, [across, down], { camera }] = [this.wanted(), this.proportions(), this.viewer.view];
+    if (camera) return { zoom: camera.zoom / across, x: camera.x * across, y: camera.y * down };
     const room = [this.canvas.clientWidth - MARGIN.left - MARGIN.rest, this.canvas.clientHeight - 2 * MARGIN.rest];
     const zoom = clamp(Math.min(room[0] / width, room[1] / height), ZOOMS.least, ZOOMS.most);
-    return this.viewer.view.camera ?? { zoom, x: (width - (MARGIN.left - MARGIN.rest) / zoom) / 2, y: height / 2 };
+    return { zoom, x: (width - (MARGIN.left - MARGIN.rest) / zoom) / 2, y: height / 2 };
   }
 
   placement() {
@@ -61,8 +85,9 @@ export class Pane {
    * @param {number} [zoom]
    */
   pan(dx, dy, zoom = this.camera().zoom) {
-    const [{ x, y }, { width, height }] = [this.camera(), this.viewer.reel.sheet];
-    this.viewer.change({ camera: { zoom, x: clamp(x - dx / zoom, 0, width), y: clamp(y - dy / zoom, 0, height) } });
+    const [{ x, y }, { width, height }, [across, down]] = [this.camera(), this.wanted(), this.proportions()];
+    const middle = { x: clamp(x - dx / zoom, 0, width) / across, y: clamp(y - dy / zoom, 0, height) / down };
+    this.viewer.change({ camera: { zoom: zoom * across, ...middle } });
   }
 
   /**
@@ -70,31 +95,40 @@ export class Pane {
    * @param {number} factor
    */
   zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
-    const before = this.camera().zoom;
-    const zoom = clamp(before * factor, ZOOMS.least, ZOOMS.most);
+    const [before, [across]] = [this.camera().zoom, this.proportions()];
+    const zoom = clamp(before * factor, ZOOMS.least / across, ZOOMS.most / across);
     const shift = 1 - zoom / before;
     this.pan((x - this.canvas.clientWidth / 2) * shift, (y - this.canvas.clientHeight / 2) * shift, zoom);
   }
 
   /** @param {number[]} place in CSS pixels */
-  slotAt(place) {
+  pointedAt(place) {
+    if (!this.raster || this.reel !== this.viewer.reel) return null;
     const { left, top, scale } = this.placement();
     const [x, y] = place.map((at) => Math.floor(at * devicePixelRatio) + 0.5);
-    if (this.raster?.reel !== this.viewer.reel) return null;
-    return this.raster.slotSeenAt(Math.floor((x - left) / scale), Math.floor((y - top) / scale));
+    const [column, row] = [x - left, y - top].map((at) => Math.floor(at / scale));
+    return this.raster instanceof Raster ? this.raster.slotSeenAt(column, row) : this.raster.map.pageAt(column, row);
   }
 
   /** Brings the text up to date. It may change the size of every canvas, so it comes before any is drawn. */
   label() {
     const { reel, view, light } = this.viewer;
-    const picker = reel.sheet.pickers.findIndex(({ name }) => name === view.pickers[this.position]);
-    const isSame = this.raster?.reel === reel && this.raster.picker === picker;
-    if (!isSame) this.furnish(reel.sheet.pickers[picker]);
-    if (!isSame || this.raster?.light !== light) this.raster = new Raster(reel, picker, light);
+    const [wanted, { event, read }] = [this.wanted(), reel.sheet.frames[reel.frame]];
+    const picker = reel.sheet.pickers.indexOf(wanted);
+    const [isSame, map] = [this.reel === reel && this.picker === picker, reel.maps[picker]];
+    if (!isSame) this.furnish(wanted);
+    if (!isSame || this.light !== light) {
+      // A light on slots leaves the whole process as it is, and the other way round.
+      const litInk = light?.inMemory?.picker === picker ? light.inMemory.ink : undefined;
+      this.raster = map ? new MemoryRaster(map, litInk) : new Raster(reel, picker, light?.inMemory ? null : light);
+    }
+    Object.assign(this, { reel, picker, light });
     this.close.hidden = view.pickers.length === 1;
+    const age = read ? `as of ${read.name}` : "not read yet";
+    find(".age", HTMLElement, this.element).textContent = wanted.needsReads && read?.event !== event ? age : "";
     const tally = reel.tally(picker);
     this.entries.forEach((entry, number) => {
-      entry.count.textContent = grouped(tally[number + 1]);
+      entry.count.textContent = map ? sized(tally[number + 1] * PAGE_BYTES) : grouped(tally[number + 1]);
       entry.button.classList.toggle("absent", tally[number + 1] === 0);
       entry.button.setAttribute("aria-pressed", String(view.light === entry.light));
     });
@@ -115,7 +149,7 @@ export class Pane {
     });
     const legend = find(".legend", HTMLElement, this.element);
     legend.replaceChildren(...this.entries.map(({ button }) => button));
-    legend.classList.toggle("wide", picker.entries.some((name) => name.length > 26));
+    legend.classList.toggle("wide", picker.paintsMemory || picker.entries.some((name) => name.length > 26));
   }
 
   draw() {
@@ -127,10 +161,10 @@ export class Pane {
   }
 
   /**
-   * Draws the slot sizes, and outlines over the heap.
-   * @param {import("./reel.js").Slot | null} slot the one pointed at, in any pane
+   * Draws the labels of the bands, and outlines over the frame.
+   * @param {Slot | ResidentPage | null} pointed what is pointed at, in any pane
    */
-  annotate(slot) {
+  annotate(pointed) {
     const [pen, unit] = [surface(this.overlay), devicePixelRatio];
     const [{ left, top, scale }, { reel, light }] = [this.placement(), this.viewer];
     /** @type {(x: number, y: number, width: number, height: number, outset: number) => void} */
@@ -144,20 +178,19 @@ export class Pane {
 
     Object.assign(pen, { font: `${10 * unit}px ${themed("font")}`, textAlign: "right", textBaseline: "top" });
     pen.fillStyle = themed("faint");
-    let freeFrom = -Infinity;
-    for (const band of reel.sheet.bands) {
-      const y = top + band.top * scale;
-      if (y < freeFrom) continue;
-      pen.fillText(`${band.slotSize} B`, left - 6 * unit, y);
-      freeFrom = y + 10 * unit;
-    }
+    const { bands, paintsMemory } = this.wanted();
+    bands.forEach((band, number) => {
+      // A band that is too thin for its label goes without, since the label would stand beside the next one.
+      const room = ((bands[number + 1]?.top ?? Infinity) - band.top) * scale;
+      if (room >= 9 * unit) pen.fillText(band.label, left - 6 * unit, top + band.top * scale);
+    });
 
     Object.assign(pen, { strokeStyle: themed("accent"), lineWidth: 1 });
-    litPages(reel, light).forEach(outlinePage);
-    if (!slot) return;
+    if (!paintsMemory) litPages(reel, light).forEach(outlinePage);
+    if (!pointed || "look" in pointed === paintsMemory) return;
     pen.strokeStyle = "#fff9";
-    outlinePage(slot.page);
+    if ("look" in pointed) outlinePage(pointed.page);
     Object.assign(pen, { strokeStyle: "#fff", lineWidth: 2 * unit });
-    outline(slot.x, slot.y, 1, 1, 2 * unit);
+    outline(pointed.x, pointed.y, 1, 1, 2 * unit);
   }
 }

@@ -5,6 +5,7 @@ import { clamp } from "./dom.js";
 import { litPages, litSlots } from "./light.js";
 
 /** @import { Light } from "./light.js" */
+/** @import { MemoryMap } from "./memory.js" */
 /** @import { Reel } from "./reel.js" */
 
 /**
@@ -135,6 +136,37 @@ export class Raster {
       for (let row = Math.max(y, 0); row < Math.min(y + side, image.height); row++) {
         for (let column = fromX; column < toX; column++) out[row * image.width + column] = colour;
       }
+    }
+  }
+}
+
+/** The colours of a picker of the whole process, with or without one of its entries lit. */
+export class MemoryRaster {
+  /**
+   * @param {MemoryMap} map
+   * @param {number} [litInk]
+   */
+  constructor(map, litInk) {
+    /** @type {(colour: number[], ink: number) => number[]} */
+    const shown = (colour, ink) => (!litInk || ink === 0 ? colour : (ink === litInk ? raised : dimmed)(colour));
+    this.map = map;
+    this.colours = Uint32Array.from(map.picker.palette.map(shown), packed);
+  }
+
+  /**
+   * @param {ImageData} image
+   * @param {Placement} place
+   */
+  draw(image, { left, top, scale }) {
+    const [out, { colours }, { inks, picker }] = [new Uint32Array(image.data.buffer), this, this.map];
+    const columns = new Int32Array(image.width).map((_, x) => Math.floor((x + 0.5 - left) / scale));
+    out.fill(colours[0]);
+    for (let y = 0; y < image.height; y++) {
+      const row = Math.floor((y + 0.5 - top) / scale);
+      if (row < 0 || row >= picker.height) continue;
+      columns.forEach((column, x) => {
+        if (column >= 0 && column < picker.width) out[y * image.width + x] = colours[inks[row * picker.width + column]];
+      });
     }
   }
 }

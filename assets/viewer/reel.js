@@ -1,6 +1,7 @@
-// One reel, and its heap at one frame. src/present/viewer/footage.rs describes patches and keys.
+// One reel, and its heap at one frame. src/present/viewer/patches.rs describes patches and keys.
 
 import { Numbers, unpack, unpackJson } from "./blobs.js";
+import { MemoryMap } from "./memory.js";
 
 /** How many unpacked patches are kept at hand. */
 const CACHED_PATCHES = 8;
@@ -27,6 +28,8 @@ export class Reel {
     this.lights = column();
     /** For each picker, the ink of each look. */
     this.inks = sheet.pickers.map(() => new Uint8Array(column()));
+    /** For each picker, its picture of the whole process; null if it paints slots. */
+    this.maps = sheet.pickers.map((it) => (it.paintsMemory ? new MemoryMap(id, it, sheet.stretches) : null));
 
     /** The frame that `cells` shows. */
     this.frame = -1;
@@ -77,6 +80,7 @@ export class Reel {
       this.frame = frame;
       if (name.startsWith("key")) this.unpacked.delete(name);
     }
+    for (const map of this.maps) await map?.show(frames[target]);
   }
 
   /** Unpacks the patches to the frames on either side, so that the next step need not wait. */
@@ -118,10 +122,12 @@ export class Reel {
   }
 
   /**
-   * How many slots have each ink of a picker.
+   * How many pixels have each ink of a picker.
    * @param {number} picker
    */
   tally(picker) {
+    const map = this.maps[picker];
+    if (map) return map.tally;
     const [sums, inks, counts] = [new Uint32Array(256), this.inks[picker], this.counts];
     for (let look = 1; look < inks.length; look++) sums[inks[look]] += counts[look];
     return sums;

@@ -40,7 +40,11 @@ export function readView(address, sheet, opening) {
   const light = address.get("light") ?? "";
   const finding = sheet.verdict.find((_, number) => light === `finding:${number}`);
   const cited = sheet.frames.findIndex((it) => it.event === finding?.light?.event);
-  const lastMarking = sheet.frames.findLastIndex((it) => it.kind === "end_mark");
+  const pickers = choices.filter((names) => names.length > 0)[0];
+  const needsRead = sheet.pickers.some((picker) => picker.needsReads && pickers.includes(picker.name));
+  const lastMarking = sheet.frames.findLastIndex(
+    (it) => it.kind === "end_mark" && (!needsRead || it.read?.event === it.event),
+  );
   const camera = {
     zoom: clamp(zoom, ZOOMS.least, ZOOMS.most),
     x: Number.isNaN(x) ? sheet.width / 2 : clamp(x, 0, sheet.width),
@@ -48,7 +52,7 @@ export function readView(address, sheet, opening) {
   };
   return {
     frame: [frame, cited, lastMarking].find((it) => it >= 0) ?? sheet.frames.length - 1,
-    pickers: choices.filter((names) => names.length > 0)[0],
+    pickers,
     camera: zoom > 0 ? camera : null,
     light,
     speed: SPEEDS.find((speed) => speed === number("speed")) ?? 4,

@@ -51,8 +51,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!(Usage(format!("{} names no format; end it in .gif or .png", args.output.display())));
     }
     let style = if args.dir2.is_some() { args.look.style_of_one()? } else { args.look.style(DEFAULT_PICKERS)? };
-    let first = args.source.open()?;
-    let second = args.dir2.as_ref().map(|dir| Opened::new(dir, args.reel2.as_deref())).transpose()?;
+    let first = args.source.open_to_paint(&style)?;
+    let second = args.dir2.as_ref().map(|dir| Opened::to_paint(dir, args.reel2.as_deref(), &style)).transpose()?;
     let same_folder = args.dir2.as_ref() == Some(&args.source.dir);
     let label = |dir: &Path, id: &str| if same_folder { format!("reel {id}") } else { dir.display().to_string() };
     let runs: Vec<Run> = [Some(&first), second.as_ref()]

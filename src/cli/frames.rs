@@ -7,12 +7,11 @@ use anyhow::Result;
 
 use super::look::{Look, Select, progress_bar, say_if_thinned};
 use super::say;
-use super::source::Source;
-use crate::film::{self, Chosen, DEFAULT_MAX_FRAMES, Format, PaintPlan, Style};
-use crate::reel::Recording;
+use super::source::{Source, worker_for};
+use crate::film::{self, Chosen, DEFAULT_MAX_FRAMES, Format, PaintPlan, Selection, Style};
 use crate::reel::files::Access;
 use crate::reel::text::{counted, shell_path};
-use crate::replay::Reel;
+use crate::replay::{Reel, ReelSet};
 
 pub const DEFAULT_PICKERS: &[&str] = &["age", "type"];
 
@@ -45,30 +44,58 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let style = args.look.style(DEFAULT_PICKERS)?;
-    let opened = args.source.open()?;
-    let chosen = args.select.selection(DEFAULT_MAX_FRAMES).choose(opened.reel())?;
+    let opened = args.source.open_to_paint(&style)?;
     let recording = &opened.reel_set.recording;
     let folder = args.output.unwrap_or_else(|| recording.frames_folder());
     let inside = absolute(&folder)?.starts_with(absolute(&recording.path)?);
     let access = if inside { Access::Owner } else { Access::Usual };
-    paint(opened.reel(), &chosen, &style, &folder, args.format, access)?;
-    say_if_thinned(&chosen, "");
-    let folders: Vec<_> = style.pickers.iter().map(|picker| folder.join(picker.name).display().to_string()).collect();
-    let each = if folders.len() > 1 { "each of " } else { "" };
-    say(format!("wrote {} to {each}{}", counted(chosen.events.len() as u64, "frame"), folders.join(", ")));
+    let selection = args.select.selection(DEFAULT_MAX_FRAMES);
+    for Painted { chosen, folders } in paint(opened.reel(), &selection, &style, &folder, args.format, access)? {
+        say_if_thinned(&chosen, "");
+        let each = if folders.len() > 1 { "each of " } else { "" };
+        say(format!("wrote {} to {each}{}", counted(chosen.events.len() as u64, "frame"), folders.join(", ")));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Paints a reel into its recording, as `record` does at the end. Gives the number of frames a picker.
-pub fn paint_recording(recording: &Recording, reel: &Reel, style: &Style, format: Format) -> Result<usize> {
-    let chosen = Select::default().selection(DEFAULT_MAX_FRAMES).choose(reel)?;
-    paint(reel, &chosen, style, &recording.frames_folder(), format, Access::Owner)?;
-    say_if_thinned(&chosen, &format!("heapreel frames {} ", shell_path(&recording.path)));
-    Ok(chosen.events.len())
+/// Paints a recording into itself and says so, as `record` does at the end. `main` is the reel that it spoke of.
+pub fn paint_recording(reel_set: &ReelSet, main: &Reel, style: &Style, format: Format) -> Result<()> {
+    let (recording, selection) = (&reel_set.recording, Select::default().selection(DEFAULT_MAX_FRAMES));
+    let reel = worker_for(reel_set, style).map_or(main, |worker| &reel_set.reels[worker]);
+    let of_worker = if reel.id == main.id { String::new() } else { format!(" of the forked worker {}", reel.id) };
+    let folder = recording.frames_folder();
+    for Painted { chosen, folders } in paint(reel, &selection, style, &folder, format, Access::Owner)? {
+        say_if_thinned(&chosen, &format!("heapreel frames {} ", shell_path(&recording.path)));
+        let frames = counted(chosen.events.len() as u64, "frame");
+        say(format!("painted {frames}{of_worker} into {}", folders.join(" and into ")));
+    }
+    Ok(())
 }
 
-fn paint(reel: &Reel, chosen: &Chosen, style: &Style, folder: &Path, format: Format, access: Access) -> Result<()> {
-    let progress = progress_bar();
-    let plan = PaintPlan::new(reel, chosen.events.clone(), style, &progress)?;
-    film::write_frames(&plan, folder, format, access, &progress)
+/// Folders that got frames of the same events.
+struct Painted {
+    chosen: Chosen,
+    folders: Vec<String>,
+}
+
+/// The pickers that paint only the ledger's reads have a plan of their own, so that the others keep all events.
+fn paint(
+    reel: &Reel,
+    selection: &Selection,
+    style: &Style,
+    folder: &Path,
+    format: Format,
+    access: Access,
+) -> Result<Vec<Painted>> {
+    let (of_reads, others): (Vec<_>, Vec<_>) = style.pickers.iter().partition(|picker| picker.needs_reads());
+    let (progress, mut plans, mut painted) = (progress_bar(), Vec::new(), Vec::new());
+    for pickers in [others, of_reads].into_iter().filter(|pickers| !pickers.is_empty()) {
+        let style = Style { pickers, ..style.clone() };
+        let chosen = selection.choose_for(reel, &style)?;
+        plans.push(PaintPlan::new(reel, chosen.events.clone(), &style, &progress)?);
+        let folders = style.pickers.iter().map(|picker| folder.join(picker.name).display().to_string()).collect();
+        painted.push(Painted { chosen, folders });
+    }
+    plans.iter().try_for_each(|plan| film::write_frames(plan, folder, format, access, &progress))?;
+    Ok(painted)
 }

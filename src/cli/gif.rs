@@ -61,7 +61,7 @@ fn from_recording(args: &Args) -> Result<Chosen> {
     if style.pickers.len() > 1 {
         bail!(Usage("gif shows one picker; `heapreel compare` shows several side by side".into()));
     }
-    let opened = Opened::new(&args.source, args.reel.as_deref())?;
+    let opened = Opened::to_paint(&args.source, args.reel.as_deref(), &style)?;
     let runs = [Run { reel: opened.reel(), label: args.source.display().to_string() }];
     let (selection, progress) = (args.select.selection(DEFAULT_MAX_FRAMES), progress_bar());
     let composition = Composition::new(&runs, &style, &selection, args.pace.playback(args.bare), &progress)?;

@@ -136,13 +136,7 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         }
     }
     if !args.no_frames {
-        let frames = frames::paint_recording(recording, reel, style, args.format)?;
-        let folders: Vec<_> = style
-            .pickers
-            .iter()
-            .map(|picker| recording.frames_folder().join(picker.name).display().to_string())
-            .collect();
-        say(format!("painted {} into {}", counted(frames as u64, "frame"), folders.join(" and into ")));
+        frames::paint_recording(&reel_set, reel, style, args.format)?;
     }
     say(format!("next: `heapreel report {dir}`, `heapreel gif {dir} -o heap.gif` or `heapreel view {dir} --open`"));
     Ok(())

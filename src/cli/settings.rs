@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Usage;
-use crate::film::Style;
+use crate::film::{Need, Style};
 use crate::reel::text::Spelling;
 use crate::reel::wire::settings::{self, Settings};
 
@@ -69,11 +69,15 @@ pub fn check(settings: &Settings, spelling: Spelling, style: Option<&Style>) -> 
             (spelling.choose("--methods", "methods:"), spelling.choose("--probes method", "probes: :method"));
         bail!(Usage(format!("{methods} limits the method probes, which are off; add {probes}")));
     }
-    if settings.sites.is_none() && style.is_some_and(|style| style.pickers.iter().any(|picker| picker.name == "site")) {
-        bail!(Usage(format!(
-            "the site picker needs allocation sites; add {}",
-            spelling.choose("--sites", "sites: true")
-        )));
+    let lacking = [
+        (Need::Sites, settings.sites.is_none(), "allocation sites", spelling.choose("--sites", "sites: true")),
+        (Need::Resident, settings.malloc.is_none(), "a map of the memory", spelling.choose("--malloc", "malloc: true")),
+    ];
+    for (need, is_off, what, option) in lacking {
+        let mut pickers = style.iter().flat_map(|style| &style.pickers);
+        if is_off && let Some(picker) = pickers.find(|picker| picker.needs.contains(&need)) {
+            bail!(Usage(format!("the {} picker needs {what}; add {option}", picker.name)));
+        }
     }
     Ok(())
 }

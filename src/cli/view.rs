@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::look::{Look, Select, progress_bar};
 use super::say;
-use super::source::Source;
+use super::source::{Source, worker_for};
 use crate::film::DEFAULT_MAX_FRAMES;
 use crate::present::viewer::{Request, Viewer};
 use crate::reel::files::{Access, write_whole};
@@ -52,7 +52,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (style, dir) = (args.look.style(&["age", "class"])?, &args.source.dir);
     let reel_set = ReelSet::open(dir)?;
     reel_set.unreadable.iter().for_each(say);
-    let main = &reel_set.reels[reel_set.choose(args.source.reel.as_deref())?];
+    let worker = args.source.reel.is_none().then(|| worker_for(&reel_set, &style)).flatten();
+    let main = &reel_set.reels[worker.map_or_else(|| reel_set.choose(args.source.reel.as_deref()), Ok)?];
     let request = Request {
         dir,
         main,

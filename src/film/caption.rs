@@ -2,8 +2,13 @@
 
 use super::PaintPlan;
 use crate::paint::Caption;
-use crate::reel::text::{counted, grouped};
+use crate::reel::text::{counted, grouped, size};
 use crate::reel::wire::event::EventKind;
+
+/// Such as `cycle 12 end_mark`.
+pub fn event_name(cycle: u64, kind: EventKind) -> String {
+    brief_caption(cycle, kind).headline.split_whitespace().collect::<Vec<_>>().join(" ")
+}
 
 /// What can be said of an event from its cycle and kind alone.
 pub fn brief_caption(cycle: u64, kind: EventKind) -> Caption {
@@ -40,6 +45,9 @@ pub fn caption(plan: &PaintPlan, event: usize) -> Caption {
     // Padding keeps the figures from jumping about as they gain digits.
     let slots = grouped(counts.slots);
     caption.figures = format!("{:>width$} of {slots} slots used", grouped(counts.used), width = slots.len());
+    if plan.schemes.iter().all(|scheme| scheme.picker.paints_memory()) {
+        caption.figures = format!("RSS {:>10}", size(plan.survey.latest_read(event).map_or(0, |read| read.rss)));
+    }
     if plan.survey.partial_dumps.contains(&event) {
         caption.meaning = "this dump lists only some objects".into();
         caption.figures = format!("{} listed", counted(counts.used, "object"));

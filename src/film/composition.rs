@@ -11,7 +11,7 @@ use super::caption::caption;
 use super::plan::Renderer;
 use super::{Chosen, PaintPlan, Playback, Selection, Style, indexed};
 use crate::encode::Format;
-use crate::paint::{Arrangement, Chart, Panel, Picture, Poster, PosterSpec, Scheme};
+use crate::paint::{Arrangement, Chart, Panel, Picker, Picture, Poster, PosterSpec, Scheme};
 use crate::reel::files::{Access, write_whole};
 use crate::replay::Reel;
 
@@ -45,29 +45,48 @@ impl<'a> Composition<'a> {
         playback: Playback,
         progress: &ProgressBar,
     ) -> Result<Composition<'a>> {
-        let (chosen, events) = choose(runs, selection)?;
+        let (chosen, events) = choose(runs, style, selection)?;
         let plans = PaintPlan::alike(runs.iter().map(|run| run.reel).zip(events).collect(), style, progress)?;
 
-        let frame = plans.iter().fold((0, 0), |(w, h), plan| (plan.layout.width.max(w), plan.layout.height.max(h)));
         let columns = match style.pickers.len() {
             _ if runs.len() > 1 => 1,
             4 => 2,
             pickers => pickers.min(3),
         };
         let rows = style.pickers.len().div_ceil(columns);
-        let (scale, zoom) = playback.scale_and_zoom((frame.0 * columns * runs.len(), frame.1 * rows));
+        // Frames of the slots and of the whole process differ in size, so each picker has its own scale.
+        let frame_of = |picker: &Picker| largest(plans.iter().map(|plan| plan.frame_size(picker)));
+        let scale_and_zoom = |picker: &Picker| {
+            let (width, height) = frame_of(picker);
+            playback.scale_and_zoom((width * columns * runs.len(), height * rows))
+        };
+        let (scale, zoom) = largest(style.pickers.iter().map(|picker| scale_and_zoom(picker)));
         let mut specs = Vec::new();
         for (run, plan) in runs.iter().zip(&plans).filter(|_| !playback.bare) {
-            let (title, subtitle) = titles(run, runs.len() > 1, style.arrangement);
+            let (title, subtitle) = titles(run, runs.len() > 1, style);
+            let panel = |Scheme { picker, legend, .. }: &Scheme| Panel {
+                name: picker.name.into(),
+                about: picker.about.into(),
+                legend: legend.clone(),
+                unit: picker.unit(),
+                frame: frame_of(picker),
+                bands: plan.bands(picker),
+                scale: scale_and_zoom(picker).0,
+            };
             let panels = plan.schemes.iter().map(panel).collect();
-            let pools = plan.layout.bands.iter().map(|band| (band.top, band.slot_size)).collect();
-            let chart = Some(Chart::new(plan.reel, &plan.survey));
-            specs.push(PosterSpec { title, subtitle, panels, columns, frame, pools, scale, zoom, chart });
+            let chart = Some(Chart::new(plan.reel, &plan.survey, &style.pickers, style.palette));
+            specs.push(PosterSpec { title, subtitle, panels, columns, zoom, chart });
         }
-        let ceiling = specs.iter().flat_map(|spec| &spec.chart).map(|chart| chart.ceiling).max().unwrap_or(0);
-        specs.iter_mut().flat_map(|spec| &mut spec.chart).for_each(|chart| chart.ceiling = ceiling);
+        if let [PosterSpec { chart: Some(first), .. }, PosterSpec { chart: Some(second), .. }] = &mut specs[..]
+            && first.in_bytes == second.in_bytes
+        {
+            first.ceiling = first.ceiling.max(second.ceiling);
+            second.ceiling = first.ceiling;
+        }
 
-        let size = specs.iter().map(PosterSpec::size).max().unwrap_or((frame.0 * scale, frame.1 * scale));
+        let (width, height) = frame_of(style.pickers[0]);
+        let size =
+            if playback.bare { (width * scale, height * scale) } else { largest(specs.iter().map(PosterSpec::size)) };
         let remedy = match style.arrangement {
             Arrangement::Rows => "use --layout tiles",
             Arrangement::Tiles => "name fewer with --picker, or use `heapreel frames`",
@@ -121,16 +140,20 @@ impl<'a> Composition<'a> {
 
 /// The events of the leading run, and each run's event at every step. The run with more events leads,
 /// unless a range is given: that names cycles of the first.
-fn choose(runs: &[Run], selection: &Selection) -> Result<(Chosen, Vec<Vec<usize>>)> {
-    let longer = |second: &Run| selection.range.is_none() && second.reel.moments.len() > runs[0].reel.moments.len();
+fn choose(runs: &[Run], style: &Style, selection: &Selection) -> Result<(Chosen, Vec<Vec<usize>>)> {
+    let paintable = |run: &Run| {
+        let (moments, only_reads) = (&run.reel.moments, style.is_only_for_reads(run.reel));
+        Vec::from_iter((0..moments.len()).filter(|&event| !only_reads || moments[event].has_ledger))
+    };
+    let longer = |second: &Run| selection.range.is_none() && paintable(second).len() > paintable(&runs[0]).len();
     let lead = usize::from(runs.get(1).is_some_and(longer));
-    let chosen = selection.choose(runs[lead].reel)?;
+    let chosen = selection.choose_for(runs[lead].reel, style)?;
     let events = runs.iter().enumerate().map(|(number, run)| {
         if number == lead {
             return Ok(chosen.events.clone());
         }
-        let moments = &run.reel.moments;
-        let candidates: Vec<_> = (0..moments.len()).filter(|&event| selection.allows(moments[event].kind)).collect();
+        let (moments, mut candidates) = (&run.reel.moments, paintable(run));
+        candidates.retain(|&event| selection.allows(moments[event].kind));
         ensure!(!candidates.is_empty(), "--event selects no event of {}; name more kinds, or leave it out", run.label);
         Ok(align(&runs[lead].reel.moments, &chosen.events, moments, &candidates))
     });
@@ -138,7 +161,7 @@ fn choose(runs: &[Run], selection: &Selection) -> Result<(Chosen, Vec<Vec<usize>
     Ok((chosen, events))
 }
 
-fn titles(run: &Run, beside_another: bool, arrangement: Arrangement) -> (String, String) {
+fn titles(run: &Run, beside_another: bool, style: &Style) -> (String, String) {
     let header = &run.reel.header;
     let program = header.command.rsplit('/').next().unwrap_or_default();
     let ruby = if header.ruby.is_empty() { String::new() } else { format!("Ruby {}", header.ruby) };
@@ -147,7 +170,10 @@ fn titles(run: &Run, beside_another: bool, arrangement: Arrangement) -> (String,
     } else {
         (program, vec![ruby.as_str()])
     };
-    notes.push(match arrangement {
+    let of_memory = style.pickers.iter().filter(|picker| picker.paints_memory()).count();
+    notes.push(match style.arrangement {
+        _ if of_memory == style.pickers.len() => "a dot is 4 KiB, blank is not resident",
+        _ if of_memory > 0 => "a dot is a slot, or 4 KiB of memory",
         Arrangement::Tiles => "a dot is a slot, a tile is a page",
         Arrangement::Rows => "a dot is a slot, a row is a page",
     });
@@ -155,6 +181,7 @@ fn titles(run: &Run, beside_another: bool, arrangement: Arrangement) -> (String,
     (title.into(), notes.join(" \u{b7} "))
 }
 
-fn panel(scheme: &Scheme) -> Panel {
-    Panel { name: scheme.picker.name.into(), about: scheme.picker.about.into(), legend: scheme.legend.clone() }
+/// The largest first and the largest second of some pairs.
+fn largest(pairs: impl Iterator<Item = (usize, usize)>) -> (usize, usize) {
+    pairs.fold((0, 0), |most, pair| (most.0.max(pair.0), most.1.max(pair.1)))
 }

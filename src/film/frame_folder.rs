@@ -1,6 +1,6 @@
 //! A GIF from a folder of frames: heapreel's, gc_tracer's or anybody's.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +12,8 @@ use super::foreign::{frame_size, read_frame};
 use super::name::{LEGEND_PICTURE, LEGEND_TEXT, parse_frame_name};
 use super::select::spread;
 use super::{Chosen, Playback, Selection};
-use crate::paint::{Caption, Legend, Panel, Picker, Picture, Poster, PosterSpec};
+use crate::encode::is_own_png;
+use crate::paint::{Caption, Legend, Panel, Picker, Picture, Poster, PosterSpec, Unit};
 use crate::reel::text::shell_path;
 use crate::reel::wire::event::EventKind;
 
@@ -109,8 +110,12 @@ impl FrameFolder {
         let legend = Legend::from_text(&String::from_utf8_lossy(&text));
         let title = name_of(&self.path.canonicalize().unwrap_or_else(|_| self.path.clone()));
         let subtitle = Picker::named(&title).map_or("", |picker| picker.about).into();
-        let panels = vec![Panel { name: String::new(), about: String::new(), legend }];
-        PosterSpec { title, subtitle, panels, columns: 1, frame, pools: Vec::new(), scale, zoom, chart: None }
+        // Somebody else's folder may have a picker's name by chance, and then its pixels are only counted.
+        let is_own = File::open(self.path.join(LEGEND_PICTURE)).is_ok_and(is_own_png);
+        let unit = Picker::named(&title).filter(|_| is_own).map_or(Unit::Slot, Picker::unit);
+        let (name, about, bands) = Default::default();
+        let panels = vec![Panel { name, about, legend, unit, frame, bands, scale }];
+        PosterSpec { title, subtitle, panels, columns: 1, zoom, chart: None }
     }
 
     fn caption(&self, number: usize) -> Caption {

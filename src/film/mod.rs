@@ -14,19 +14,21 @@ mod frames;
 mod name;
 mod plan;
 mod select;
+mod worker;
 
 pub use animation::Playback;
-pub use caption::caption;
+pub use caption::{caption, event_name};
 pub use composition::{Composition, Run};
 pub use frame_folder::FrameFolder;
 pub use frames::{remove_frames, write_frames};
 pub use plan::{PaintPlan, Style};
 pub use select::{Chosen, DEFAULT_MAX_FRAMES, Selection};
+pub use worker::busiest_worker;
 
 pub use crate::encode::Format;
 use crate::encode::Indexed;
 use crate::paint::Picture;
-pub use crate::paint::{Arrangement, MAX_CLASSES, PICKERS, Palette, Picker};
+pub use crate::paint::{Arrangement, MAX_CLASSES, Need, PICKERS, Palette, Picker};
 
 fn indexed(picture: &Picture) -> Indexed<'_> {
     Indexed { width: picture.width, height: picture.height, pixels: &picture.pixels, palette: &picture.palette }

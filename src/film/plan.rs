@@ -5,9 +5,11 @@ use indicatif::ProgressBar;
 
 use super::start_stage;
 use crate::paint::{
-    Arrangement, Layout, MAX_PIXELS, Painter, Palette, Picker, PickerInput, Scheme, Survey, SurveyedReel,
+    Arrangement, Layout, MAX_PIXELS, MAX_RESIDENT_PAGES, MemoryLayout, Need, Painter, Palette, Picker, PickerInput,
+    Scheme, Survey, SurveyedReel,
 };
-use crate::reel::text::grouped;
+use crate::reel::text::{grouped, size};
+use crate::reel::wire::ledger::PAGE_BYTES;
 use crate::replay::{Player, Reel};
 
 /// How frames look.
@@ -22,6 +24,18 @@ pub struct Style {
     pub garbage: bool,
 }
 
+impl Style {
+    pub fn needs(&self, need: Need) -> bool {
+        self.pickers.iter().any(|picker| picker.needs.contains(&need))
+    }
+
+    /// Whether only the events at which the ledger was read can be painted. Where it was never read, a picker
+    /// either refuses the reel or has nothing that could go stale.
+    pub fn is_only_for_reads(&self, reel: &Reel) -> bool {
+        self.pickers.iter().any(|picker| picker.needs_reads()) && reel.moments.iter().any(|moment| moment.has_ledger)
+    }
+}
+
 /// All that is fixed before the first frame of a reel is painted.
 pub struct PaintPlan<'a> {
     pub reel: &'a Reel,
@@ -29,6 +43,8 @@ pub struct PaintPlan<'a> {
     pub events: Vec<usize>,
     pub survey: Survey,
     pub layout: Layout,
+    /// Without bands unless a picker paints the whole process.
+    pub memory_layout: MemoryLayout,
     /// One for each picker.
     pub schemes: Vec<Scheme<'a>>,
 }
@@ -53,26 +69,39 @@ impl<'a> PaintPlan<'a> {
             reels.iter().zip(&surveys).map(|((reel, events), survey)| SurveyedReel { reel, survey, events }).collect();
         let Style { arrangement, palette, ref classes, garbage, .. } = *style;
         let schemes = compared.iter().map(|surveyed| {
-            let input = PickerInput { reel: surveyed.reel, compared: &compared, palette, classes, garbage };
+            let SurveyedReel { reel, survey, .. } = *surveyed;
+            let input = PickerInput { reel, survey, compared: &compared, palette, classes, garbage };
             style.pickers.iter().map(|picker| picker.scheme(&input)).collect()
         });
         let schemes = schemes.collect::<Result<Vec<_>>>()?;
 
+        for SurveyedReel { reel, survey, .. } in &compared {
+            ensure!(
+                survey.resident.count() <= MAX_RESIDENT_PAGES,
+                "reel {} had more than {} of addresses resident, the most that heapreel paints; \
+                 `heapreel report` has no such limit",
+                reel.id,
+                size(MAX_RESIDENT_PAGES * PAGE_BYTES)
+            );
+        }
+        let memory_width = surveys.iter().map(|survey| MemoryLayout::width_for(&survey.resident)).max().unwrap_or(1);
         let width = surveys.iter().map(|survey| Layout::new(arrangement, &survey.pools, None).width).max();
         let plans = reels.into_iter().zip(surveys).zip(schemes).map(|(((reel, events), survey), schemes)| {
             let layout = Layout::new(arrangement, &survey.pools, width);
+            let memory_layout = MemoryLayout::new(&survey.resident, memory_width);
+            let slots_fit = layout.width * layout.height <= MAX_PIXELS;
             ensure!(
-                layout.width * layout.height <= MAX_PIXELS,
+                slots_fit && memory_layout.width * memory_layout.height <= MAX_PIXELS,
                 "a frame of reel {} would have more than {} pixels, the most that heapreel paints; {}",
                 reel.id,
                 grouped(MAX_PIXELS as u64),
-                if arrangement == Arrangement::Rows {
+                if arrangement == Arrangement::Rows && !slots_fit {
                     "use --layout tiles"
                 } else {
                     "`heapreel report` has no such limit"
                 }
             );
-            Ok(PaintPlan { reel, events, survey, layout, schemes })
+            Ok(PaintPlan { reel, events, survey, layout, memory_layout, schemes })
         });
         plans.collect()
     }
@@ -85,8 +114,28 @@ impl<'a> PaintPlan<'a> {
         }
     }
 
+    /// The width and height of a picker's frames.
+    pub fn frame_size(&self, picker: &Picker) -> (usize, usize) {
+        match picker.paints_memory() {
+            true => (self.memory_layout.width, self.memory_layout.height),
+            false => (self.layout.width, self.layout.height),
+        }
+    }
+
+    /// The first row of each band of a picker's frames, and its label.
+    pub fn bands(&self, picker: &Picker) -> Vec<(usize, String)> {
+        match picker.paints_memory() {
+            true => self.memory_layout.bands.iter().map(|band| (band.top, band.region.label().into())).collect(),
+            false => self.layout.bands.iter().map(|band| (band.top, format!("{} B", band.slot_size))).collect(),
+        }
+    }
+
+    pub fn painter(&self) -> Painter<'_> {
+        Painter::new(&self.layout, &self.memory_layout, &self.schemes)
+    }
+
     pub fn renderer(&self) -> Renderer<'_> {
-        Renderer { player: self.play(), next: 0, painter: Painter::new(&self.layout, &self.schemes) }
+        Renderer { player: self.play(), next: 0, painter: self.painter() }
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
+use super::Style;
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Marker, Reel};
 
@@ -31,6 +32,21 @@ impl Selection {
     pub fn choose(&self, reel: &Reel) -> Result<Chosen> {
         let events: Vec<_> = reel.moments.iter().map(|moment| (moment.cycle, moment.kind)).collect();
         self.choose_among(&events, &reel.markers)
+    }
+
+    /// Among the events that these pickers can paint.
+    pub fn choose_for(&self, reel: &Reel, style: &Style) -> Result<Chosen> {
+        if !style.is_only_for_reads(reel) {
+            return self.choose(reel);
+        }
+        let mut reads = Selection { max_frames: 0, ..self.clone() }.choose(reel)?.events;
+        reads.retain(|&event| reel.moments[event].has_ledger);
+        ensure!(
+            !reads.is_empty(),
+            "the memory was read at none of the selected events, only at begin, finish and some end_marks; \
+             widen --gc or --event"
+        );
+        Ok(Chosen { events: spread(&reads.chunks(1).collect::<Vec<_>>(), self.max_frames), matching: reads.len() })
     }
 
     pub(super) fn allows(&self, kind: EventKind) -> bool {

@@ -26,6 +26,16 @@ impl Tint {
     /// For objects that a picture is not about.
     pub const MUTED: Tint = Tint(0x6d7380, 0x6d7380);
     pub const DIM: Tint = Tint(0x444954, 0x444954);
+
+    // The ledger's parts, in frames and in the chart. Memory that is free but resident has the warm colours.
+    pub const MALLOC_USED: Tint = Tint(0x2f7fe0, 0x0072b2);
+    pub const MALLOC_FREE: Tint = Tint(0xe8434f, 0xd55e00);
+    pub const LIVE_SLOTS: Tint = Tint(0x2fa85c, 0x009e73);
+    pub const FREE_SLOTS: Tint = Tint(0xf5e050, 0xf0e442);
+    pub const STACKS: Tint = Tint(0xa97bf5, 0xcc79a7);
+    pub const JIT: Tint = Tint(0x3fe0dc, 0xffffff);
+    pub const SHARED: Tint = Tint(0x1f6f9c, 0x0072b2);
+    pub const PRIVATE: Tint = Tint(0xff9f36, 0xe69f00);
 }
 
 /// The safe column is Okabe and Ito's set, then colours from Paul Tol's.

@@ -3,7 +3,8 @@
 use super::Picture;
 use super::colours::{BACKGROUND, FAINT_TEXT, RULE, Rgb, TEXT};
 use super::text::{self, LETTER, PLAIN, Pen};
-use crate::reel::text::{grouped, printable};
+use crate::reel::text::{grouped, printable, size};
+use crate::reel::wire::ledger::PAGE_BYTES;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
@@ -16,6 +17,20 @@ pub struct Entry {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Legend {
     pub entries: Vec<Entry>,
+}
+
+/// What a pixel of a frame stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Slot,
+    /// 4 KiB of memory.
+    Page,
+}
+
+impl Unit {
+    fn amount(self, pixels: u64) -> String {
+        if self == Unit::Slot { grouped(pixels) } else { size(pixels * PAGE_BYTES) }
+    }
 }
 
 /// The most entries that a legend read from a file may have.
@@ -82,9 +97,11 @@ pub(super) struct LegendTable {
 }
 
 impl LegendTable {
-    /// As many columns as fit in `width`, with room for counts up to `most`.
-    pub fn new(legend: &Legend, width: usize, most: u64) -> LegendTable {
-        let count_width = text::width(&grouped(most), PLAIN) + LETTER;
+    /// As many columns as fit in `width`, with room for the amounts of up to `most` pixels.
+    pub fn new(legend: &Legend, width: usize, unit: Unit, most: u64) -> LegendTable {
+        // A size is longest just below a larger unit.
+        let longest = if unit == Unit::Slot { grouped(most) } else { size(1023 << 20) };
+        let count_width = text::width(&longest, PLAIN) + LETTER;
         let pitch = (legend.widest(34) + count_width + GAP).min(width + GAP);
         let columns = (width + GAP) / pitch;
         LegendTable { columns, rows: legend.entries.len().div_ceil(columns), pitch, count_width }
@@ -113,13 +130,13 @@ impl LegendTable {
         }
     }
 
-    /// Writes beside each entry how many pixels of `frame` have its colour.
-    pub fn draw_counts(&self, pen: &mut Pen, at: (usize, usize), legend: &Legend, frame: &Picture) {
+    /// Writes beside each entry how much of `frame` has its colour.
+    pub fn draw_counts(&self, pen: &mut Pen, at: (usize, usize), legend: &Legend, unit: Unit, frame: &Picture) {
         let (histogram, ink) = (frame.histogram(), pen.picture.ink(FAINT_TEXT).expect("a poster has this colour"));
         for (number, entry) in legend.entries.iter().enumerate() {
             let counts = frame.palette.iter().zip(histogram).filter(|(colour, _)| **colour == entry.colour);
             let (_, y, right) = self.place(at, number);
-            pen.write_before((right, y), &grouped(counts.map(|(_, count)| count).sum()), PLAIN, ink);
+            pen.write_before((right, y), &unit.amount(counts.map(|(_, count)| count).sum()), PLAIN, ink);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Heap states in, indexed pixels out.
 //!
-//! A [`Survey`] of a whole reel fixes the [`Layout`] and lets each [`Picker`] make its [`Scheme`]. A
+//! A [`Survey`] of a whole reel fixes the [`Layout`] and the [`MemoryLayout`], and lets each [`Picker`] make its [`Scheme`]. A
 //! [`Painter`] then follows a replay and keeps one frame for each scheme. A [`Poster`] sets frames
 //! among a caption, legends and a chart.
 
@@ -8,6 +8,7 @@ mod chart;
 mod colours;
 mod layout;
 mod legend;
+mod memory_layout;
 mod painter;
 mod pickers;
 mod picture;
@@ -19,10 +20,11 @@ mod tiles;
 pub use chart::Chart;
 pub use colours::{BACKGROUND, Palette, Rgb};
 pub use layout::{Arrangement, Layout};
-pub use legend::Legend;
+pub use legend::{Legend, Unit};
+pub use memory_layout::{MAX_RESIDENT_PAGES, MemoryLayout, Region};
 pub use painter::Painter;
 pub use pickers::{MAX_CLASSES, PICKERS, Picker, PickerInput, Scheme, SurveyedReel};
 pub use picture::{MAX_PIXELS, Picture};
 pub use poster::{Caption, Panel, Poster, PosterSpec};
-pub use survey::{Survey, is_partial_dump};
+pub use survey::{Need, Survey, is_partial_dump};
 pub use tiles::TileId;

@@ -3,14 +3,16 @@
 use super::colours::{ACCENT, FAINT_TEXT, RULE, TEXT};
 use super::legend::LegendTable;
 use super::text::{self, BOLD, LARGE, LETTER, PLAIN, Pen, SMALL};
-use super::{Chart, Legend, Picture};
+use super::{Chart, Legend, Picture, Unit};
 
 // Lengths are in units of `zoom` pixels.
 const MARGIN: usize = 16;
 const HEADER: usize = 62;
 const HEADING: usize = 20;
-/// At the left of a frame, for the slot sizes.
+/// The least room at the left of a frame whose bands have labels.
 const GUTTER: usize = 36;
+const AFTER_LABEL: usize = 6;
+const LABEL_HEIGHT: usize = 9;
 const SPACE: usize = 12;
 const BETWEEN: usize = 14;
 const MIN_PANEL: usize = 300;
@@ -22,6 +24,13 @@ pub struct Panel {
     pub name: String,
     pub about: String,
     pub legend: Legend,
+    pub unit: Unit,
+    /// The width and height of the largest frame.
+    pub frame: (usize, usize),
+    /// The first row of each band in a frame, and its label.
+    pub bands: Vec<(usize, String)>,
+    /// Pixels a side for one of a frame's.
+    pub scale: usize,
 }
 
 /// All that stays the same through a film.
@@ -32,12 +41,6 @@ pub struct PosterSpec {
     pub panels: Vec<Panel>,
     /// How many panels stand side by side.
     pub columns: usize,
-    /// The width and height of the largest frame.
-    pub frame: (usize, usize),
-    /// The first row of each pool in a frame, and its slot size.
-    pub pools: Vec<(usize, u32)>,
-    /// Pixels a side for a slot.
-    pub scale: usize,
     /// Pixels a side for a dot of text.
     pub zoom: usize,
     pub chart: Option<Chart>,
@@ -84,19 +87,22 @@ impl PosterSpec {
     }
 
     fn geometry(&self) -> Geometry {
-        let units = |slots: usize| (slots * self.scale).div_ceil(self.zoom);
-        let gutter = if self.pools.is_empty() { 0 } else { GUTTER };
+        let widest = self.panels.iter().map(|panel| panel.frame.0 * panel.scale).max().unwrap_or(0);
+        let labels = self.panels.iter().flat_map(|panel| &panel.bands);
+        let gutter = labels.map(|(_, label)| GUTTER.max(text::width(label, SMALL) + AFTER_LABEL)).max().unwrap_or(0);
         let least = ((MIN_WIDTH + BETWEEN).div_ceil(self.columns) - BETWEEN).max(MIN_PANEL);
-        let panel_width = (units(self.frame.0) + gutter).max(least);
+        let panel_width = (widest.div_ceil(self.zoom) + gutter).max(least);
 
         let (mut panels, mut y) = (Vec::new(), MARGIN + HEADER);
         for row in self.panels.chunks(self.columns) {
             let frame_top = y + if row.iter().all(|panel| panel.name.is_empty()) { 0 } else { HEADING };
-            let legend_top = frame_top + units(self.frame.1) + SPACE;
+            let tallest = row.iter().map(|panel| panel.frame.1 * panel.scale).max().unwrap_or(0);
+            let legend_top = frame_top + tallest.div_ceil(self.zoom) + SPACE;
             let mut bottom = legend_top;
             for (column, panel) in row.iter().enumerate() {
                 let x = MARGIN + column * (panel_width + BETWEEN) + gutter;
-                let table = LegendTable::new(&panel.legend, panel_width - gutter, (self.frame.0 * self.frame.1) as u64);
+                let pixels = (panel.frame.0 * panel.frame.1) as u64;
+                let table = LegendTable::new(&panel.legend, panel_width - gutter, panel.unit, pixels);
                 panels.push(Places { heading: (x, y), frame: (x, frame_top), legend: (x, legend_top), table });
                 bottom = bottom.max(legend_top + table.height());
             }
@@ -136,12 +142,11 @@ impl Poster {
             pen.write((after + LETTER, y), right, &panel.about, PLAIN, faint);
             places.table.draw(pen, places.legend, &panel.legend);
 
-            let mut free_from = 0;
-            for &(row, slot_size) in &spec.pools {
-                let y = places.frame.1 + row * spec.scale / spec.zoom - 1;
-                if y >= free_from {
-                    pen.write_before((x - 6, y), &format!("{slot_size} B"), SMALL, faint);
-                    free_from = y + 9;
+            // A band that is too thin for its label goes without, since the label would stand beside the next one.
+            let top = |band: &(usize, String)| places.frame.1 + band.0 * panel.scale / spec.zoom - 1;
+            for (number, band) in panel.bands.iter().enumerate() {
+                if panel.bands.get(number + 1).is_none_or(|next| top(band) + LABEL_HEIGHT <= top(next)) {
+                    pen.write_before((x - AFTER_LABEL, top(band)), &band.1, SMALL, faint);
                 }
             }
         }
@@ -150,7 +155,7 @@ impl Poster {
 
     /// Takes a frame for each panel; `None` if they bring more colours than a palette holds.
     pub fn draw(&self, caption: &Caption, frames: &[Picture]) -> Option<Picture> {
-        let (mut picture, &PosterSpec { zoom, scale, .. }) = (self.backdrop.clone(), &self.spec);
+        let (mut picture, zoom) = (self.backdrop.clone(), self.spec.zoom);
         let [bright, faint, accent, _] = self.inks;
         let (pen, right) = (&mut Pen { picture: &mut picture, zoom }, self.geometry.width - MARGIN);
 
@@ -166,8 +171,8 @@ impl Poster {
             chart.draw_cursor(pen, self.geometry.chart, right - MARGIN, caption.event);
         }
         for ((panel, places), frame) in self.spec.panels.iter().zip(&self.geometry.panels).zip(frames) {
-            places.table.draw_counts(pen, places.legend, &panel.legend, frame);
-            pen.picture.paste(frame, (places.frame.0 * zoom, places.frame.1 * zoom), scale)?;
+            places.table.draw_counts(pen, places.legend, &panel.legend, panel.unit, frame);
+            pen.picture.paste(frame, (places.frame.0 * zoom, places.frame.1 * zoom), panel.scale)?;
         }
         Some(picture)
     }

@@ -5,20 +5,25 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+use super::memory_layout::ResidentPages;
 use super::tiles::{Pool, TileMap};
 use crate::reel::wire::event::EventKind;
-use crate::replay::{FateTable, Heap, Page, PageId, Reel, Set};
+use crate::replay::{FateTable, Heap, Page, PageId, Parts, Reel, Set};
 
 /// Classes and sites are ranked by their objects at this many of a reel's markings at most, and at
 /// its first and last event.
 const MOST_RANKED_MARKINGS: usize = 200;
 
-/// What a [`Survey`] gathers only for the pickers that ask.
+/// What a picker needs beside the heap. A [`Survey`] gathers the costly things only for those that ask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Classes,
     Sites,
     Fates,
+    /// The ledger's map of all resident pages.
+    Resident,
+    /// The ledger's map of shared pages.
+    Sharing,
 }
 
 /// The slots at one event.
@@ -31,6 +36,20 @@ pub struct SlotCounts {
     pub dead: u64,
     /// Objects of unknown age.
     pub ageless: u64,
+    /// The size of all slots, and of those that are used and not dead.
+    pub bytes: u64,
+    pub live_bytes: u64,
+}
+
+/// A read of the ledger, without its pages.
+#[derive(Debug, Clone, Copy)]
+pub struct Read {
+    pub event: usize,
+    pub rss: u64,
+    pub private: u64,
+    pub parts: Parts,
+    /// Of the heap's pages at that event.
+    pub newest_page: Option<PageId>,
 }
 
 #[derive(Debug)]
@@ -39,6 +58,11 @@ pub struct Survey {
     pub pools: BTreeMap<u32, Pool>,
     /// One for each of [`Reel::moments`].
     pub slot_counts: Vec<SlotCounts>,
+    /// Also one for each event; 0 where it is unknown.
+    pub rss: Vec<u64>,
+    pub reads: Vec<Read>,
+    /// Empty without [`Need::Resident`].
+    pub resident: ResidentPages,
     /// The events that are dumps of only some objects, so that a slot without one may not be free.
     pub partial_dumps: Vec<usize>,
     /// With [`Need::Classes`]: how often each kind was met, by `KindId`.
@@ -56,14 +80,22 @@ impl Survey {
         let mut kinds = counters(Need::Classes, reel.kinds.kinds.len());
         let mut sites = counters(Need::Sites, reel.sites.stacks.len());
         let (mut tile_map, mut counter, mut slot_counts) = (TileMap::default(), SlotCounter::default(), Vec::new());
-        let is_marking = |kind| matches!(kind, EventKind::EndMark | EventKind::Dump);
         let stride =
             reel.moments.iter().filter(|moment| is_marking(moment.kind)).count().div_ceil(MOST_RANKED_MARKINGS);
         let (mut markings, mut partial_dumps) = (0, Vec::new());
+        let (mut rss, mut reads, mut resident) = (Vec::new(), Vec::new(), ResidentPages::default());
 
         let mut visit = |heap: &Heap| {
             tile_map.follow(heap);
             slot_counts.push(counter.follow(heap));
+            rss.push(heap.event.rss);
+            if let Some(ledger) = heap.new_ledger() {
+                let (event, newest_page) = (heap.index, heap.pages().map(|page| page.id).max());
+                reads.push(Read { event, rss: ledger.rss, private: ledger.private, parts: ledger.parts, newest_page });
+                if needs.contains(&Need::Resident) {
+                    resident.add(ledger);
+                }
+            }
             partial_dumps.extend(is_partial_dump(heap).then_some(heap.index));
             markings += usize::from(is_marking(heap.event.kind));
             let at_an_end = heap.index == 0 || heap.index + 1 == reel.moments.len();
@@ -82,8 +114,27 @@ impl Survey {
             }
             None
         };
-        Ok(Survey { pools: tile_map.pools, slot_counts, partial_dumps, kinds, sites, fates })
+        Ok(Survey { pools: tile_map.pools, slot_counts, rss, reads, resident, partial_dumps, kinds, sites, fates })
     }
+
+    /// The read at this event, or else the last one before it.
+    pub fn latest_read(&self, event: usize) -> Option<&Read> {
+        self.reads[..self.reads.partition_point(|read| read.event <= event)].last()
+    }
+
+    /// For each event, the slots at the latest marking; none before the first.
+    pub fn at_latest_marking(&self, reel: &Reel) -> impl Iterator<Item = SlotCounts> {
+        reel.moments.iter().zip(&self.slot_counts).scan(SlotCounts::default(), |marked, (moment, &counts)| {
+            if is_marking(moment.kind) {
+                *marked = counts;
+            }
+            Some(*marked)
+        })
+    }
+}
+
+fn is_marking(kind: EventKind) -> bool {
+    matches!(kind, EventKind::EndMark | EventKind::Dump)
 }
 
 /// Whether the event is a dump of only some objects.
@@ -117,11 +168,15 @@ impl SlotCounter {
             let [ageless, old, shady] = [Set::Ageless, Set::Old, Set::Shady].map(|set| page.set(set));
             let unknown = (0..ageless.len()).map(|word| (ageless[word] & !old[word] & !shady[word]).count_ones());
             let zombies = page.count(Set::Zombie) as u64;
+            let (objects, garbage) = (page.count(Set::Objects) as u64, page.count(Set::Garbage) as u64);
+            let (slots, slot_size) = (u64::from(page.shape.slots), u64::from(page.shape.slot_size));
             let new = SlotCounts {
-                slots: page.shape.slots.into(),
-                used: page.count(Set::Objects) as u64 + zombies,
-                dead: page.count(Set::Garbage) as u64 + zombies,
+                slots,
+                used: objects + zombies,
+                dead: garbage + zombies,
                 ageless: unknown.sum::<u32>().into(),
+                bytes: slots * slot_size,
+                live_bytes: (objects - garbage) * slot_size,
             };
             let old = self.pages.insert(page.id, new);
             self.replace(old.unwrap_or_default(), new);
@@ -130,12 +185,14 @@ impl SlotCounter {
     }
 
     fn replace(&mut self, old: SlotCounts, new: SlotCounts) {
-        let SlotCounts { slots, used, dead, ageless } = self.total;
+        let SlotCounts { slots, used, dead, ageless, bytes, live_bytes } = self.total;
         self.total = SlotCounts {
             slots: slots + new.slots - old.slots,
             used: used + new.used - old.used,
             dead: dead + new.dead - old.dead,
             ageless: ageless + new.ageless - old.ageless,
+            bytes: bytes + new.bytes - old.bytes,
+            live_bytes: live_bytes + new.live_bytes - old.live_bytes,
         };
     }
 }

@@ -8,6 +8,7 @@ mod harness;
 mod identity;
 mod ledger;
 mod malloc;
+mod memory_limits;
 mod native;
 mod reader;
 mod sites;

@@ -22,6 +22,7 @@ mod install;
 mod leaks;
 mod library;
 mod live_recordings;
+mod memory_pictures;
 mod probes;
 mod profilers;
 mod rails;

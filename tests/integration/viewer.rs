@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, has, newest_ruby, oldest_ruby, rubies_that};
+use crate::memory_pictures::{HOLES, WORKERS, record_every_read};
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 
@@ -78,6 +79,23 @@ fn fragmentation_lights_up_the_nearly_empty_pages() {
     save_report(&here);
     here.heapreel(&["view", "out"]).ok();
     scene(&here, "fragmentation");
+}
+
+#[test]
+fn the_memory_picker_shows_the_latest_read_and_says_which() {
+    let here = Scratch::new();
+    let program = format!(r#"{HOLES}; print "0x", File.read("/proc/self/maps")[/^(\h+)-.*\[heap\]/, 1]"#);
+    let ran = record_every_read(&here, &newest_ruby(), &["--malloc", "--picker", "age,memory"], &[], &program);
+    here.heapreel(&["view", "out"]).ok();
+    scene_with(&here, "memory", &ran.stdout);
+}
+
+#[test]
+fn the_shared_picker_opens_on_the_worker() {
+    let here = Scratch::new();
+    let ran = record_every_read(&here, &newest_ruby(), &["--picker", "shared"], &[], WORKERS);
+    here.heapreel(&["view", "out", "--picker", "shared", "--max-frames", "8"]).ok();
+    scene_with(&here, "shared", ran.stdout.lines().next().unwrap());
 }
 
 #[test]

@@ -6,7 +6,7 @@ import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 
 import { withPage } from "./browser.js";
 import { controls, phone } from "./controls.js";
-import { FILE, countPixels, number, pointAtColour, report, shown, tooltip } from "./reading.js";
+import { FILE, countPixels, number, pictures, pointAtColour, report, shown, tooltip } from "./reading.js";
 
 const HOSTILE = "</script><img src=x onerror=alert(1)>";
 const KINDS = ["start", "end_mark", "end_sweep", "begin", "finish", "dump"];
@@ -37,11 +37,16 @@ async function compare(pictures, legends) {
   return Promise.all(results);
 }
 
+/** The PNG of a frame such as `12.end_mark`. */
+function framePath(picker, frame) {
+  const [cycle, kind] = frame.split(".");
+  return `out/frames/${picker}/${cycle.padStart(8, "0")}.${KINDS.indexOf(kind)}.png`;
+}
+
 async function expectFrames(page, pickers) {
-  const [cycle, kind] = (await shown(page)).split(".");
-  const name = `${cycle.padStart(8, "0")}.${KINDS.indexOf(kind)}.png`;
-  const pictures = pickers.map((picker) => readFileSync(`out/frames/${picker}/${name}`, "base64"));
-  const results = await page.run(compare, pictures, pickers.map(legendOf));
+  const name = await shown(page);
+  const files = pickers.map((picker) => readFileSync(framePath(picker, name), "base64"));
+  const results = await page.run(compare, files, pickers.map(legendOf));
   assert.deepEqual(results.map((it) => it.differing), pickers.map(() => 0), `${pickers} at ${name}`);
   assert.deepEqual((await page.texts(".entry .count")).map(number), results.flatMap((it) => it.counts));
 }
@@ -182,6 +187,76 @@ async function gap(page) {
   assert.equal(await page.run(() => document.querySelector("#key-gaps").hidden), false);
 }
 
+const colourOf = (line) => line.slice(-6).match(/../g).map((hex) => parseInt(hex, 16));
+const entryColour = (picker, name) => colourOf(legendOf(picker).find((line) => line.startsWith(`${name}\t`)));
+
+/** In the page: how many pixels of a PNG have each colour. */
+async function countInPicture(picture, colours) {
+  const bitmap = await createImageBitmap(new Blob([Uint8Array.from(atob(picture), (it) => it.charCodeAt(0))]));
+  const pen = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d");
+  pen.drawImage(bitmap, 0, 0);
+  const pixels = new Uint32Array(pen.getImageData(0, 0, bitmap.width, bitmap.height).data.buffer);
+  const packed = colours.map((colour) => new Uint32Array(Uint8Array.of(...colour, 255).buffer)[0]);
+  return packed.map((wanted) => pixels.filter((pixel) => pixel === wanted).length);
+}
+
+/** `heapStart` is the address at which the program's main arena begins. */
+async function memory(page, heapStart) {
+  const first = (picker) => readFileSync(`out/frames/${picker}/${readdirSync(`out/frames/${picker}`).sort()[0]}`);
+  const zoom = first("memory").readUInt32BE(16) / first("age").readUInt32BE(16);
+  const colours = legendOf("memory").map(colourOf);
+  const expectRead = async (frame) => {
+    const counts = await page.run(countInPicture, readFileSync(framePath("memory", frame), "base64"), colours);
+    for (const [entry, text] of (await page.texts(".entry .count")).entries()) {
+      assert.equal(await countPixels(page, colours[entry]), counts[entry], `${legendOf("memory")[entry]} at ${frame}`);
+      const unit = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20 }[text.split(" ")[1]];
+      assert.ok(Math.abs(parseFloat(text) - (counts[entry] * 4096) / unit) < 0.006, text);
+    }
+  };
+  await page.open(FILE, `#pickers=memory&zoom=${zoom}`);
+  const marking = await shown(page);
+  await expectRead(marking);
+  assert.equal(await page.text(".age"), "");
+  await page.press("ArrowRight");
+  await expectRead(marking);
+  assert.equal(await page.text(".age"), `as of cycle ${parseInt(marking)} end_mark`);
+  await page.press("Home");
+  await expectRead(await shown(page));
+
+  await page.open(FILE, "#pickers=memory,age");
+  await pointAtColour(page, entryColour("memory", "malloc in use"), 1);
+  const [Address, title] = [heapStart, "malloc in use"];
+  const read = `cycle ${parseInt(marking)} end_mark`;
+  assert.deepEqual(await tooltip(page), { title, Size: "4 KiB", Band: "arena", Address, "Read at": read });
+  await pointAtColour(page, entryColour("memory", "files"), 1);
+  assert.deepEqual(await tooltip(page), { title: "files", Size: "4 KiB", Band: "files", "Read at": read });
+
+  const [, slotsBefore] = await pictures(page);
+  await page.click('.entry[title="malloc free"]');
+  assert.equal(await page.text("#light-amount"), await page.text('.entry[title="malloc free"] .count'));
+  assert.equal(await countPixels(page, entryColour("memory", "malloc in use")), 0);
+  assert.ok((await countPixels(page, entryColour("memory", "malloc free"))) > 0);
+  assert.equal((await pictures(page))[1], slotsBefore);
+}
+
+/** `worker` is the process that writes to its parent's objects. */
+async function shared(page, worker) {
+  await page.open(FILE, "#zoom=1");
+  assert.match(await page.text("#subtitle"), new RegExp(`process ${worker} `));
+  await expectFrames(page, ["shared"]);
+  await pointAtColour(page, entryColour("shared", "private"));
+  assert.equal((await tooltip(page)).Memory, "private");
+  await page.press("Home");
+  const begin = parseInt(await shown(page));
+  await expectFrames(page, ["shared"]);
+  assert.equal(await page.text(".age"), "");
+  await page.press("ArrowRight");
+  assert.equal(await page.text(".age"), `as of cycle ${begin} begin`);
+  await pointAtColour(page, entryColour("shared", "shared"));
+  const told = await tooltip(page);
+  assert.deepEqual([told.Memory, told["Read at"]], ["shared", `cycle ${begin} begin`]);
+}
+
 async function damaged(page) {
   const whole = readFileSync(FILE, "utf8");
   writeFileSync("damaged.html", whole.replace(/(\/looks">.{20}).{8}/, "$1"));
@@ -190,7 +265,9 @@ async function damaged(page) {
   assert.ok(page.errors.splice(0).length > 0);
 }
 
-const SCENES = { pixels, controls, phone, leak, fragmentation, names, thinned, processes, dumps, gap, damaged };
+const SCENES = {
+  pixels, controls, phone, leak, fragmentation, names, thinned, processes, dumps, gap, memory, shared, damaged,
+};
 
 await withPage(async (page) => {
   await SCENES[process.argv[2]](page, process.argv[3]);

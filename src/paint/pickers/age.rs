@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Legend, Picker, PickerInput, Rule, SurveyedReel, Tint, paint_set};
+use super::{Legend, Paints, Picker, PickerInput, Rule, SurveyedReel, Tint, paint_set};
 use crate::replay::Set;
 
-pub const PICKER: Picker = Picker { name: "age", about: "each object's generation", needs: &[], prepare };
+pub const PICKER: Picker =
+    Picker { name: "age", about: "each object's generation", needs: &[], paints: Paints::Objects(prepare) };
 
 fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let infant = input.add(legend, "infant", Tint(0x1f77b4, 0x0072b2));

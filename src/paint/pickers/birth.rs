@@ -2,11 +2,15 @@
 
 use anyhow::Result;
 
-use super::{Legend, Picker, PickerInput, Rule, Tint};
+use super::{Legend, Paints, Picker, PickerInput, Rule, Tint};
 use crate::replay::{Birth, Set};
 
-pub const PICKER: Picker =
-    Picker { name: "birth", about: "the cycle in which each object was born", needs: &[], prepare };
+pub const PICKER: Picker = Picker {
+    name: "birth",
+    about: "the cycle in which each object was born",
+    needs: &[],
+    paints: Paints::Objects(prepare),
+};
 
 const MAX_STEPS: u64 = 16;
 

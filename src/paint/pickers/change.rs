@@ -2,11 +2,15 @@
 
 use anyhow::Result;
 
-use super::{Legend, Picker, PickerInput, Rule, Tint, paint_set};
+use super::{Legend, Paints, Picker, PickerInput, Rule, Tint, paint_set};
 use crate::replay::{Change, Set};
 
-pub const PICKER: Picker =
-    Picker { name: "change", about: "what happened since the event before", needs: &[], prepare };
+pub const PICKER: Picker = Picker {
+    name: "change",
+    about: "what happened since the event before",
+    needs: &[],
+    paints: Paints::Objects(prepare),
+};
 
 fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let born = input.add(legend, "born", Tint(0x3d8fe8, 0x56b4e9));

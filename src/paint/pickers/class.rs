@@ -2,11 +2,12 @@
 
 use anyhow::{Result, bail};
 
-use super::{Legend, Need, Picker, PickerInput, Rule, SurveyedReel, Tint, most_frequent};
+use super::{Legend, Need, Paints, Picker, PickerInput, Rule, SurveyedReel, Tint, most_frequent};
 use crate::reel::wire::kinds::Role;
 use crate::replay::Set;
 
-pub const PICKER: Picker = Picker { name: "class", about: "each object's class", needs: &[Need::Classes], prepare };
+pub const PICKER: Picker =
+    Picker { name: "class", about: "each object's class", needs: &[Need::Classes], paints: Paints::Objects(prepare) };
 
 /// The most that can be named, so that all pickers together fit the palette of one GIF.
 pub const MAX_CLASSES: usize = 64;

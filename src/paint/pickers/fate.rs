@@ -2,12 +2,16 @@
 
 use anyhow::Result;
 
-use super::{Legend, Need, Picker, PickerInput, Rule, Tint};
+use super::{Legend, Need, Paints, Picker, PickerInput, Rule, Tint};
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Fate, Set};
 
-pub const PICKER: Picker =
-    Picker { name: "fate", about: "what will become of each object", needs: &[Need::Fates], prepare };
+pub const PICKER: Picker = Picker {
+    name: "fate",
+    about: "what will become of each object",
+    needs: &[Need::Fates],
+    paints: Paints::Objects(prepare),
+};
 
 fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let dies_young = input.add(legend, "dies young", Tint(0x1d5a8c, 0x0072b2));

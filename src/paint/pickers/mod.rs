@@ -1,10 +1,13 @@
-//! The rules that give each slot a legend entry. A picker is a file here and a line in [`PICKERS`].
+//! The rules that give each slot, or each page of the process, a legend entry.
+//! A picker is a file here and a line in [`PICKERS`].
 
 mod age;
 mod birth;
 mod change;
 mod class;
 mod fate;
+mod memory;
+mod shared;
 mod site;
 mod types;
 
@@ -15,13 +18,25 @@ use anyhow::Result;
 
 pub use self::class::MAX_CLASSES;
 use super::colours::{Palette, Tint};
+use super::memory_layout::{MemoryLayout, Region};
 use super::survey::{Need, is_partial_dump};
-use super::{Legend, Survey};
+use super::{Legend, Survey, Unit};
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
 use crate::reel::wire::pages::MAX_SLOTS;
-use crate::replay::{Heap, Page, Reel, Set};
+use crate::replay::{Heap, Ledger, Page, Reel, Set};
 
-pub static PICKERS: [Picker; 7] =
-    [age::PICKER, types::PICKER, class::PICKER, change::PICKER, birth::PICKER, fate::PICKER, site::PICKER];
+pub static PICKERS: [Picker; 9] = [
+    age::PICKER,
+    types::PICKER,
+    class::PICKER,
+    change::PICKER,
+    birth::PICKER,
+    fate::PICKER,
+    site::PICKER,
+    shared::PICKER,
+    memory::PICKER,
+];
 
 #[derive(Debug)]
 pub struct Picker {
@@ -29,9 +44,21 @@ pub struct Picker {
     /// What its colours tell, in a few words.
     pub about: &'static str,
     pub needs: &'static [Need],
-    /// Adds the picker's entries after `empty slot`, and gives its rule.
-    prepare: for<'a> fn(&PickerInput<'_, 'a>, &mut Legend) -> Result<Rule<'a>>,
+    paints: Paints,
 }
+
+/// What a picker colours, with the function that adds its legend entries and gives its rule.
+#[derive(Debug)]
+enum Paints {
+    /// The legend also has `empty slot` before those entries, and `garbage` after them.
+    Objects(PrepareSlots),
+    /// Every slot, whatever it holds.
+    Slots(PrepareSlots),
+    /// Every resident page of the process.
+    Memory(fn(&PickerInput, &mut Legend) -> Result<MemoryRule>),
+}
+
+type PrepareSlots = for<'a> fn(&PickerInput<'_, 'a>, &mut Legend) -> Result<Rule<'a>>;
 
 /// A reel that is about to be painted.
 #[derive(Clone, Copy)]
@@ -46,6 +73,7 @@ pub struct SurveyedReel<'b, 'a> {
 pub struct PickerInput<'b, 'a> {
     /// The reel that the rule is for.
     pub reel: &'a Reel,
+    pub survey: &'b Survey,
     /// That reel and any that are shown beside it. The legend must depend on this list and not on `reel`,
     /// so that all of them get the same legend.
     pub compared: &'b [SurveyedReel<'b, 'a>],
@@ -65,20 +93,33 @@ impl PickerInput<'_, '_> {
 /// A palette index for each slot of a page. What lies beyond the page's slots means nothing.
 type Inks = [u8; MAX_SLOTS];
 
-/// Paints a page's objects over inks that are all [`EMPTY`]. It is asked again only when the page changes.
+/// Paints a page's objects over inks that are all [`EMPTY`]. It is asked again only when the page changes,
+/// and at each read of the ledger if the picker needs that.
 type Rule<'a> = Box<dyn Fn(&Heap, &Page, &mut Inks) + Send + Sync + 'a>;
 
-/// The index of `empty slot` in every legend.
+/// Takes the heap at a read of the ledger, and gives the ink of a resident page by its address and its use.
+type MemoryRule = Box<dyn Fn(&Heap) -> Box<dyn Fn(u64, PageUse) -> u8> + Send + Sync>;
+
+/// The index of `empty slot` in every legend of objects.
 const EMPTY: u8 = 1;
 
 /// A picker made ready for one reel.
 pub struct Scheme<'a> {
     pub picker: &'static Picker,
     pub legend: Legend,
-    rule: Rule<'a>,
-    garbage: Option<u8>,
-    /// For the slots that a partial dump does not list.
-    unlisted: u8,
+    rules: Rules<'a>,
+}
+
+/// The rule of each kind of [`Paints`].
+enum Rules<'a> {
+    Objects {
+        rule: Rule<'a>,
+        garbage: Option<u8>,
+        /// For the slots that a partial dump does not list.
+        unlisted: u8,
+    },
+    Slots(Rule<'a>),
+    Memory(MemoryRule),
 }
 
 impl Picker {
@@ -88,35 +129,82 @@ impl Picker {
 
     /// Whether the reel holds what the picker needs.
     pub fn suits(&self, reel: &Reel) -> bool {
-        !self.needs.contains(&Need::Sites) || reel.header.site_rate > 0 || reel.has_sites()
+        self.needs.iter().all(|need| match need {
+            Need::Classes | Need::Fates => true,
+            Need::Sites => reel.header.site_rate > 0 || reel.has_sites(),
+            Need::Resident => reel.has(Tag::RESIDENT),
+            Need::Sharing => reel.has(Tag::SHARING),
+        })
+    }
+
+    /// Whether its colours come from the ledger, and so are true only of the events at which that was read.
+    pub fn needs_reads(&self) -> bool {
+        self.needs.iter().any(|need| matches!(need, Need::Resident | Need::Sharing))
+    }
+
+    /// Whether its frames show the whole process, and not the slots.
+    pub fn paints_memory(&self) -> bool {
+        matches!(self.paints, Paints::Memory(_))
+    }
+
+    pub fn unit(&self) -> Unit {
+        if self.paints_memory() { Unit::Page } else { Unit::Slot }
     }
 
     pub fn scheme<'a>(&'static self, input: &PickerInput<'_, 'a>) -> Result<Scheme<'a>> {
         let mut legend = Legend::default();
-        input.add(&mut legend, "empty slot", Tint::EMPTY);
-        let rule = (self.prepare)(input, &mut legend)?;
-        let unlisted = match legend.entries.iter().position(|entry| entry.name == "unknown") {
-            Some(entry) => entry as u8 + 1,
-            None if input.compared.iter().all(|surveyed| surveyed.survey.partial_dumps.is_empty()) => EMPTY,
-            None => input.add(&mut legend, "unknown", Tint::UNKNOWN),
+        let rules = match self.paints {
+            Paints::Objects(prepare) => object_rules(prepare, input, &mut legend)?,
+            Paints::Slots(prepare) => Rules::Slots(prepare(input, &mut legend)?),
+            Paints::Memory(prepare) => Rules::Memory(prepare(input, &mut legend)?),
         };
-        let garbage = input.garbage.then(|| input.add(&mut legend, "garbage", Tint::GARBAGE));
-        Ok(Scheme { picker: self, legend, rule, garbage, unlisted })
+        Ok(Scheme { picker: self, legend, rules })
     }
 }
 
+fn object_rules<'a>(prepare: PrepareSlots, input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rules<'a>> {
+    input.add(legend, "empty slot", Tint::EMPTY);
+    let rule = prepare(input, legend)?;
+    let unlisted = match legend.entries.iter().position(|entry| entry.name == "unknown") {
+        Some(entry) => entry as u8 + 1,
+        None if input.compared.iter().all(|surveyed| surveyed.survey.partial_dumps.is_empty()) => EMPTY,
+        None => input.add(legend, "unknown", Tint::UNKNOWN),
+    };
+    let garbage = input.garbage.then(|| input.add(legend, "garbage", Tint::GARBAGE));
+    Ok(Rules::Objects { rule, garbage, unlisted })
+}
+
 impl Scheme<'_> {
+    /// Does nothing for a picker of the whole process.
     pub(super) fn paint(&self, heap: &Heap, page: &Page, inks: &mut Inks) {
+        let (rule, garbage, unlisted) = match &self.rules {
+            Rules::Objects { rule, garbage, unlisted } => (rule, *garbage, *unlisted),
+            Rules::Slots(rule) => return rule(heap, page, inks),
+            Rules::Memory(_) => return,
+        };
         inks[..page.shape.slots as usize].fill(EMPTY);
         // Zombies are painted before the rule runs, so that the type picker can paint its own colour over them.
-        paint_set(inks, page, Set::Zombie, self.garbage.unwrap_or(EMPTY));
-        (self.rule)(heap, page, inks);
-        if let Some(garbage) = self.garbage {
+        paint_set(inks, page, Set::Zombie, garbage.unwrap_or(EMPTY));
+        rule(heap, page, inks);
+        if let Some(garbage) = garbage {
             paint_set(inks, page, Set::Garbage, garbage);
         }
         if is_partial_dump(heap) {
-            let unlisted = (0..page.shape.slots as usize).filter(|&slot| !page.slot(slot).is(Set::Objects));
-            unlisted.for_each(|slot| inks[slot] = self.unlisted);
+            let free = (0..page.shape.slots as usize).filter(|&slot| !page.slot(slot).is(Set::Objects));
+            free.for_each(|slot| inks[slot] = unlisted);
+        }
+    }
+
+    /// Paints a whole frame from a read and the heap at that read. Does nothing for a picker of slots.
+    pub(super) fn paint_memory(&self, heap: &Heap, ledger: &Ledger, layout: &MemoryLayout, pixels: &mut [u8]) {
+        let Rules::Memory(rule) = &self.rules else { return };
+        let ink_of = rule(heap);
+        pixels.fill(0);
+        for (region, run) in Region::of_runs(ledger) {
+            let addresses = (run.address..).step_by(PAGE_BYTES as usize);
+            for (pixel, address) in pixels[layout.pixels(region, run)].iter_mut().zip(addresses) {
+                *pixel = ink_of(address, run.used_for);
+            }
         }
     }
 }

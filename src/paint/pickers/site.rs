@@ -2,11 +2,15 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Legend, Need, Picker, PickerInput, Rule, Tint, most_frequent};
+use super::{Legend, Need, Paints, Picker, PickerInput, Rule, Tint, most_frequent};
 use crate::replay::{Reel, Set, SiteId};
 
-pub const PICKER: Picker =
-    Picker { name: "site", about: "the line that allocated each object", needs: &[Need::Sites], prepare };
+pub const PICKER: Picker = Picker {
+    name: "site",
+    about: "the line that allocated each object",
+    needs: &[Need::Sites],
+    paints: Paints::Objects(prepare),
+};
 
 fn prepare<'a>(input: &PickerInput<'_, 'a>, legend: &mut Legend) -> Result<Rule<'a>> {
     let reel = input.reel;

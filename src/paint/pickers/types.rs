@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::{EMPTY, Legend, Picker, PickerInput, Rule};
+use super::{EMPTY, Legend, Paints, Picker, PickerInput, Rule};
 use crate::reel::wire::kinds::Type;
 
-pub const PICKER: Picker = Picker { name: "type", about: "each object's type in the VM", needs: &[], prepare };
+pub const PICKER: Picker =
+    Picker { name: "type", about: "each object's type in the VM", needs: &[], paints: Paints::Objects(prepare) };
 
 /// The commonest first, since the first colours are the most distinct.
 const ORDER: [&str; 20] = [

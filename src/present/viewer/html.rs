@@ -12,9 +12,10 @@ macro_rules! assets {
 
 const PAGE: [&str; 2] = assets!["page.html", "style.css"];
 /// Each after those that it imports.
-const SCRIPTS: [&str; 13] = assets![
+const SCRIPTS: [&str; 14] = assets![
     "dom.js",
     "blobs.js",
+    "memory.js",
     "reel.js",
     "state.js",
     "light.js",

@@ -18,7 +18,7 @@ use crate::replay::{Birth, ClassId, FrameId, Reel};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct SlotLook {
-    /// The palette index for each picker of the plan.
+    /// The palette index for each picker of the plan; 0 for those that paint no slots.
     pub inks: [u8; PICKERS.len()],
     pub occupant: Occupant,
 }

@@ -6,6 +6,7 @@
 mod highlights;
 mod html;
 mod looks;
+mod memory;
 mod occupant;
 mod patches;
 mod reel_part;

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::html::Blob;
 use super::looks::{SlotLook, SlotLooks};
+use super::memory;
 use super::occupant::Occupant;
 use crate::analysis::fragmentation::is_nearly_empty;
 use crate::film::{PaintPlan, start_stage};
@@ -58,15 +59,6 @@ pub struct PackedFrames {
     pub costs: Vec<FrameBytes>,
     pub looks: SlotLooks,
     pub pages: Vec<PageRow>,
-    /// At each event of the reel.
-    pub memory: Vec<MemoryUse>,
-}
-
-/// In bytes.
-pub struct MemoryUse {
-    /// All slots, free or not.
-    pub slots: u64,
-    pub rss: u64,
 }
 
 /// The frames did not fit; about this share of them might.
@@ -82,18 +74,16 @@ impl PackedFrames {
         progress: &ProgressBar,
     ) -> Result<Result<PackedFrames, TooLarge>> {
         start_stage(progress, "packing", plan.reel.moments.len());
-        let (mut player, mut painter) = (plan.play(), Painter::new(&plan.layout, &plan.schemes));
+        let (mut player, mut painter) = (plan.play(), plan.painter());
         let mut grid =
             LookGrid { plan, cells: vec![0; plan.layout.width * plan.layout.height], looks: SlotLooks::new() };
-        let (mut blobs, mut costs, mut memory) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut blobs, mut costs, mut packed_read) = (Vec::new(), Vec::new(), None);
         let (mut pages, mut sparse) = (FxHashMap::default(), Vec::new());
         let (mut bytes, mut since_key, mut last_key) = (0, 0, 0);
 
         while let Some(heap) = player.advance()? {
             progress.inc(1);
             painter.follow(heap);
-            let heap_bytes = heap.pages().map(|page| u64::from(page.shape.slots) * u64::from(page.shape.slot_size));
-            memory.push(MemoryUse { slots: heap_bytes.sum(), rss: heap.event.rss });
             if Some(heap.index) == counted_at {
                 sparse.extend(heap.pages().filter(|page| is_nearly_empty(heap, page)).map(|page| page.id));
             }
@@ -110,7 +100,10 @@ impl PackedFrames {
             }
             let pack = |part, data: &[u8]| Blob::new(&format!("{}/{part}/{frame}", plan.reel.id), data);
             let (packed, packed_key) = rayon::join(|| pack("patch", &patch), || Some(pack("key", key.as_ref()?)));
-            for blob in [packed].into_iter().chain(packed_key) {
+            let read = heap.ledger.as_ref().map(|ledger| ledger.index);
+            let new_read = read.filter(|&read| packed_read.replace(read) != Some(read));
+            let of_memory = new_read.into_iter().flat_map(|read| memory::blobs(plan, &painter, read));
+            for blob in [packed].into_iter().chain(packed_key).chain(of_memory) {
                 bytes += blob.bytes();
                 blobs.push(blob);
             }
@@ -129,7 +122,7 @@ impl PackedFrames {
         }
         let mut pages: Vec<PageRow> = pages.into_values().collect();
         pages.sort_by_key(|page| (page.y, page.x, page.from));
-        Ok(Ok(PackedFrames { blobs, costs, looks: grid.looks, pages, memory }))
+        Ok(Ok(PackedFrames { blobs, costs, looks: grid.looks, pages }))
     }
 }
 
@@ -174,6 +167,8 @@ impl LookGrid<'_> {
         }
         painter.paint(heap);
 
+        let frames = self.plan.schemes.iter().zip(&painter.frames).enumerate();
+        let of_slots: Vec<_> = frames.filter(|(_, (scheme, _))| !scheme.picker.paints_memory()).collect();
         let (mut patch, mut changes, partial) = (Vec::new(), Vec::new(), is_partial_dump(heap));
         for (tile, page) in tiles {
             let mut number = 0;
@@ -183,7 +178,7 @@ impl LookGrid<'_> {
                 number = page.filter(|page| index < page.shape.slots as usize).map_or(0, |page| {
                     let occupant = Occupant::of(self.plan.reel, page.slot(index), partial);
                     let mut look = SlotLook { occupant, ..SlotLook::default() };
-                    look.inks.iter_mut().zip(&painter.frames).for_each(|(ink, frame)| *ink = frame.pixels[pixel]);
+                    of_slots.iter().for_each(|&(picker, (_, frame))| look.inks[picker] = frame.pixels[pixel]);
                     self.looks.number(look, [old, number])
                 });
                 self.cells[pixel] = number;

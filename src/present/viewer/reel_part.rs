@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::Request;
 use super::highlights::{Highlight, Tag, Target, tag};
 use super::html::Blob;
+use super::memory;
 use super::patches::{PackedFrames, TooLarge};
 use super::timeline::Timeline;
-use crate::film::{PICKERS, PaintPlan, Selection, Style, caption};
+use crate::film::{PICKERS, PaintPlan, Selection, Style, caption, event_name};
 use crate::paint::Scheme;
 use crate::present::verdict::{Finding, Sentence, Subject};
 use crate::reel::text::{counted, grouped, printable};
@@ -136,6 +137,10 @@ impl ChosenFrames<'_> {
         let (words, looks) = packed.looks.encode(reel, self.highlights, plan.schemes.len());
         let frame = |(&event, cost)| {
             let (moment, caption) = (reel.moments[event], caption(plan, event));
+            let read = plan.survey.latest_read(event).map(|read| {
+                let moment = reel.moments[read.event];
+                json!({ "event": read.event, "name": event_name(moment.cycle, moment.kind) })
+            });
             json!({
                 "event": event,
                 "cycle": moment.cycle,
@@ -144,10 +149,10 @@ impl ChosenFrames<'_> {
                 "meaning": caption.meaning,
                 "figures": caption.figures,
                 "marker": printable(&caption.marker),
+                "read": read,
                 "cost": cost,
             })
         };
-        let bands = layout.bands.iter().map(|band| json!({ "top": band.top, "slotSize": band.slot_size }));
         let damage = reel.damage.iter().map(|damage| format!("Part of the reel is lost: {damage}."));
         let notices = reel.notices.iter().map(|notice| format!("Note: {}.", notice.text));
         let deleted = (reel.deleted_segments > 0).then(|| "The start of the reel was deleted to save room.".into());
@@ -161,13 +166,13 @@ impl ChosenFrames<'_> {
             "width": layout.width,
             "height": layout.height,
             "tileWidth": layout.tile_width,
-            "bands": bands.collect::<Vec<_>>(),
-            "pickers": plan.schemes.iter().map(picker).collect::<Vec<_>>(),
+            "stretches": memory::stretches(&plan.memory_layout),
+            "pickers": plan.schemes.iter().map(|scheme| picker(plan, scheme)).collect::<Vec<_>>(),
             "frames": events.iter().zip(&packed.costs).map(frame).collect::<Vec<_>>(),
             "pages": packed.pages,
             "looks": packed.looks.count(),
             "words": words,
-            "timeline": Timeline::new(plan, subject.report, &packed.memory).to_json(events),
+            "timeline": Timeline::new(plan, subject.report).to_json(events),
         });
         let mut blobs = packed.blobs;
         blobs.push(Blob::new(&format!("{}/sheet", reel.id), &serde_json::to_vec(&sheet)?));
@@ -206,7 +211,18 @@ fn subtitle(reel: &Reel) -> String {
     ruby.into_iter().chain(rest).chain(unfinished).collect::<Vec<_>>().join(" · ")
 }
 
-fn picker(scheme: &Scheme) -> Value {
-    let names: Vec<_> = scheme.legend.entries.iter().map(|entry| printable(&entry.name)).collect();
-    json!({ "name": scheme.picker.name, "about": scheme.picker.about, "palette": scheme.legend.palette(), "entries": names })
+fn picker(plan: &PaintPlan, Scheme { picker, legend, .. }: &Scheme) -> Value {
+    let (width, height) = plan.frame_size(picker);
+    let bands = plan.bands(picker).into_iter().map(|(top, label)| json!({ "top": top, "label": label }));
+    json!({
+        "name": picker.name,
+        "about": picker.about,
+        "palette": legend.palette(),
+        "entries": legend.entries.iter().map(|entry| printable(&entry.name)).collect::<Vec<_>>(),
+        "width": width,
+        "height": height,
+        "bands": bands.collect::<Vec<_>>(),
+        "needsReads": picker.needs_reads(),
+        "paintsMemory": picker.paints_memory(),
+    })
 }

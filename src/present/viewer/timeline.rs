@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::patches::MemoryUse;
 use crate::analysis::Report;
 use crate::film::PaintPlan;
-use crate::paint::Chart;
 use crate::present::words::duration;
 use crate::reel::text::{counted, grouped, printable, size};
 use crate::reel::wire::event::EventKind;
@@ -30,9 +28,9 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// `memory` has an entry for each event.
-    pub fn new(plan: &PaintPlan<'a>, report: &Report, memory: &[MemoryUse]) -> Timeline<'a> {
-        let (reel, points) = (plan.reel, Chart::new(plan.reel, &plan.survey).points);
+    pub fn new(plan: &PaintPlan<'a>, report: &Report) -> Timeline<'a> {
+        let (reel, survey) = (plan.reel, &plan.survey);
+        let live = survey.at_latest_marking(reel).map(|counts| counts.used - counts.dead);
         let known = |value: u64| (value > 0).then_some(value);
         let curve = |name, values, spell| Curve { name, values, spell };
         let cycles = report.gc.as_ref().map_or(&[][..], |gc| &gc.cycles);
@@ -44,14 +42,14 @@ impl<'a> Timeline<'a> {
             vec![
                 curve(
                     "all slots",
-                    points.iter().map(|point| known(point.slots)).collect(),
+                    survey.slot_counts.iter().map(|counts| known(counts.slots)).collect(),
                     grouped as fn(u64) -> String,
                 ),
-                curve("live slots", points.iter().map(|point| known(point.live)).collect(), grouped),
+                curve("live slots", live.map(known).collect(), grouped),
             ],
             vec![
-                curve("RSS", memory.iter().map(|sizes| known(sizes.rss)).collect(), size),
-                curve("heap size", memory.iter().map(|sizes| known(sizes.slots)).collect(), size),
+                curve("RSS", survey.rss.iter().copied().map(known).collect(), size),
+                curve("heap size", survey.slot_counts.iter().map(|counts| known(counts.bytes)).collect(), size),
             ],
             vec![curve("longest pause", reel.moments.iter().map(pause).collect(), |it| duration(it as f64 / 1e3))],
         ];

@@ -12,7 +12,8 @@ module GC
         @picker = picker.to_s
         unsupported unless @picker.match?(/\A\w+\z/)
         super(File.join(@target, ".reel-#{Process.pid}"),
-              picker: @picker, layout: :rows, format: :ppm, force: true, sites: @picker == "site", max_size: 0)
+              picker: @picker, layout: :rows, format: :ppm, force: true, max_size: 0,
+              sites: @picker == "site", malloc: @picker == "memory")
       end
 
       def open(slot)
