@@ -93,7 +93,7 @@ pub struct WholeStack {
     pub stack: SiteId,
     /// How many of the objects with a site it stands for.
     pub weight: u32,
-    /// Of all that its short stack allocated between the two events around it, the share up to and with it.
+    /// Of what its short stack allocated of its class between the two events around it, the share up to and with it.
     pub position: f32,
 }
 

@@ -302,7 +302,7 @@ impl HeapBuilder<'_> {
         (event.major, event.compacting) = (moment.major, moment.compacting);
         self.recognize_after_gap(&event);
         self.finish_moves(moment);
-        place_whole_stacks(&mut self.whole_stacks, &self.allocations);
+        self.place_whole_stacks();
         self.attach_sites(moment, event.partial);
         self.attach_whole_stacks(event.partial);
 
@@ -400,6 +400,28 @@ impl HeapBuilder<'_> {
         self.allocations.append(&mut unlisted);
     }
 
+    /// Finds the position of each whole stack among the allocations. Both are in order of time.
+    fn place_whole_stacks(&mut self) {
+        if self.whole_stacks.is_empty() {
+            return;
+        }
+        let (mut counts, mut found, mut page) = (FxHashMap::default(), Vec::new(), None::<&Page>);
+        for &(address, site) in &self.allocations {
+            let nearby = page.and_then(|page| Some(page.slot(page.shape.slot_at(address)?)));
+            let slot = nearby.or_else(|| self.heap.slot_at(address));
+            page = slot.map(|slot| slot.page);
+            let key = (site, slot.map(|slot| self.reel.kinds.kind(slot.kind()).class));
+            let count = counts.entry(key).or_insert(0u32);
+            *count += 1;
+            if self.whole_stacks.get(found.len()).is_some_and(|whole| whole.0 == address) {
+                found.push((key, *count));
+            }
+        }
+        for ((_, whole), (key, count)) in self.whole_stacks.iter_mut().zip(found) {
+            whole.position = count as f32 / counts[&key] as f32;
+        }
+    }
+
     /// By the same rule as sites.
     fn attach_whole_stacks(&mut self, partial: bool) {
         self.whole_stacks.retain(|&(address, whole)| {
@@ -413,24 +435,6 @@ impl HeapBuilder<'_> {
 }
 
 const NO_PAGE: Malformed = Malformed("a change names a page that is not in the heap");
-
-/// Finds the position of each whole stack among the allocations. Both are in order of time.
-fn place_whole_stacks(whole_stacks: &mut [(u64, WholeStack)], allocations: &[(u64, SiteId)]) {
-    if whole_stacks.is_empty() {
-        return;
-    }
-    let (mut counts, mut found) = (FxHashMap::<SiteId, u32>::default(), Vec::new());
-    for &(address, site) in allocations {
-        let count = counts.entry(site).or_default();
-        *count += 1;
-        if whole_stacks.get(found.len()).is_some_and(|whole| whole.0 == address) {
-            found.push((site, *count));
-        }
-    }
-    for ((_, whole), (site, count)) in whole_stacks.iter_mut().zip(found) {
-        whole.position = count as f32 / counts[&site] as f32;
-    }
-}
 
 /// Turns `set` into the slots of the new objects, and counts those in.
 fn add_born(page: &mut Page, set: &mut [u64], inverted: bool, fresh: bool) -> Result<()> {

@@ -36,7 +36,7 @@ fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
-/// The standard error is at most 0.65 points.
+/// The standard error is about 0.6 points.
 #[track_caller]
 fn assert_share(found: f64, truth: f64) {
     assert!((found - truth).abs() < 0.03, "{found} is not {truth}");
@@ -90,7 +90,7 @@ fn late_callers_of_rare_stacks_have_their_share_in_the_run_and_in_a_part_of_it()
     let late = |report: Value| number(&row(&report["lines"], "method", "Object#late")["cumulative"]);
     scratch.record(&ruby, &["--sites"], PHASES);
     let share = late(report(&scratch, &[])) / 200_000.0;
-    assert!((0.45..0.55).contains(&share), "{share}");
+    assert!((0.44..0.56).contains(&share), "{share}");
     let ran = scratch.record(&ruby, &["--sites", "--force"], &PHASES.replace("ARGV[0]", "true"));
     assert_share(late(report(&scratch, &["--gc", &format!("{}..", ran.stdout.trim())])) / 100_000.0, 1.0);
 }

@@ -12,6 +12,10 @@ pub type Stratum = (SiteId, ClassId);
 
 /// A short stack is rare in a part of the run if the general chance gives it fewer samples there than this.
 const RARE_SAMPLES: u64 = 4;
+/// Samples are weighed in runs of this many. The lengths of shorter runs would vary too much by chance.
+const RUN: usize = 16;
+/// With fewer runs than this, what happens within one matters too much.
+const LEAST_RUNS: usize = 4;
 
 #[derive(Debug, Clone, Copy)]
 struct Sample {
@@ -55,11 +59,9 @@ impl Estimator {
         }
         born.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (position, stratum, sample) in born {
-            let (Progress { before, now }, born) =
-                (progress(stratum), &mut self.strata.entry(stratum).or_default().born);
-            // This takes a short stack's classes to be evenly mixed, as far as the samples allow.
-            let least = born.last().map_or(0.0, |&(_, ordinal)| ordinal).max(before as f64) + 1.0;
-            born.push((sample, least.max(before as f64 + position * (now - before) as f64)));
+            let Progress { before, now } = progress(stratum);
+            let ordinal = before as f64 + (position * (now - before) as f64).round().max(1.0);
+            self.strata.entry(stratum).or_default().born.push((sample, ordinal));
         }
     }
 
@@ -83,7 +85,10 @@ impl Estimator {
                 && rows[0].site.is_some()
                 && rows.iter().map(|row| row.cost.allocated).sum::<u64>() < rare_below
                 && rows.iter().flat_map(born_of).all(|(sample, _)| sample.weight > 1.0);
-            let born: Vec<Vec<Sample>> = rows.iter().map(|row| over_time(born_of(row), row.cost.allocated)).collect();
+            let born: Vec<Vec<Sample>> = rows
+                .iter()
+                .map(|row| over_time(born_of(row), row.cost.allocated / u64::from(site_rate.max(1))))
+                .collect();
             let of_any_class = born.concat();
             for (row, born) in rows.iter().zip(&born) {
                 // Where the fitting samples are lacking, the most similar stand in.
@@ -139,14 +144,33 @@ fn spread_row(row: StackRow, born: &[Sample], live: &[Sample]) -> Vec<StackRow> 
         *costs.entry(stack).or_insert(nothing) += Cost { live: Some(objects), live_bytes: Some(bytes), ..nothing };
     }
     let unsampled =
-        born.is_empty().then(|| StackRow { cost: if live.is_empty() { row.cost } else { allocated }, ..row });
+        born.is_empty().then_some(StackRow { cost: if live.is_empty() { row.cost } else { allocated }, ..row });
     let whole = |(stack, cost)| StackRow { site: Some(stack), cost, is_whole: true, ..row };
     costs.into_iter().map(whole).chain(unsampled).collect()
 }
 
-/// Weighs a stratum's samples against each other, in objects. Each takes its share of the allocations so far from
-/// all the samples before it. Unlike a ratio of summed weights, that does not favour a rare stack's early callers.
+/// Weighs a stratum's samples against each other, so that they add up to its `objects`.
 fn over_time(born: &[(Sample, f64)], objects: u64) -> Vec<Sample> {
+    if born.len() >= LEAST_RUNS * RUN { in_runs(born, objects) } else { one_by_one(born, objects) }
+}
+
+/// Each run of samples shares the exact number of objects since the run before, so a phase gets just what it allocated.
+fn in_runs(born: &[(Sample, f64)], objects: u64) -> Vec<Sample> {
+    let (mut weighed, mut counted, runs) = (Vec::new(), 0.0, born.len() / RUN);
+    for index in 0..runs {
+        let is_last = index + 1 == runs;
+        let run = if is_last { &born[index * RUN..] } else { &born[index * RUN..][..RUN] };
+        let end = if is_last { objects as f64 } else { run[RUN - 1].1 };
+        let scale = (end - counted) / run.iter().map(|(sample, _)| sample.weight).sum::<f64>();
+        weighed.extend(run.iter().map(|&(sample, _)| Sample { weight: sample.weight * scale, ..sample }));
+        counted = end;
+    }
+    weighed
+}
+
+/// Each sample takes its share of the allocations so far from all the samples before it. Unlike a ratio of summed
+/// weights, that does not favour a rare stack's early callers.
+fn one_by_one(born: &[(Sample, f64)], objects: u64) -> Vec<Sample> {
     let mut left = objects as f64;
     let weigh = |(index, &(sample, ordinal)): (usize, &(Sample, f64))| {
         let weight = if index == 0 { left } else { left * (sample.weight / ordinal).min(1.0) };
@@ -197,6 +221,15 @@ mod tests {
         let samples = [sample(1, 40.0, 2.0), sample(2, 160.0, 1.0), sample(1, 40.0, 1.0), sample(3, 40.0, 1e-6)];
         let parts = split(100, 7000, &samples);
         assert_eq!(parts, [(SiteId(1), 75, 3000), (SiteId(2), 25, 4000)]);
+    }
+
+    #[test]
+    fn a_phase_gets_its_exact_count_whatever_its_weights_say() {
+        let phase = |stack, from: u32, step: u32| {
+            (1..=32u32).map(move |n| (sample(stack, 40.0, 9.0), f64::from(from + n * step)))
+        };
+        let born: Vec<_> = phase(1, 0, 10).chain(phase(2, 320, 20)).collect();
+        assert_eq!(split(1000, 0, &over_time(&born, 1000)), [(SiteId(1), 320, 0), (SiteId(2), 680, 0)]);
     }
 
     #[test]
