@@ -4,23 +4,26 @@ use crate::observe::reel_file::ReelFile;
 use crate::observe::spacing::Spacing;
 use crate::observe::{HeapEvent, Observer, Wants};
 use crate::resident::Reader;
+use crate::vm::stats::Counter;
 use crate::wire::chunk::Tag;
-use crate::wire::event::{Event, EventKind};
+use crate::wire::event::EventKind;
 use crate::wire::ledger::Run;
 
 /// From one read to the next the program runs at least so many times as long as a read takes.
-const SPACING: u64 = 600;
-/// The same while RSS is at a new height, and after a major marking then: its sweep may end a peak.
-const SPACING_AT_HEIGHT: u64 = 200;
-const SPACING_BEFORE_SWEEP: u64 = 40;
+const SPACING: u64 = 1000;
+/// The same while RSS is at a new height.
+const SPACING_AT_HEIGHT: u64 = 600;
 /// With `--malloc` each read is a picture, and they come so many times as often.
-const PICTURE_FACTOR: u64 = 4;
+const PICTURE_FACTOR: u64 = 8;
 /// Growth by this fraction, and by this many bytes, is read at once. Such reads cost together a few times as
 /// much as the last of them, which is little beside the work of growing.
 const LEAP_FRACTION: u64 = 4;
 const LEAP_BYTES: u64 = 16 << 20;
 /// Growth by less than this fraction is no new height.
 const HEIGHT_FRACTION: u64 = 32;
+/// A marking that finds this fraction fewer objects than the one before ends a peak. At a new height that is read at
+/// once, before the sweep.
+const DROP_FRACTION: u64 = 4;
 
 /// A chunk of so many runs stays far below the largest payload.
 const RUNS_PER_CHUNK: usize = 16 << 10;
@@ -31,26 +34,26 @@ pub struct Ledger {
     spacing: Spacing,
     /// The highest RSS at a read.
     height: u64,
+    /// How many objects the last marking found.
+    marked: u64,
 }
 
 impl Ledger {
     pub fn new(has_pictures: bool) -> Ledger {
-        Ledger { reader: Reader::default(), has_pictures, spacing: Spacing::default(), height: 0 }
+        Ledger { reader: Reader::default(), has_pictures, spacing: Spacing::default(), height: 0, marked: 0 }
     }
 
-    fn is_due(&self, event: &Event) -> bool {
-        let growth = event.rss.saturating_sub(self.height);
-        let spacing = match event.kind {
-            EventKind::Start | EventKind::EndSweep => return false,
-            EventKind::EndMark if growth < self.height / HEIGHT_FRACTION => SPACING,
-            EventKind::EndMark if growth < LEAP_BYTES.max(self.height / LEAP_FRACTION) => {
-                if event.major {
-                    SPACING_BEFORE_SWEEP
-                } else {
-                    SPACING_AT_HEIGHT
-                }
-            }
-            _ => 0,
+    fn is_due(&mut self, heap: &HeapEvent) -> bool {
+        let event = heap.event;
+        if event.kind != EventKind::EndMark {
+            return !event.kind.in_cycle();
+        }
+        let before = std::mem::replace(&mut self.marked, heap.pages.still.vm.stats.counter(Counter::MarkedSlots));
+        let spacing = match event.rss.saturating_sub(self.height) {
+            growth if growth < self.height / HEIGHT_FRACTION => SPACING,
+            growth if growth >= LEAP_BYTES.max(self.height / LEAP_FRACTION) => 0,
+            _ if self.marked < before - before / DROP_FRACTION => 0,
+            _ => SPACING_AT_HEIGHT,
         };
         self.spacing.allows(event, spacing / if self.has_pictures { PICTURE_FACTOR } else { 1 })
     }
@@ -62,7 +65,7 @@ impl Observer<ReelFile> for Ledger {
     }
 
     fn heap_event(&mut self, heap: &mut HeapEvent, out: &mut ReelFile) {
-        if !self.is_due(heap.event) {
+        if !self.is_due(heap) {
             return;
         }
         self.height = self.height.max(heap.event.rss);

@@ -58,5 +58,5 @@ unsafe extern "C" {
     pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
     pub fn mprotect(address: usize, length: usize, rights: c_int) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
-    pub fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
+    pub fn writev(fd: c_int, parts: *const [usize; 2], count: c_int) -> isize;
 }

@@ -11,6 +11,8 @@ use super::c;
 /// No system has smaller pages, so a part of this size is readable as a whole or not at all.
 const WINDOW: usize = 4096;
 const WORD: usize = size_of::<usize>();
+/// So many places of four words fill a window.
+pub const MOST_GATHERED: usize = WINDOW / WORD / 4;
 
 /// It allocates only as it is made, so that it can follow `malloc`'s own lists.
 pub struct Peek {
@@ -19,13 +21,22 @@ pub struct Peek {
     copy: Box<[u8]>,
     copied: Option<usize>,
     asked: Option<usize>,
+    /// For [`Peek::gather`]: addresses with their lengths.
+    parts: Vec<[usize; 2]>,
     /// How often the kernel has been asked, which is what a read costs.
     pub calls: u64,
 }
 
 impl Default for Peek {
     fn default() -> Peek {
-        Peek { pipe: None, copy: vec![0; WINDOW].into(), copied: None, asked: None, calls: 0 }
+        Peek {
+            pipe: None,
+            copy: vec![0; WINDOW].into(),
+            copied: None,
+            asked: None,
+            parts: Vec::with_capacity(MOST_GATHERED),
+            calls: 0,
+        }
     }
 }
 
@@ -37,19 +48,33 @@ impl Peek {
         let fits = within + bytes.len() <= WINDOW;
         if fits && self.copied != window && std::mem::replace(&mut self.asked, window) == window {
             self.calls += 1;
-            self.copied = copy(&mut self.pipe, address - within, &mut self.copy).and(window);
+            self.copied = copy(&mut self.pipe, &[[address - within, WINDOW]], &mut self.copy).and(window);
         }
         if fits && self.copied == window {
             bytes.copy_from_slice(&self.copy[within..][..bytes.len()]);
         } else {
             self.calls += 1;
-            copy(&mut self.pipe, address, bytes)?;
+            copy(&mut self.pipe, &[[address, bytes.len()]], bytes)?;
         }
         Some(words.map(usize::from_ne_bytes))
     }
 
     pub fn word(&mut self, address: usize) -> Option<usize> {
         self.words(address).map(|[word]| word)
+    }
+
+    /// Four words from each of the first [`MOST_GATHERED`] addresses, for little more than one read costs. `None` if
+    /// any is not readable.
+    pub fn gather<'a>(
+        &'a mut self,
+        addresses: &mut dyn Iterator<Item = usize>,
+    ) -> Option<impl Iterator<Item = [usize; 4]> + use<'a>> {
+        self.parts.clear();
+        self.parts.extend(addresses.take(MOST_GATHERED).map(|address| [address, 4 * WORD]));
+        (self.copied, self.calls) = (None, self.calls + 1);
+        let bytes = &mut self.copy[..self.parts.len() * 4 * WORD];
+        copy(&mut self.pipe, &self.parts, bytes)?;
+        Some(bytes.as_chunks::<WORD>().0.as_chunks::<4>().0.iter().map(|words| words.map(usize::from_ne_bytes)))
     }
 
     /// What is read from here on is fresh.
@@ -59,10 +84,10 @@ impl Peek {
 }
 
 /// A pipe whose write has failed may hold a part, so it is not used again.
-fn copy(kept: &mut Option<(PipeReader, PipeWriter)>, address: usize, bytes: &mut [u8]) -> Option<()> {
+fn copy(kept: &mut Option<(PipeReader, PipeWriter)>, parts: &[[usize; 2]], bytes: &mut [u8]) -> Option<()> {
     let (mut reader, writer) = kept.take().or_else(|| io::pipe().ok())?;
-    // SAFETY: the kernel checks the address.
-    let written = unsafe { c::write(writer.as_raw_fd(), address as *const u8, bytes.len()) };
+    // SAFETY: the kernel checks the addresses. An address and a length are a `struct iovec`.
+    let written = unsafe { c::writev(writer.as_raw_fd(), parts.as_ptr(), parts.len() as _) };
     (written == bytes.len() as isize).then(|| reader.read_exact(bytes))?.ok()?;
     *kept = Some((reader, writer));
     Some(())
@@ -82,5 +107,11 @@ mod tests {
             assert_eq!(peek.words::<2>(pair.as_ptr() as usize), Some([pair[0], pair[1]]));
         }
         assert!(peek.calls < 250, "neighbours are read together");
+        let places = [&words[7], &words[1500]].map(|word| std::ptr::from_ref(word) as usize);
+        assert_eq!(
+            Vec::from_iter(peek.gather(&mut places.into_iter()).unwrap()),
+            [[7, 8, 9, 10], [1500, 1501, 1502, 1503]]
+        );
+        assert!(peek.gather(&mut [places[0], 8].into_iter()).is_none());
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the pages of glibc's `malloc`, and the free chunks in them, by following its own lists.
 //!
-//! glibc's counters will not do: they count what is mapped, not what is resident. Nothing here allocates, since that
-//! would change the lists. Another thread may change them all the same, so every step is checked.
+//! glibc's counters will not do: they count what is mapped, not what is resident. Nothing allocates on the way,
+//! since that would change the lists. Another thread may change them all the same, so every step is checked.
 
 use std::ops::Range;
 
@@ -35,6 +35,9 @@ const MOST_HEAPS: usize = 4096;
 const TRIES: usize = 4;
 /// A read costs about a microsecond. After so many, the program has stood still for long enough.
 const MOST_READS: u64 = 400_000;
+/// Lists are followed side by side while there are so many, and for so many steps.
+const LEAST_SIDE_BY_SIDE: usize = 2;
+const MOST_ROUNDS: usize = 5000;
 
 #[derive(Clone, Copy)]
 pub struct Arenas {
@@ -72,9 +75,9 @@ impl Arenas {
     /// Claims `malloc`'s pages and counts their free bytes. Gives what `malloc_trim(0)` would return, or `None` if
     /// the free bytes could not be counted.
     pub fn claim(self, mappings: &[Mapping], table: &mut PageTable, peek: &mut Peek) -> Option<u64> {
-        let mut trimmable = Some(0);
+        let (mut trimmable, mut lists) = (Some(0), Vec::with_capacity(FAST_BINS + BINS));
         let walked = self.each(peek, |arena, peek| {
-            let of_arena = (0..TRIES).find_map(|_| self.read_arena(arena, mappings, table, peek));
+            let of_arena = (0..TRIES).find_map(|_| self.read_arena(arena, mappings, table, peek, &mut lists));
             trimmable = trimmable.zip(of_arena).map(|(sum, more)| sum + more);
             Some(())
         });
@@ -86,7 +89,14 @@ impl Arenas {
         trimmable
     }
 
-    fn read_arena(self, arena: usize, mappings: &[Mapping], table: &mut PageTable, peek: &mut Peek) -> Option<u64> {
+    fn read_arena(
+        self,
+        arena: usize,
+        mappings: &[Mapping],
+        table: &mut PageTable,
+        peek: &mut Peek,
+        lists: &mut Vec<FreeList>,
+    ) -> Option<u64> {
         peek.forget();
         let (top, mut bytes) = (peek.word(arena + self.top)?, 0);
         self.each_heap(arena, top, mappings, peek, |heap| {
@@ -97,13 +107,12 @@ impl Arenas {
         let top_size = peek.word(top.checked_add(8)?)? & !FLAGS;
         table.add_free(top..top.checked_add(top_size)?);
         // The free chunks cannot be more than the heaps, which ends a walk that goes in a circle.
-        let mut add = |chunk: usize, size: usize| {
-            bytes = bytes.checked_sub(size).filter(|_| size >= LEAST_CHUNK && size.is_multiple_of(HEAD))?;
-            table.add_free(chunk..chunk.checked_add(size)?);
+        self.lists(arena, peek, lists)?;
+        walk(lists, peek, |chunk| {
+            bytes = bytes.checked_sub(chunk.len())?;
+            table.add_free(chunk);
             Some(())
-        };
-        (0..FAST_BINS).try_for_each(|bin| self.walk_fast_bin(arena, bin, peek, &mut add))?;
-        (0..BINS).try_for_each(|bin| walk_bin(arena + self.top + FIRST_BIN + bin * 16, peek, &mut add))?;
+        })?;
 
         let is_free = |page: &&Page| page.used_for() == PageUse::MallocFree;
         let mut pages = 0;
@@ -140,30 +149,70 @@ impl Arenas {
         None
     }
 
-    fn walk_fast_bin(
-        self,
-        arena: usize,
-        bin: usize,
-        peek: &mut Peek,
-        add: &mut impl FnMut(usize, usize) -> Option<()>,
-    ) -> Option<()> {
-        let (mut chunk, size) = (peek.word(arena + self.top - (FAST_BINS - bin) * 8)?, LEAST_CHUNK + bin * HEAD);
-        while chunk != 0 {
-            let [_, _, next] = peek.words(chunk).filter(|head| head[1] & !FLAGS == size && peek.calls < MOST_READS)?;
-            add(chunk, size)?;
-            chunk = next ^ if self.is_scrambled { (chunk + HEAD) >> 12 } else { 0 };
+    /// The lists of free chunks that are not empty.
+    fn lists(self, arena: usize, peek: &mut Peek, lists: &mut Vec<FreeList>) -> Option<()> {
+        lists.clear();
+        for index in 0..FAST_BINS {
+            let chunk = peek.word(arena + self.top - (FAST_BINS - index) * 8)?;
+            lists.push(FreeList::Fast { chunk, size: LEAST_CHUNK + index * HEAD, is_scrambled: self.is_scrambled });
         }
+        for bin in (0..BINS).map(|index| arena + self.top + FIRST_BIN + index * 16) {
+            lists.push(FreeList::Ring { chunk: peek.word(bin)?, before: bin - HEAD, end: bin - HEAD });
+        }
+        lists.retain(|list| list.chunk().is_some());
         Some(())
     }
 }
 
-/// A bin is a ring through a chunk that is only imagined, whose two pointers are at `bin`.
-fn walk_bin(bin: usize, peek: &mut Peek, add: &mut impl FnMut(usize, usize) -> Option<()>) -> Option<()> {
-    let (mut before, mut chunk) = (bin - HEAD, peek.word(bin)?);
-    while chunk != bin - HEAD {
-        let [_, size, next, _] = peek.words(chunk).filter(|head| head[3] == before && peek.calls < MOST_READS)?;
-        add(chunk, size & !FLAGS)?;
-        (before, chunk) = (chunk, next);
+/// What is left of a list of free chunks, from `chunk` on.
+#[derive(Clone, Copy)]
+enum FreeList {
+    /// Its chunks have one size, and it ends with 0.
+    Fast { chunk: usize, size: usize, is_scrambled: bool },
+    /// It is linked both ways, through a chunk that is only imagined around the bin's two pointers.
+    Ring { chunk: usize, before: usize, end: usize },
+}
+
+impl FreeList {
+    /// `None` at its end.
+    fn chunk(&self) -> Option<usize> {
+        match *self {
+            FreeList::Fast { chunk, .. } => (chunk != 0).then_some(chunk),
+            FreeList::Ring { chunk, end, .. } => (chunk != end).then_some(chunk),
+        }
+    }
+
+    /// Goes on past its chunk, whose first words these are, and gives that chunk. `None` if they do not fit.
+    fn step(&mut self, [_, size, next, back]: [usize; 4]) -> Option<Range<usize>> {
+        let (start, size) = (self.chunk()?, size & !FLAGS);
+        match self {
+            FreeList::Fast { chunk, size: expected, is_scrambled } if size == *expected => {
+                *chunk = next ^ if *is_scrambled { (start + HEAD) >> 12 } else { 0 };
+            }
+            FreeList::Ring { chunk, before, .. } if back == *before && size >= LEAST_CHUNK => {
+                (*before, *chunk) = (start, next);
+            }
+            _ => return None,
+        }
+        Some(start..start.checked_add(size)?)
+    }
+}
+
+/// Many lists are followed side by side, a step of each with one read. What remains are a few long ones. Those are
+/// followed singly, since their chunks are often neighbours, which are read together.
+fn walk(lists: &mut Vec<FreeList>, peek: &mut Peek, mut add: impl FnMut(Range<usize>) -> Option<()>) -> Option<()> {
+    for _ in 0..MOST_ROUNDS {
+        if lists.len() < LEAST_SIDE_BY_SIDE {
+            break;
+        }
+        let heads = peek.gather(&mut lists.iter().filter_map(FreeList::chunk))?;
+        lists.iter_mut().zip(heads).try_for_each(|(list, head)| add(list.step(head)?))?;
+        lists.retain(|list| list.chunk().is_some());
+    }
+    for list in lists {
+        while let Some(chunk) = list.chunk() {
+            add(list.step(peek.words(chunk).filter(|_| peek.calls < MOST_READS)?)?)?;
+        }
     }
     Some(())
 }
