@@ -51,7 +51,7 @@ fn little_is_unexplained() {
 }
 
 #[test]
-#[ignore = "it takes two minutes"]
+#[ignore = "it takes minutes; `make soak` runs it"]
 fn little_is_unexplained_on_the_workloads() {
     check_workloads(&["bench/workloads/highlight", "bench/workloads/rdoc", "bench/workloads/rexml"]);
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::analysis::Report;
 use crate::reel::wire::chunk::{self, HEAD_BYTES, Head, SIGNATURE_BYTES, Tag};
 use crate::reel::wire::segment_name;
 use crate::reel::{Recording, ReelFolder};
@@ -21,8 +22,17 @@ fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1")
 }
 
+/// Of the same version, with the ledger, samples of malloc and whole stacks.
+fn memory_fixture() -> PathBuf {
+    fixture().with_file_name("format-1-memory")
+}
+
 fn segments() -> Vec<Vec<u8>> {
-    let folder = Recording::open(&fixture()).unwrap().reels().unwrap().remove(0);
+    segments_of(&fixture())
+}
+
+fn segments_of(recording: &Path) -> Vec<Vec<u8>> {
+    let folder = Recording::open(recording).unwrap().reels().unwrap().remove(0);
     folder.segments().unwrap().into_iter().map(|(_, path)| fs::read(path).unwrap()).collect()
 }
 
@@ -92,6 +102,19 @@ fn the_fixture_opens_whole() {
 }
 
 #[test]
+fn the_fixture_with_memory_opens_whole() {
+    let reel = open(&segments_of(&memory_fixture())).unwrap().unwrap();
+    assert!(reel.is_complete() && reel.header.malloc_rate == 64 << 10);
+    let report = serde_json::to_value(Report::of(&reel).unwrap()).unwrap();
+    let (row, ledger) = (&report["malloc"]["rows"][0], &report["memory"]["ledger"]);
+    assert_eq!(
+        (&row["method"], &row["owner"], &row["live_samples"]),
+        (&"Object#keep".into(), &"String".into(), &8.into())
+    );
+    assert_eq!((&ledger["rss"], &ledger["parts"]["malloc_used"]), (&1.into(), &2.into()));
+}
+
+#[test]
 fn chunks_of_unknown_kinds_are_skipped() {
     let with_strangers = |segment: &Vec<u8>| {
         assemble(chunks(segment).into_iter().flat_map(|chunk| [chunk, (Tag(200), b"later".to_vec(), 0)]))
@@ -152,22 +175,41 @@ proptest! {
 
     /// The checksums are made to match, so the nonsense reaches every decoder. Any answer but a panic will do.
     #[test]
-    fn nonsense_is_read_or_refused(edits in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, u8, u8)>(), 1..5)) {
-        let mut segments: Vec<_> = segments().iter().map(|segment| chunks(segment)).collect();
-        let mut all: Vec<_> = segments.iter_mut().flatten().collect();
-        for (chunk, at, action, byte) in edits {
-            let (tag, payload, _) = &mut **chunk.get_mut(&mut all);
-            let at = at.index(payload.len() + 1);
-            match action % 6 {
-                0 => *tag = Tag(byte % 17),
-                1 => payload.truncate(at),
-                2 => drop(payload.splice(at..at, std::iter::repeat_n(0xff, usize::from(byte % 10)))),
-                _ => drop(payload.splice(at..payload.len().min(at + 1), [byte])),
-            }
-        }
-        let outcome = open(&segments.into_iter().map(assemble).collect::<Vec<_>>()).and_then(|reel| reel.as_ref().map(digests).transpose());
+    fn nonsense_is_read_or_refused(edits in edits()) {
+        let outcome = open(&edited(segments(), |_| true, edits)).and_then(|reel| reel.as_ref().map(digests).transpose());
         if let Err(error) = outcome {
             prop_assert!(error.to_string().contains("reel"), "{error:#}");
         }
     }
+
+    #[test]
+    fn nonsense_about_memory_is_reported_or_refused(edits in edits()) {
+        let segments = edited(segments_of(&memory_fixture()), |tag| tag.0 >= Tag::LEDGER.0, edits);
+        if let Err(error) = open(&segments).and_then(|reel| reel.as_ref().map(Report::of).transpose()) {
+            prop_assert!(error.to_string().contains("reel"), "{error:#}");
+        }
+    }
+}
+
+/// Which chunk, where in it, what to do there, and a byte to do it with.
+type Edit = (prop::sample::Index, prop::sample::Index, u8, u8);
+
+fn edits() -> impl Strategy<Value = Vec<Edit>> {
+    prop::collection::vec(any::<Edit>(), 1..5)
+}
+
+fn edited(segments: Vec<Vec<u8>>, may_change: impl Fn(Tag) -> bool, edits: Vec<Edit>) -> Vec<Vec<u8>> {
+    let mut segments: Vec<_> = segments.iter().map(|segment| chunks(segment)).collect();
+    let mut all: Vec<_> = segments.iter_mut().flatten().filter(|chunk| may_change(chunk.0)).collect();
+    for (chunk, at, action, byte) in edits {
+        let (tag, payload, _) = &mut **chunk.get_mut(&mut all);
+        let at = at.index(payload.len() + 1);
+        match action % 6 {
+            0 => *tag = Tag(byte % 23),
+            1 => payload.truncate(at),
+            2 => drop(payload.splice(at..at, std::iter::repeat_n(0xff, usize::from(byte % 10)))),
+            _ => drop(payload.splice(at..payload.len().min(at + 1), [byte])),
+        }
+    }
+    segments.into_iter().map(assemble).collect()
 }

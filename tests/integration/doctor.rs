@@ -2,7 +2,7 @@
 
 use crate::harness::{Ran, Scratch, newest_ruby, on_each_ruby};
 
-const FEATURES: [&str; 3] = ["sites", "holders", "probes"];
+const FEATURES: [&str; 4] = ["sites", "holders", "probes", "malloc"];
 
 #[track_caller]
 fn row<'a>(ran: &'a Ran, feature: &str) -> &'a str {

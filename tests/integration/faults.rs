@@ -65,8 +65,8 @@ fn a_graph_that_does_not_fit_the_address_space_is_one_line() {
 /// until the program no longer needs so many.
 fn run_out_of_memory_everywhere(ruby: &Ruby, first: u64, growth: f64) {
     let scratch = Scratch::new();
-    let flags = ["record", "-o", "out", "--force", "--no-frames", "--sites", "--holders", "--probes", "all", "--"];
-    let words = [&flags[..], &[&ruby.path, "--disable-gems"]].concat();
+    let flags = ["record", "-o", "out", "--force", "--no-frames", "--sites", "--holders", "--probes", "all"];
+    let words = [&flags[..], &["--malloc=64K", "--", &ruby.path, "--disable-gems"]].concat();
     let mut allowed = first;
     loop {
         println!("on {} with {allowed} allocations", ruby.path);

@@ -22,6 +22,20 @@ fn assert_records_and_paints(scratch: &Scratch) {
 }
 
 #[test]
+fn the_package_has_all_that_the_build_reads() {
+    let (scratch, manifest) = (Scratch::new(), format!("{PROJECT}/Cargo.toml"));
+    let args = ["package", "--list", "--locked", "--offline", "--allow-dirty", "--manifest-path", &manifest];
+    let listed = scratch.run(env!("CARGO"), &args).ok().stdout;
+    let read = ["build.rs", "src", "assets/lib", "assets/viewer"].map(|name| format!("{PROJECT}/{name}"));
+    let found = scratch.run("find", &[&read.each_ref().map(String::as_str)[..], &["-type", "f"]].concat()).ok().stdout;
+    assert!(found.lines().count() > 100);
+    for path in found.lines().map(|path| &path[PROJECT.len() + 1..]) {
+        assert!(listed.lines().any(|line| line == path), "the package lacks {path}");
+    }
+}
+
+#[test]
+#[ignore = "`make soak` runs it: it is a second whole build"]
 fn from_the_package() {
     let (scratch, target) = (Scratch::new(), format!("{TEMPORARY}/from-package"));
     let manifest = format!("{PROJECT}/Cargo.toml");
@@ -38,7 +52,7 @@ fn from_the_package() {
 }
 
 #[test]
-#[ignore = "`make soak` runs it: it is a second whole build, and the package has no file that Git ignores"]
+#[ignore = "`make soak` runs it: it is a third whole build"]
 fn from_a_git_url() {
     let (scratch, target) = (Scratch::new(), format!("{TEMPORARY}/from-git"));
     cargo(&scratch, &target, &["install", "--debug", "--root", ".", "--git", &format!("file://{PROJECT}")]);

@@ -31,12 +31,18 @@ fn the_verdict_names_the_leak_and_its_line_and_not_the_cache() {
 }
 
 #[test]
-fn with_the_leak_removed_there_is_none() {
+fn with_the_leak_removed_there_is_none_and_the_ledger_explains_the_memory() {
     let (Some(ruby), scratch) = (ruby_with_rails(), Scratch::new()) else { return };
     scratch.record(&ruby, &["--final-gc"], &format!("ENV['FIXED'] = '1'\n{SHOP}"));
     let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
     assert_eq!(report["verdict"][0]["about"], "no_leak", "{:#}", report["verdict"]);
     scratch.heapreel(&["check", "out", "--no-leaks"]).ok();
+
+    let ledgers = report["memory"]["ledgers"].as_array().unwrap();
+    assert!(ledgers.len() > 2);
+    for ledger in ledgers {
+        assert!(ledger["parts"]["other"].as_u64().unwrap() < ledger["rss"].as_u64().unwrap() / 20, "{ledger}");
+    }
 }
 
 #[test]

@@ -14,8 +14,8 @@ use crate::reel::wire::settings::Settings;
 
 /// Say what a Ruby supports, and what to do about the rest
 ///
-/// It records four small programs on that Ruby, to try recording, sites, holders and probes, and checks
-/// each reel against what the program did. It exits with 1 if a trial fails.
+/// It records five small programs on that Ruby, to try recording, sites, holders, probes and malloc, and
+/// checks each reel against what the program did. It exits with 1 if a trial fails.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  heapreel doctor -- bundle exec ruby")]
 pub struct Args {

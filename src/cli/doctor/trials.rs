@@ -11,14 +11,15 @@ use crate::launch::doctor::{self, Trial};
 use crate::reel::Recording;
 use crate::reel::wire::probes::Probe;
 use crate::reel::wire::settings::Settings;
-use crate::replay::{Reel, ReelSet};
+use crate::replay::{Block, Reel, ReelSet};
 
 /// How many objects each program makes, and their class.
 const OBJECTS: u64 = 100;
 const CLASS: &str = "HeapreelTrial";
 
 /// It makes the objects on [`ALLOCATION_LINE`], each in a call of `make`, and keeps them in a global.
-/// Then it raises, evaluates a string and requires a feature that is built in, once each.
+/// Then it raises, evaluates a string and requires a feature that is built in, once each. On [`BUFFER_LINE`] it makes
+/// as many buffers.
 fn program() -> String {
     format!(
         "class {CLASS}; Failure = Class.new(StandardError)
@@ -27,10 +28,14 @@ fn program() -> String {
          $heapreel_trial = Array.new({OBJECTS}) {{ {CLASS}.make }}
          begin; raise {CLASS}::Failure; rescue {CLASS}::Failure; end
          eval('1 + 1', nil, 'heapreel_trial.rb')
-         require 'enumerator'"
+         require 'enumerator'
+         $heapreel_buffers = Array.new({OBJECTS}) {{ 'x' * {BUFFER_BYTES} }}"
     )
 }
 const ALLOCATION_LINE: u32 = 2;
+const BUFFER_LINE: u32 = 8;
+/// At a sample in a 32nd of this, every buffer is one.
+const BUFFER_BYTES: u64 = 32 << 10;
 
 /// What one flag of `heapreel record` adds.
 pub struct Feature {
@@ -41,13 +46,18 @@ pub struct Feature {
     check: fn(&Reel) -> Result<String>,
 }
 
-pub const FEATURES: [Feature; 3] = [
+pub const FEATURES: [Feature; 4] = [
     Feature { name: "sites", settings: || Settings { sites: Some(1), ..Settings::default() }, check: check_sites },
     Feature { name: "holders", settings: || Settings { holders: true, ..Settings::default() }, check: check_holders },
     Feature {
         name: "probes",
         settings: || Settings { probes: Probe::all().collect(), ..Settings::default() },
         check: check_probes,
+    },
+    Feature {
+        name: "malloc",
+        settings: || Settings { malloc: Some(BUFFER_BYTES / 32), ..Settings::default() },
+        check: check_malloc,
     },
 ];
 
@@ -105,6 +115,19 @@ fn check_holders(reel: &Reel) -> Result<String> {
     let found: u64 = rows.map(|row| row.objects).sum();
     ensure!(found == OBJECTS, "{found} of a trial's {OBJECTS} objects were traced to the global that holds them");
     Ok(format!("a trial's {OBJECTS} objects were traced to the global that holds them"))
+}
+
+fn check_malloc(reel: &Reel) -> Result<String> {
+    let is_buffer = |block: &&Block| {
+        let frame = block.site().map(|site| reel.sites.frame(reel.sites.top(site)));
+        block.size >= BUFFER_BYTES && block.owner.is_some() && frame.is_some_and(|frame| frame.line == BUFFER_LINE)
+    };
+    let (mut player, mut found) = (reel.play(), 0);
+    while let Some(heap) = player.advance()? {
+        found = heap.blocks.live().filter(is_buffer).count() as u64;
+    }
+    ensure!(found == OBJECTS, "{found} of a trial's {OBJECTS} buffers had their line and their owner");
+    Ok(format!("a trial's {OBJECTS} buffers had their line and their owner"))
 }
 
 fn check_probes(reel: &Reel) -> Result<String> {

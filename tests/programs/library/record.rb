@@ -30,6 +30,18 @@ check "a block is recorded and painted" do
   same 0o700, File.stat("a b/out/reels").mode & 0o777
 end
 
+check "a block has its ledger and its samples of malloc, each time anew" do
+  [true, "64K"].each do |malloc|
+    kept = Heapreel.record("out", frames: false, force: true, malloc:) { Array.new(4) { "x" * (16 << 20) } }
+    report = JSON.parse(heapreel("report", "out", "--json"))
+    used = report["memory"]["ledgers"].values_at(0, -1).map { _1["parts"]["malloc_used"] }
+    matches (60 << 20)..(68 << 20), used.last - used.first
+    same [__LINE__ - 4, "String", 4], report["malloc"]["rows"].first.values_at("line", "owner", "live_samples")
+    kept.each(&:clear)
+  end
+  raises(ArgumentError, "from 1K") { Heapreel.record("out", malloc: 1) { nil } }
+end
+
 check "an exception ends the recording and goes on" do
   raises(IOError) { Heapreel.record("out") { raise IOError } }
   same [false, true], [Heapreel.recording?, reels("out").first["complete"]]
