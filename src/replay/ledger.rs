@@ -1,6 +1,5 @@
 //! Where the resident memory was at the ledger's latest read.
 
-use super::SlotBytes;
 use crate::reel::wire::bytes::{Cursor, Decoded, Malformed};
 use crate::reel::wire::ledger::{Allocator, LedgerRecord, PageUse, Run};
 
@@ -69,7 +68,7 @@ pub(super) fn add_runs(runs: &mut Vec<Run>, payload: Cursor) -> Decoded<()> {
 
 impl PendingLedger {
     /// `None` if the event has no read.
-    pub fn finish(self, index: usize, slot_bytes: impl FnOnce() -> SlotBytes) -> Option<Ledger> {
+    pub fn finish(self, index: usize, live_slot_bytes: impl FnOnce() -> u64) -> Option<Ledger> {
         let LedgerRecord { allocator, rss, pss, private, slots, malloc, stacks, jit, files, recorder } = self.record?;
         let mut rest = rss;
         let mut take = |bytes: u64| {
@@ -77,7 +76,7 @@ impl PendingLedger {
             rest -= taken;
             taken
         };
-        let (slots, live) = (take(slots), slot_bytes().live);
+        let (slots, live) = (take(slots), live_slot_bytes());
         let parts = Parts {
             live_slots: live.min(slots),
             free_slots: slots.saturating_sub(live),

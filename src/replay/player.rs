@@ -323,7 +323,7 @@ impl HeapBuilder<'_> {
     /// Takes in what was said of the memory outside the slots, now that the slots are known.
     fn commit_memory(&mut self) {
         let heap = &mut self.heap;
-        let ledger = std::mem::take(&mut self.ledger).finish(heap.index, || heap.slot_bytes());
+        let ledger = std::mem::take(&mut self.ledger).finish(heap.index, || heap.slot_bytes().live);
         if let Some(ledger) = ledger.filter(|_| self.next >= self.reel.skipped()) {
             heap.ledger = Some(ledger);
         }

@@ -111,7 +111,7 @@ fn the_fixture_with_memory_opens_whole() {
         (&row["method"], &row["owner"], &row["live_samples"]),
         (&"Object#keep".into(), &"String".into(), &8.into())
     );
-    assert_eq!((&ledger["rss"], &ledger["parts"]["malloc_used"]), (&1.into(), &2.into()));
+    assert_eq!((&ledger["rss"], &ledger["parts"]["malloc_used"]), (&24_383_488.into(), &14_274_800.into()));
 }
 
 #[test]

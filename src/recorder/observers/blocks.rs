@@ -48,7 +48,10 @@ impl Observer<ReelFile> for Blocks {
         let (table, event) = (heap.blocks, heap.event);
         let is_new_segment = std::mem::replace(&mut self.segment, out.segment_number()) != self.segment;
         if let Some(obstacle) = malloc::obstacle() {
-            return is_new_segment.then(|| out.notice(Topic::MALLOC, obstacle)).unwrap_or_default();
+            if is_new_segment {
+                out.notice(Topic::MALLOC, obstacle);
+            }
+            return;
         }
         if table.has_dropped && !std::mem::replace(&mut self.has_told_of_drops, true) {
             out.notice(Topic::MALLOC, DROPPED_NOTICE);
