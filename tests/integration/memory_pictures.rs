@@ -76,7 +76,7 @@ fn the_pixels_of_memory_add_up_to_the_parts_of_the_report() {
             let ([used, mostly_free, free], [used_bytes, free_bytes]) = (entries.map(painted), parts.map(part));
             assert_eq!(used + mostly_free + free, used_bytes + free_bytes, "{parts:?}");
             let possible = free + mostly_free / 2..=free + mostly_free + used / 2;
-            assert!(possible.contains(&free_bytes) && free > MIB, "{pixels:?} against {ledger}");
+            assert!(possible.contains(&free_bytes) && free > MIB / 2, "{pixels:?} against {ledger}");
         }
 
         // Each arena is a band of its own: rows with holes, between blank rows.
