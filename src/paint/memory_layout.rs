@@ -19,6 +19,9 @@ pub const MAX_RESIDENT_PAGES: u64 = 1 << 26;
 const ARENA_BYTES: u64 = 64 << 20;
 /// The main arena follows the executable, and all other memory is mapped at least this far above the two.
 const MAIN_ARENA_DISTANCE: u64 = 4 << 30;
+/// A run this near to the one before is no sign of an arena. It rejects the transient heap of Ruby 3.1 and 3.2, a
+/// block of 32 MiB in which every eighth page is resident.
+const SPARSE_BLOCK_GAP: u64 = 64 << 10;
 /// In an arena, a hole of up to this many pages keeps its room even if no read found it resident.
 const KEPT_HOLE_PAGES: u64 = 64;
 const MIN_WIDTH: usize = 64;
@@ -82,12 +85,15 @@ impl Region {
 /// Sorts what glibc has mapped into the arenas of threads. The reel does not name those, but their addresses tell.
 fn place_in_arenas(mapped: &[Run], placed: &mut Vec<(Region, Run)>) {
     // A block with a mapping of its own has no free page. Its run may go on into an arena that lies just above it.
-    let is_in_arena = |run: &&Run| {
-        run.address.is_multiple_of(ARENA_BYTES)
-            || matches!(run.used_for, PageUse::MallocMostlyFree | PageUse::MallocFree)
-    };
     let start_of = |address: u64| address - address % ARENA_BYTES;
-    let arenas: BTreeSet<u64> = mapped.iter().filter(is_in_arena).map(|run| start_of(run.address)).collect();
+    let (mut arenas, mut last_end) = (BTreeSet::new(), 0);
+    for run in mapped {
+        let opens_arena = run.address.is_multiple_of(ARENA_BYTES) && run.address - last_end > SPARSE_BLOCK_GAP;
+        if opens_arena || matches!(run.used_for, PageUse::MallocMostlyFree | PageUse::MallocFree) {
+            arenas.insert(start_of(run.address));
+        }
+        last_end = run.end();
+    }
     for run in mapped {
         let mut address = run.address;
         while address < run.end() {
@@ -236,6 +242,13 @@ mod tests {
             [(main, 2), (main, 2), (mapped, 2), (first, 3), (first, 2), (second, 2), (mapped, 100_000)]
         );
         assert_eq!(regions(Allocator::Jemalloc), runs.map(|(_, pages, _)| (mapped, pages)));
+    }
+
+    #[test]
+    fn a_sparse_block_across_an_aligned_address_is_no_arena() {
+        let runs = [HEAP, ARENA - (32 << 10), ARENA, ARENA + (32 << 10)].map(|at| (at, 1, PageUse::MallocUsed));
+        let placed = Region::of_runs(&ledger(Allocator::Glibc, &runs));
+        assert!(placed[1..].iter().all(|(region, _)| *region == Region::Malloc), "{placed:?}");
     }
 
     #[test]
