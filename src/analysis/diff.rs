@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Report;
+use super::ledger::{ByPart, LedgerRead, Ledgers};
 use super::sites::{Place, SiteRow};
 
 #[derive(Debug, Serialize)]
@@ -16,6 +17,7 @@ pub struct Diff {
     /// In whole milliseconds.
     pub gc_time_ms: Option<Change>,
     pub peak_rss: Option<Change>,
+    pub memory: MemoryChange,
     /// Neither reel has a gap. If false, counts of allocated objects are lower bounds.
     pub exact: bool,
     /// Those that changed, the largest change first.
@@ -35,6 +37,52 @@ pub struct Change {
 impl Change {
     fn new(before: u64, after: u64) -> Change {
         Change { before, after, change: after.wrapping_sub(before) as i64 }
+    }
+}
+
+/// Each is `None` if neither run has a ledger.
+#[derive(Debug, Serialize)]
+pub struct MemoryChange {
+    /// Between the last reads.
+    pub ledger: Option<LedgerChange>,
+    /// Between the reads with the highest RSS.
+    pub peak_ledger: Option<LedgerChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LedgerChange {
+    pub rss: PartialChange,
+    pub pss: PartialChange,
+    pub private: PartialChange,
+    pub trimmable: PartialChange,
+    pub parts: ByPart<PartialChange>,
+}
+
+/// A [`Change`] of which a side may be unknown.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct PartialChange {
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+    pub change: Option<i64>,
+}
+
+impl LedgerChange {
+    fn between(before: Option<LedgerRead>, after: Option<LedgerRead>) -> Option<LedgerChange> {
+        let compared = |figure: &dyn Fn(LedgerRead) -> Option<u64>| {
+            let (before, after) = (before.and_then(figure), after.and_then(figure));
+            let change = before.zip(after).map(|(before, after)| Change::new(before, after).change);
+            PartialChange { before, after, change }
+        };
+        before.or(after).map(|_| LedgerChange {
+            rss: compared(&|read| Some(read.rss)),
+            pss: compared(&|read| Some(read.pss)),
+            private: compared(&|read| Some(read.private)),
+            trimmable: compared(&|read| read.trimmable),
+            parts: ByPart::new(|part| PartialChange {
+                change: before.zip(after).and_then(|(before, after)| after.growth_since(&before, part)),
+                ..compared(&|read| read.parts[part])
+            }),
+        })
     }
 }
 
@@ -107,11 +155,16 @@ impl Diff {
         };
         let sites = || pair(&before.sites.sites, &after.sites.sites).into_iter().filter_map(site);
         let total = |report: &Report| Side { allocated: report.allocated, live: report.live };
+        let ledger = |read: fn(&Ledgers) -> Option<LedgerRead>| {
+            let side = |report: &Report| read(&report.memory.as_ref()?.reads);
+            LedgerChange::between(side(before), side(after))
+        };
         Diff {
             total: counts(total(before), total(after)),
             cycles: both(|report| Some(report.gc.as_ref()?.count)),
             gc_time_ms: both(|report| Some(report.gc.as_ref()?.time_ms.round() as u64)),
             peak_rss: both(|report| Some(report.memory.as_ref()?.peak_rss)),
+            memory: MemoryChange { ledger: ledger(|it| it.ledger), peak_ledger: ledger(|it| it.peak_ledger) },
             exact: before.coverage.exact && after.coverage.exact,
             classes: ranked(by_name.into_iter().map(class), |class| class.counts),
             sites: (before.sites.site_rate > 0 && after.sites.site_rate > 0)

@@ -5,8 +5,9 @@ use std::ops::Index;
 use serde::{Serialize, Serializer};
 
 use super::seconds;
-use crate::reel::wire::ledger::Allocator;
-use crate::replay::{Heap, Parts};
+use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::ledger::{Allocator, LedgerRecord};
+use crate::replay::{Heap, Parts, Reel};
 
 /// A run with more reads than this lists only every second, third or later one.
 const MOST_READS: usize = 500;
@@ -124,7 +125,17 @@ impl LedgerRead {
     }
 }
 
-pub fn allocator_name(allocator: Allocator) -> Option<&'static str> {
+/// The allocator of a reel's process, without a replay. `None` if it is unknown, or the reel has no ledger.
+pub fn allocator(reel: &Reel) -> Option<&'static str> {
+    let mut last = Allocator::Unknown;
+    let read = reel.each_chunk(Tag::LEDGER, |payload| {
+        last = LedgerRecord::decode(payload)?.allocator;
+        Ok(())
+    });
+    read.ok().and(allocator_name(last))
+}
+
+fn allocator_name(allocator: Allocator) -> Option<&'static str> {
     match allocator {
         Allocator::Unknown => None,
         Allocator::Glibc => Some("glibc"),

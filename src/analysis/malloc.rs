@@ -6,8 +6,10 @@ use std::iter::Sum;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use super::origin::Origins;
+use super::sites::Place;
 use super::symbols::{Caller, Symbols, file_name};
 use crate::reel::wire::blocks::NativeFrame;
 use crate::replay::{Block, ClassId, FrameId, Heap, Reel, SiteId};
@@ -45,7 +47,9 @@ pub struct Malloc {
 pub struct Estimates {
     /// At the last event.
     pub live_bytes: u64,
-    pub live_blocks: u64,
+    /// A sample stands for a fraction too, so only the sum is rounded.
+    #[serde(serialize_with = "rounded")]
+    pub live_blocks: f64,
     pub live_samples: u64,
     /// Of the blocks born during the reel.
     pub allocated_bytes: u64,
@@ -57,11 +61,15 @@ pub struct Estimates {
     pub growth_bytes: i64,
 }
 
+fn rounded<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(number.round() as u64)
+}
+
 impl Sum for Estimates {
     fn sum<I: Iterator<Item = Estimates>>(all: I) -> Estimates {
         all.fold(Estimates::default(), |sum, more| Estimates {
             live_bytes: sum.live_bytes.saturating_add(more.live_bytes),
-            live_blocks: sum.live_blocks.saturating_add(more.live_blocks),
+            live_blocks: sum.live_blocks + more.live_blocks,
             live_samples: sum.live_samples + more.live_samples,
             allocated_bytes: sum.allocated_bytes.saturating_add(more.allocated_bytes),
             peak_bytes: sum.peak_bytes.saturating_add(more.peak_bytes),
@@ -107,18 +115,22 @@ impl Check {
     }
 }
 
+/// "Most of its bytes" are most of the live ones; if none are live, of all that it ever had.
 #[derive(Debug, Serialize)]
 pub struct MallocRow {
     /// These three are `None` for blocks without a Ruby stack, such as those of a native thread.
     pub file: Option<String>,
     pub line: Option<u32>,
     pub method: Option<String>,
+    /// The innermost line of the application, and the entry point: each that of most of its bytes.
+    pub app: Option<Place>,
+    pub entry_point: Option<String>,
     #[serde(flatten)]
     pub library: LibraryName,
     pub function: Option<String>,
     /// Where in the library the call is, if the function is unknown.
     pub offset: Option<u64>,
-    /// The class whose objects point to most of its live bytes; if none are live, to most of those it ever had.
+    /// The class whose objects point to most of its bytes.
     pub owner: Option<String>,
     #[serde(flatten)]
     pub estimates: Estimates,
@@ -229,7 +241,7 @@ impl<'a> Pass<'a> {
         let born = block.born.filter(|born| reel.deleted_segments == 0 || born.time > reel.moments[0].time);
         let mut own = Estimates { allocated_bytes: born.map_or(0, |_| block.weight), ..Estimates::default() };
         if is_live {
-            (own.live_bytes, own.live_blocks, own.live_samples) = (bytes, block.count().round() as u64, 1);
+            (own.live_bytes, own.live_blocks, own.live_samples) = (bytes, block.count(), 1);
         }
         tally.estimates = [tally.estimates, own].into_iter().sum();
         for (when, change) in [(born, bytes as i64), (block.freed, -(bytes as i64))] {
@@ -254,13 +266,14 @@ impl<'a> Pass<'a> {
             estimates.growth_bytes = changes.range(growth_from_cycle..).fold(0, |sum, (_, &it)| it.saturating_add(sum));
         }
 
-        let symbols = Symbols::new(reel);
-        let mut groups: BTreeMap<RowKey, Vec<&Tally>> = BTreeMap::new();
+        let (symbols, origins) = (Symbols::new(reel), Origins::new(reel));
+        let mut groups: BTreeMap<RowKey, Vec<(Option<SiteId>, &Tally)>> = BTreeMap::new();
         for ((site, native), tally) in &tallies {
             let key = RowKey::new(site.map(|site| reel.sites.top(site)), symbols.caller(native));
-            groups.entry(key).or_default().push(tally);
+            groups.entry(key).or_default().push((*site, tally));
         }
-        let mut rows: Vec<MallocRow> = groups.into_iter().map(|(key, tallies)| key.row(reel, &tallies)).collect();
+        let mut rows: Vec<MallocRow> =
+            groups.into_iter().map(|(key, tallies)| key.row(reel, &origins, &tallies)).collect();
         rows.sort_by_key(|row| row.estimates.rank());
         Some(Malloc {
             rate: reel.header.malloc_rate,
@@ -298,29 +311,39 @@ impl RowKey {
         }
     }
 
-    fn row(self, reel: &Reel, tallies: &[&Tally]) -> MallocRow {
+    fn row(self, reel: &Reel, origins: &Origins, tallies: &[(Option<SiteId>, &Tally)]) -> MallocRow {
+        let app = commonest(tallies, |site, _| origins.app(site?));
+        let entry_point = commonest(tallies, |site, _| origins.entry_point(site?));
+        let owner = commonest(tallies, |_, owner| owner);
         let frame = self.line.map(|line| reel.sites.frame(line));
         MallocRow {
             file: frame.map(|frame| frame.file.clone()),
             line: frame.map(|frame| frame.line),
             method: frame.map(|frame| frame.method.clone()),
+            app: app.map(|app| Place::of(reel, app)),
+            entry_point,
             library: self.library,
             function: self.function,
             offset: self.offset,
-            owner: main_owner(tallies).map(|class| reel.kinds.class(class).name.clone()),
-            estimates: tallies.iter().map(|tally| tally.estimates).sum(),
+            owner: owner.map(|class| reel.kinds.class(class).name.clone()),
+            estimates: tallies.iter().map(|(_, tally)| tally.estimates).sum(),
         }
     }
 }
 
-/// `None` if more bytes have no known owner than have any one class.
-fn main_owner(tallies: &[&Tally]) -> Option<ClassId> {
-    let mut owned: BTreeMap<(bool, Option<ClassId>), f64> = BTreeMap::new();
-    for (&key, &bytes) in tallies.iter().flat_map(|tally| &tally.owned) {
-        *owned.entry(key).or_default() += bytes as f64;
+/// What `property`, given a stack and an owner's class, says of most of the bytes. That may be `None`.
+fn commonest<T: Ord>(
+    tallies: &[(Option<SiteId>, &Tally)],
+    property: impl Fn(Option<SiteId>, Option<ClassId>) -> Option<T>,
+) -> Option<T> {
+    let mut sums: BTreeMap<(bool, Option<T>), u128> = BTreeMap::new();
+    for (site, tally) in tallies {
+        for (&(is_live, owner), &bytes) in &tally.owned {
+            *sums.entry((is_live, property(*site, owner))).or_default() += u128::from(bytes);
+        }
     }
-    let ((_, class), _) = owned.into_iter().max_by_key(|&((is_live, _), bytes)| (is_live, bytes as u64))?;
-    class
+    let ((_, value), _) = sums.into_iter().max_by_key(|&((is_live, _), bytes)| (is_live, bytes))?;
+    value
 }
 
 fn by_library(rows: &[MallocRow]) -> Vec<LibraryRow> {

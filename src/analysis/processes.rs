@@ -25,6 +25,14 @@ pub struct Process {
     pub rss: Option<u64>,
     /// Since the end of start-up.
     pub rss_growth: Option<i64>,
+    /// What other processes mapped too, and what none did, at the ledger's last read. They add up to that read's RSS.
+    pub shared: Option<u64>,
+    pub private: Option<u64>,
+    pub pss: Option<u64>,
+    /// The cycle of that read.
+    pub ledger_cycle: Option<u64>,
+    #[serde(skip)]
+    pub ledger_is_at_end: bool,
     pub leaks_judged: bool,
     /// The largest leak.
     pub leak: Option<ProcessLeak>,
@@ -50,6 +58,7 @@ pub enum Distinction {
 impl Process {
     fn of(reel: &Reel, report: &Report) -> Process {
         let memory = report.memory.as_ref();
+        let ledger = memory.and_then(|memory| memory.reads.ledger);
         Process {
             reel: reel.id.clone(),
             pid: reel.header.pid,
@@ -60,6 +69,11 @@ impl Process {
             gc_percent: report.gc.as_ref().map(|gc| gc.percent),
             rss: memory.and_then(|memory| memory.samples.last()).map(|sample| sample.rss),
             rss_growth: memory.map(|memory| memory.growth.rss),
+            shared: ledger.map(|read| read.rss.saturating_sub(read.private)),
+            private: ledger.map(|read| read.private),
+            pss: ledger.map(|read| read.pss),
+            ledger_cycle: ledger.map(|read| read.cycle),
+            ledger_is_at_end: reel.last().has_ledger,
             leaks_judged: report.leaks.unjudged.is_none(),
             leak: report.leaks.found.first().map(|leak| ProcessLeak {
                 class: leak.head.class.clone(),

@@ -12,7 +12,7 @@ use crate::analysis::Report;
 use crate::analysis::diff::Diff;
 use crate::present::diff;
 
-/// Show what changed between two runs, by class and by site, the largest change first
+/// Show what changed between two runs: memory by part, and objects by class and by site
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  heapreel diff before after")]
 pub struct Args {

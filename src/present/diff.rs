@@ -30,6 +30,12 @@ pub fn text(diff: &Diff, before: &str, after: &str, all: bool) -> String {
         text.paragraph("Live objects are compared only if both runs have a major collection; --final-gc runs one.");
     }
 
+    for (heading, change) in
+        [("Memory at the end", &diff.memory.ledger), ("Memory at the peak", &diff.memory.peak_ledger)]
+    {
+        change.iter().for_each(|change| super::ledger::diff(&mut text, heading, change));
+    }
+
     text.heading("Classes");
     changes(&mut text, "<class", diff.classes.iter().map(|class| (class.counts, class.name.clone())));
     if let Some(sites) = &diff.sites {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::analysis::ledger::allocator;
 use crate::reel::text::{counted, grouped, printable, size};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
@@ -71,10 +72,13 @@ fn extras(reel: &Reel) -> Vec<String> {
         1 => Some("allocation sites".into()),
         rate => Some(format!("sites of 1 allocation in {}", grouped(rate.into()))),
     };
+    let ledger =
+        reel.has(Tag::LEDGER).then(|| format!("the ledger ({})", allocator(reel).unwrap_or("unknown allocator")));
+    let malloc = reel.has_blocks().then(|| format!("a sample of malloc in every {}", size(reel.header.malloc_rate)));
     let markers = (!reel.markers.is_empty()).then(|| counted(reel.markers.len() as u64, "marker"));
     let tagged = [(Tag::GRAPH, "the reference graph"), (Tag::PROBES, "probes")]
         .map(|(tag, name)| reel.has(tag).then(|| name.into()));
-    [sites, markers].into_iter().chain(tagged).flatten().collect()
+    [ledger, malloc, sites, markers].into_iter().chain(tagged).flatten().collect()
 }
 
 pub fn text(reel_set: &ReelSet, recording: &[u32]) -> String {
@@ -130,6 +134,9 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "notices": reel.notices.iter().map(|notice| &notice.text).collect::<Vec<_>>(),
             "markers": markers.collect::<Vec<_>>(),
             "site_rate": Some(reel.header.site_rate).filter(|&rate| rate > 0),
+            "malloc_rate": Some(reel.header.malloc_rate).filter(|&rate| rate > 0),
+            "ledger_reads": reel.moments.iter().filter(|moment| moment.has_ledger).count(),
+            "allocator": allocator(reel),
             "graph": reel.has(Tag::GRAPH),
             "probes": reel.has(Tag::PROBES),
         })

@@ -3,8 +3,11 @@
 pub mod check;
 pub mod diff;
 pub mod export;
+mod growth;
 pub mod holders;
 pub mod info;
+mod ledger;
+mod malloc;
 mod origins;
 pub mod probes;
 pub mod report;

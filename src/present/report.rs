@@ -49,6 +49,8 @@ pub fn text(subject: &Subject, all: bool) -> String {
     super::origins::report(&mut text, report);
     report.fragmentation.iter().for_each(|found| fragmentation(&mut text, found, moment(report, found.as_of)));
     report.memory.iter().for_each(|found| memory(&mut text, found, all));
+    report.memory.iter().for_each(|found| super::ledger::report(&mut text, subject.reel, found));
+    super::malloc::report(&mut text, subject.reel, report);
     report.probes.iter().for_each(|found| super::probes::report(&mut text, found));
     markers(&mut text, report);
     text.finish()
@@ -109,8 +111,11 @@ fn processes(text: &mut Text, processes: &[Process]) {
     text.heading("Processes");
     let mut ranked: Vec<&Process> = processes.iter().collect();
     ranked.sort_by_key(|process| std::cmp::Reverse((process.stands_out.is_some(), process.allocated)));
-    let titles = ["<reel", "<command", "cycles", "allocated", "live", "GC", "RSS", "growth", "<leak"];
+    let titles =
+        ["<reel", "<command", "cycles", "allocated", "live", "GC", "RSS", "growth", "shared", "owned", "<leak"];
     text.table(titles, ranked, 32, |process| {
+        // The ledger's last read may be older than the RSS beside it.
+        let early = process.ledger_cycle.filter(|_| !process.ledger_is_at_end).map(|cycle| format!(" (cycle {cycle})"));
         [
             process.reel.clone(),
             process.command.clone(),
@@ -120,6 +125,8 @@ fn processes(text: &mut Text, processes: &[Process]) {
             process.gc_percent.map(|gc| percent(gc / 100.0)).unwrap_or_default(),
             cell(process.rss, size),
             process.rss_growth.map(|growth| signed(growth, size)).unwrap_or_default(),
+            cell(process.shared, size),
+            cell(process.private, size) + &early.unwrap_or_default(),
             match &process.leak {
                 Some(leak) => format!("{} {}", grouped(leak.objects), leak.class),
                 None if process.leaks_judged => "none seen".into(),
@@ -127,6 +134,10 @@ fn processes(text: &mut Text, processes: &[Process]) {
             },
         ]
     });
+    if processes.iter().any(|process| process.private.is_some()) {
+        text.blank();
+        text.paragraph("`shared` is what another process mapped too, and `owned` the rest of RSS, as each process ended. One that outlives its parent and siblings also owns the pages that it only inherited.");
+    }
 }
 
 fn leaks(text: &mut Text, report: &Report) {

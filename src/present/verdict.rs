@@ -4,14 +4,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::growth::{self, Growth};
 use super::holders::arrows;
 use super::words::{amount, duration, grew, listed, percent, place};
 use crate::analysis::holders::{GARBAGE, Row};
 use crate::analysis::leaks::{Basis, Leak, Leaked, Unjudged};
-use crate::analysis::memory::NOTABLE_BYTES;
+use crate::analysis::ledger::Part;
 use crate::analysis::processes::{Distinction, Process};
 use crate::analysis::{Report, share};
 use crate::reel::text::{counted, grouped, shell_path, shell_word, size};
+use crate::reel::wire::chunk::Tag;
 use crate::replay::Reel;
 
 /// How many leaks get a sentence.
@@ -226,22 +228,17 @@ impl Subject<'_> {
     }
 
     fn memory(&self) -> Option<Sentence> {
-        let growth = &self.report.memory.as_ref()?.growth;
-        if growth.rest < (NOTABLE_BYTES as i64).max(growth.slots) || growth.rss < NOTABLE_BYTES as i64 {
-            return None;
-        }
-        let (lead, course) = match growth.rest_keeps_growing {
-            Some(true) => ("keeps growing", ""),
-            Some(false) => ("grew", ", though not steadily"),
-            None => ("grew", ""),
+        let Growth { text, largest } = growth::outside_slots(self.reel, self.report)?;
+        let command = match largest {
+            Some(Part::MallocUsed) if self.report.malloc.as_ref().is_some_and(|it| it.trusted != Some(false)) => {
+                self.command("export", "--to pprof -o heap.pb.gz")
+            }
+            Some(Part::MallocUsed) if self.reel.has(Tag::GRAPH) => {
+                self.command("holders", "").map(|command| command.trim_end().into())
+            }
+            _ => self.command("export", "--to trace -o trace.json"),
         };
-        let text = format!(
-            "Memory {lead} outside the object slots{course}: since cycle {} RSS {}, and the part outside the slots {}. That part holds the contents of large strings, arrays and hashes, and whatever else uses malloc.",
-            growth.from_cycle,
-            grew(growth.rss),
-            grew(growth.rest),
-        );
-        Some(Sentence { about: Finding::Memory, text, command: self.command("export", "--to trace -o trace.json") })
+        Some(Sentence { about: Finding::Memory, text, command })
     }
 
     fn picture_of_pages(&self, cycle: u64, event: &str) -> Option<String> {

@@ -6,8 +6,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Format, Options};
+use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::Sample;
 use crate::analysis::milliseconds;
+use crate::present::ledger::label;
 use crate::reel::wire::event::{Event, EventKind};
 use crate::replay::{Heap, Reel, Set};
 
@@ -77,6 +79,9 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
             _ => {}
         }
         counters(&mut trace, heap)?;
+        if let Some(read) = LedgerRead::of(heap) {
+            ledger_counters(&mut trace, event.time, &read)?;
+        }
     }
     Ok(writeln!(trace.out, "\n]}}")?)
 }
@@ -107,6 +112,20 @@ fn counters(trace: &mut Trace, heap: &Heap) -> io::Result<()> {
         let Sample { rss, live_slots, free_slots, rest, .. } = Sample::of(heap);
         counter("RSS", json!({"bytes": rss}))?;
         counter("bytes", json!({"in used slots": live_slots, "in free slots": free_slots, "outside slots": rest}))?;
+    }
+    Ok(())
+}
+
+fn ledger_counters(trace: &mut Trace, time: u64, read: &LedgerRead) -> io::Result<()> {
+    let mut counter = |name: &str, args: Value| trace.put(PAUSES, time, json!({"ph": "C", "name": name, "args": args}));
+    // A counter keeps its value until the next. So a read that failed on a known allocator is left out: with it,
+    // malloc's memory would show both in its own parts and in `other`.
+    if read.knows_malloc() || read.allocator.is_none() {
+        let parts = Part::ALL.into_iter().filter_map(|part| Some((label(part), read.parts[part]?)));
+        counter("resident", parts.collect())?;
+    }
+    for (name, bytes) in [("PSS", Some(read.pss)), ("private", Some(read.private)), ("trimmable", read.trimmable)] {
+        bytes.map_or(Ok(()), |bytes| counter(name, json!({"bytes": bytes})))?;
     }
     Ok(())
 }

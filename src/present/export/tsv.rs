@@ -1,10 +1,11 @@
-//! A row for each event: what the replay counts, then `GC.stat` and `GC.latest_gc_info`.
+//! A row for each event: what the replay counts, then `GC.stat`, `GC.latest_gc_info` and the ledger.
 
 use std::io::Write;
 
 use anyhow::Result;
 
 use super::{Format, Options};
+use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::seconds;
 use crate::reel::text::printable;
 use crate::reel::wire::event::{EventKind, InfoValue};
@@ -29,10 +30,14 @@ const TITLES: [&str; 13] = [
     "line",
 ];
 
+/// The ledger's columns before its parts. The titles of all its columns begin with `ledger_`.
+const LEDGER_TOTALS: [&str; 4] = ["rss", "pss", "private", "trimmable"];
+
 fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
     let (stats, infos) = (&reel.header.stat_keys, &reel.header.info_keys);
     let titles = TITLES.into_iter().chain(stats.iter().chain(infos).map(String::as_str));
-    writeln!(out, "{}", titles.map(text).collect::<Vec<_>>().join("\t"))?;
+    let ledger_titles = LEDGER_TOTALS.into_iter().chain(Part::ALL.map(Part::key)).map(|key| format!("ledger_{key}"));
+    writeln!(out, "{}", titles.map(text).chain(ledger_titles).collect::<Vec<_>>().join("\t"))?;
 
     let mut player = reel.play();
     while let Some(heap) = player.advance()? {
@@ -62,9 +67,16 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
             Some(InfoValue::Symbol(name)) => text(name),
         };
         let row = cells.into_iter().chain((0..stats.len()).map(stat)).chain((0..infos.len()).map(info));
-        writeln!(out, "{}", row.collect::<Vec<_>>().join("\t"))?;
+        writeln!(out, "{}", row.chain(ledger_cells(LedgerRead::of(heap))).collect::<Vec<_>>().join("\t"))?;
     }
     Ok(())
+}
+
+fn ledger_cells(read: Option<LedgerRead>) -> impl Iterator<Item = String> {
+    let totals: Option<[_; LEDGER_TOTALS.len()]> =
+        read.map(|read| [Some(read.rss), Some(read.pss), Some(read.private), read.trimmable]);
+    let figures = totals.unwrap_or_default().into_iter().chain(Part::ALL.map(|part| read?.parts[part]));
+    figures.map(|bytes| bytes.map(|bytes| bytes.to_string()).unwrap_or_default())
 }
 
 /// A cell that a spreadsheet takes neither for a formula nor for the start of a quotation.
