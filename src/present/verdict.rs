@@ -231,7 +231,7 @@ impl Subject<'_> {
         let Growth { text, largest } = growth::outside_slots(self.reel, self.report)?;
         let command = match largest {
             Some(Part::MallocUsed) if self.report.malloc.as_ref().is_some_and(|it| it.trusted != Some(false)) => {
-                self.command("export", "--to pprof -o heap.pb.gz")
+                self.command("export", "--to pprof -o heap.pprof")
             }
             Some(Part::MallocUsed) if self.reel.has(Tag::GRAPH) => {
                 self.command("holders", "").map(|command| command.trim_end().into())

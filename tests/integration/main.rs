@@ -23,6 +23,7 @@ mod leaks;
 mod library;
 mod live_recordings;
 mod memory_pictures;
+mod memory_report;
 mod probes;
 mod profilers;
 mod rails;
