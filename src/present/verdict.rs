@@ -233,6 +233,9 @@ impl Subject<'_> {
             Some(Part::MallocUsed) if self.report.malloc.as_ref().is_some_and(|it| it.trusted != Some(false)) => {
                 self.command("export", "--to pprof -o heap.pprof")
             }
+            Some(Part::MallocFree) if self.reel.has(Tag::RESIDENT) => {
+                self.command("gif", "--picker memory -o memory.gif")
+            }
             Some(Part::MallocUsed) if self.reel.has(Tag::GRAPH) => {
                 self.command("holders", "").map(|command| command.trim_end().into())
             }

@@ -64,10 +64,16 @@ fn size(bytes: &Value) -> String {
     indicatif::HumanBytes(bytes.as_u64().unwrap()).to_string()
 }
 
+/// What the verdict says of memory.
+#[track_caller]
+fn finding(report: &Value) -> &Value {
+    let found = rows(&report["verdict"]).iter().find(|sentence| sentence["about"] == "memory");
+    found.unwrap_or_else(|| panic!("{}", report["verdict"]))
+}
+
 #[track_caller]
 fn sentence(report: &Value) -> &str {
-    let found = rows(&report["verdict"]).iter().find(|sentence| sentence["about"] == "memory");
-    found.unwrap_or_else(|| panic!("{}", report["verdict"]))["text"].as_str().unwrap()
+    finding(report)["text"].as_str().unwrap()
 }
 
 #[test]
@@ -122,6 +128,23 @@ fn freed_memory_is_told_from_a_leak_in_the_verdict_and_the_diff() {
     let one_sided = &json(&scratch, &["diff", OLD, "out"])["memory"]["ledger"];
     assert_eq!(one_sided["rss"], json!({"before": null, "after": end["rss"], "change": null}));
     assert_says(&text(&scratch, &["diff", "out", OLD]), &[&format!("RSS {} unknown", size(&end["rss"]))]);
+}
+
+#[test]
+fn the_verdicts_command_fits_the_part_and_what_was_recorded() {
+    let scratch = Scratch::new();
+    for (flag, program, word, phrase) in [
+        ("--malloc", FREES, "memory.gif", "from app.rb:2 "),
+        ("--malloc", KEEPS, "pprof", "at app.rb:2 "),
+        ("--holders", KEEPS, "holders", "Record with --malloc"),
+    ] {
+        record(&scratch, &[flag], program);
+        let report = json(&scratch, &["report", "out"]);
+        let words: Vec<&str> = finding(&report)["command"].as_str().unwrap().split(' ').collect();
+        assert!(words.contains(&word), "{words:?}");
+        assert_says(sentence(&report), &[phrase]);
+        scratch.heapreel(&words[1..]).ok();
+    }
 }
 
 #[test]
