@@ -64,9 +64,6 @@ impl Block {
 pub struct Blocks {
     live: BTreeMap<u64, Block>,
     freed: Vec<Block>,
-    /// The ids from here on are new at this event.
-    first_new: u64,
-    next_id: u64,
 }
 
 impl Blocks {
@@ -80,12 +77,6 @@ impl Blocks {
         &self.freed
     }
 
-    /// Those that this event is the first to show, whether live or already freed.
-    pub fn new_ones(&self) -> impl Iterator<Item = &Block> {
-        let freed = self.freed.iter().filter(|block| block.id >= self.first_new);
-        self.live.range(self.first_new..).map(|(_, block)| block).chain(freed)
-    }
-
     /// Takes in the changes of one event. `object_at` gives a slot of that event's heap that holds an object.
     pub(super) fn apply<'a>(
         &mut self,
@@ -94,11 +85,9 @@ impl Blocks {
         object_at: impl Fn(u64) -> Option<Slot<'a>>,
     ) {
         self.freed.clear();
-        self.first_new = self.next_id;
         for change in changes {
             match change {
                 BlockChange::Born(BlockRecord { id, size, weight, time, cycle, stack, is_moved, native }) => {
-                    self.next_id = self.next_id.max(id.saturating_add(1));
                     self.live.entry(id).or_insert_with(|| Block {
                         id,
                         size,
@@ -132,7 +121,6 @@ impl Blocks {
     /// Makes the live blocks older than the reel.
     pub(super) fn forget_past(&mut self) {
         self.freed.clear();
-        self.first_new = self.next_id;
         for block in self.live.values_mut() {
             block.born = None;
             block.owner.iter_mut().for_each(|owner| owner.birth = Birth::Before);

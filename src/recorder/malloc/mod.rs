@@ -118,7 +118,7 @@ fn take_sample(block: Allocated) {
     let size = stand_ins::usable_size(&block).map_or(block.counted, |size| size + header);
     let chance = -(-(block.counted as f64) / rate as f64).exp_m1();
 
-    let thread = in_malloc::ruby_thread(vm, block.caller);
+    let thread = in_malloc::calling_thread(vm, block.caller);
     let depth = if matches!(thread, RubyThread::Collecting) { 1 } else { NATIVE_DEPTH };
     let (native, is_moved) = native_stack(vm, block.caller, depth);
     let stack = match thread {

@@ -31,7 +31,7 @@ pub fn has_room() -> bool {
 }
 
 /// `caller` is where the allocator returns to. The VM must not have been taken apart.
-pub fn ruby_thread(vm: &'static Vm, caller: usize) -> RubyThread {
+pub fn calling_thread(vm: &'static Vm, caller: usize) -> RubyThread {
     if api::ruby_thread_has_gvl_p() == 0 {
         return if api::ruby_native_thread_p() == 0 { RubyThread::Unknown } else { RubyThread::Outside };
     }
