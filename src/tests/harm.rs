@@ -1,6 +1,6 @@
 //! Programs that are hard on a recorder print the same and exit the same with it, and their reels are true.
 
-use super::harness::{PROJECT, Ran, Ruby, Scratch, on_each_ruby, on_each_ruby_that};
+use super::harness::{PROJECT, Ran, Ruby, Scratch, is_soak, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that};
 use super::{audit, has_yjit, only_reel, record};
 use crate::reel::wire::settings::Settings;
 use crate::replay::Reel;
@@ -12,8 +12,9 @@ fn shown(ran: &Ran) -> ((Option<i32>, String, String), Vec<String>) {
     ((ran.code, ran.stdout.clone(), rest.join("\n")), own)
 }
 
-/// Runs a program plainly, recorded, and recorded with sites, samples of malloc and frequent full scans.
-fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
+/// Runs a program plainly, recorded, and recorded with sites, samples of malloc and frequent full scans. The last has all
+/// the hooks of the second, so outside `make soak` only the oldest and the newest Ruby run both.
+fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> Vec<Reel> {
     let program = format!("{PROJECT}/tests/programs/hard/{name}.rb");
     let args = [flags, &[&program]].concat();
     let (plain, _) = shown(&Scratch::new().run(&ruby.path, &args));
@@ -21,7 +22,9 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
 
     let with_ractors = name.ends_with("ractors");
     let gives_way = with_ractors && matches!(ruby.version, (3, 1, ..4) | (3, 2, ..3));
-    [(None, None, "67108864"), (Some(1), Some(8 << 10), "0")].map(|(sites, malloc, segment)| {
+    let runs_both = is_soak() || [oldest_ruby(), newest_ruby()].iter().any(|end| end.path == ruby.path);
+    let ways = [(Some(1), Some(8 << 10), "0"), (None, None, "67108864")].into_iter().take(1 + usize::from(runs_both));
+    let check_way = |(sites, malloc, segment): (Option<u32>, Option<u64>, &str)| {
         let settings = Settings { sites, malloc, ..Settings::default() };
         let run = record(ruby, &args, &settings, &[("HEAPREEL_SEGMENT_BYTES", segment)]);
         let (recorded, own) = shown(&run.ran);
@@ -37,7 +40,8 @@ fn check(ruby: &Ruby, name: &str, flags: &[&str]) -> [Reel; 2] {
         audit::agrees_with_counters(&reel, with_ractors);
         assert_eq!(audit::agrees_with_full_scans(&run.folder.path(""), &reel) > 0, sites.is_some());
         reel
-    })
+    };
+    ways.map(check_way).collect()
 }
 
 fn check_sees_every_cycle(ruby: &Ruby, name: &str, flags: &[&str]) {

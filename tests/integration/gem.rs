@@ -79,6 +79,7 @@ fn under_record_a_gem_of_another_release_uses_the_injected_recorder() {
 }
 
 #[test]
+#[ignore = "`make soak` runs it: JRuby starts slowly, and `profilers` runs the same code there"]
 fn the_java_gem_gives_jruby_the_profilers() {
     if has("jruby") {
         let scratch = Scratch::new();

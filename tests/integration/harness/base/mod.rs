@@ -7,7 +7,8 @@ mod skip;
 
 pub use process::{DEADLINE, Ran, Running, wait_until};
 pub use rubies::{
-    Ruby, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that, on_one_ruby, rubies, rubies_that, system_ruby_with,
+    Ruby, is_soak, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that, on_one_ruby, rubies, rubies_that,
+    system_ruby_with,
 };
 pub use scratch::Scratch;
 pub use skip::{has, skip};

@@ -87,10 +87,15 @@ fn on_each(rubies: Vec<Ruby>, test: impl Fn(&Ruby, &Scratch)) {
     }
 }
 
+/// Whether this is `make soak`.
+pub fn is_soak() -> bool {
+    std::env::var_os("HEAPREEL_SOAK").is_some()
+}
+
 /// Runs `test` on the newest Ruby, for what goes through no code that differs between Rubies, or only through code
 /// that another test runs on each. `make soak` runs it on all of them.
 pub fn on_one_ruby(test: impl Fn(&Ruby, &Scratch)) {
-    if std::env::var_os("HEAPREEL_SOAK").is_some() {
+    if is_soak() {
         on_each_ruby(test);
     } else {
         test(&newest_ruby(), &Scratch::new());
