@@ -111,6 +111,9 @@ impl Blocks {
                             Some(Owner { address, kind: slot.kind(), birth: slot.birth(), site: slot.site() });
                     }
                 }
+                BlockChange::Placed { id, stack } => {
+                    self.live.entry(id).and_modify(|block| block.stack = sites.resolve(stack));
+                }
                 BlockChange::Resident { id, bytes } => {
                     self.live.entry(id).and_modify(|block| block.resident = bytes.min(block.size));
                 }

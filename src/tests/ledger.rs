@@ -59,7 +59,7 @@ fn little_is_unexplained_on_the_workloads() {
 #[test]
 fn each_kind_of_memory_lands_in_its_part() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     // 16 MiB in small blocks, 16 in large ones and 32 in no allocator. The 64 that are reserved do not count.
     let source = "Leaky.leak(16_384, 1000).leak(4, 4 << 20).reserve(2, 32 << 20).map(2, 16 << 20)
         def deep(depth) = depth.zero? ? sleep : [1].each { deep(depth - 1) }
@@ -100,7 +100,7 @@ fn compiled_code_is_told_apart() {
 #[test]
 fn trimmable_is_what_malloc_trim_returns() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     let program = format!("{PROJECT}/tests/programs/native/holes.rb");
     on_each_ruby(|ruby, _| {
         for (shape, least) in [("large", 30), ("small", 10), ("threads", 20), ("pinned", 0), ("trimmed", 0)] {
@@ -181,7 +181,7 @@ fn an_unknown_allocator_is_not_guessed_at() {
 #[test]
 fn reads_survive_threads_that_change_the_arenas() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     let source = "Leaky.stir_on_threads(1, 100).stir_on_threads(1, 300_000); 60.times { GC.start(full_mark: false) }";
     on_one_ruby(|ruby, _| {
         let run =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::harness::{PROJECT, Ruby, Scratch, has, on_each_ruby, on_each_ruby_that, on_one_ruby};
-use super::native::{MIB, allocators, assert_near, build_leaky, record_with};
+use super::native::{MIB, allocators, assert_near, build, build_leaky, record_with};
 use super::{has_yjit, only_reel, record};
 use crate::analysis::symbols::{self, Symbols};
 use crate::reel::wire::notes::Topic;
@@ -65,7 +65,7 @@ fn check_leaks(ruby: &Ruby, preload: &str, flags: &[&str], leaky: &str) {
 #[test]
 fn leaks_are_sized_and_placed() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     on_each_ruby(|ruby, _| allocators().into_iter().for_each(|preload| check_leaks(ruby, preload, &[], &leaky)));
 }
 
@@ -73,7 +73,7 @@ fn leaks_are_sized_and_placed() {
 fn leaks_are_sized_and_placed_under_yjit() {
     let folder = Scratch::new();
     // Its imports are filled in at once and protected, where those of the other build are lazy.
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &["-Wl,-z,relro,-z,now", "-fno-plt"]) else { return };
+    let Some(leaky) = build_leaky(&folder, &["-Wl,-z,relro,-z,now", "-fno-plt"]) else { return };
     on_each_ruby_that("has YJIT", has_yjit, |ruby, _| {
         check_leaks(ruby, "", &["--yjit", "--yjit-call-threshold=1"], &leaky);
     });
@@ -82,7 +82,7 @@ fn leaks_are_sized_and_placed_under_yjit() {
 #[test]
 fn every_way_to_allocate_is_counted_and_every_way_to_free_is_seen() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     on_one_ruby(|ruby, _| {
         for preload in allocators() {
             let run = record_with(ruby, preload, &["-e", "require ARGV[0]; Leaky.churn(4000, 4096)", &leaky], &dense());
@@ -161,7 +161,7 @@ fn each_segment_has_the_living_samples() {
 #[test]
 fn native_threads_forks_and_later_libraries_do_no_harm() {
     let folder = Scratch::new();
-    let Some(leaky) = build_leaky(&folder, "leaky.so", &[]) else { return };
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
     let program = format!("{PROJECT}/tests/programs/native/threads.rb");
     on_each_ruby(|ruby, _| {
         let settings = Settings { malloc: Some(1 << 20), ..Settings::default() };
@@ -170,6 +170,65 @@ fn native_threads_forks_and_later_libraries_do_no_harm() {
         let reels = ReelSet::open(&run.folder.path("")).unwrap().reels;
         assert!(reels.len() == 5 && reels.iter().all(|reel| reel.is_complete() && reel.has_blocks()));
     });
+}
+
+/// Gives a function that records one of `hazards.rb`'s cases, and gives the first process's reel.
+fn hazards(folder: &Scratch) -> Option<impl Fn(&Ruby, &str, &str) -> Reel> {
+    build(folder, "hazards", "hazards.so", &[])?;
+    build(folder, "hazards", "plugin.so", &["-DPLUGIN"])?;
+    Some(|ruby: &Ruby, preload: &str, case: &str| {
+        let (program, path) = (format!("{PROJECT}/tests/programs/native/hazards.rb"), folder.path(""));
+        let run = record_with(ruby, preload, &[&program, path.to_str().unwrap(), case], &dense());
+        let reels = ReelSet::open(&run.folder.path("")).unwrap().reels;
+        reels.into_iter().min_by_key(|reel| reel.header.started_at).unwrap()
+    })
+}
+
+#[test]
+fn a_destructor_that_allocates_after_its_ruby_thread_is_freed_changes_nothing() {
+    let folder = Scratch::new();
+    let Some(run) = hazards(&folder) else { return };
+    // Earlier Rubies keep a native thread for three seconds, and clear its pointers.
+    let fits = |ruby: &Ruby| ruby.version >= (3, 3, 0);
+    on_each_ruby_that("ends native threads at once", fits, |ruby, _| {
+        assert!(run(ruby, "", "destructors").is_complete())
+    });
+}
+
+#[test]
+fn the_loaders_locks_are_never_waited_for() {
+    let folder = Scratch::new();
+    let Some(run) = hazards(&folder) else { return };
+    on_one_ruby(|ruby, _| assert!(["fork", "constructor"].iter().all(|case| run(ruby, "", case).is_complete())));
+}
+
+#[test]
+fn code_with_another_way_to_its_allocator_is_left_alone() {
+    let folder = Scratch::new();
+    let Some(run) = hazards(&folder) else { return };
+    on_one_ruby(|ruby, _| {
+        for preload in allocators() {
+            let sums = live_by(&run(ruby, preload, "allocators"), |_| ());
+            assert!(sums.values().sum::<u64>() < 2 * MIB, "{sums:?}");
+        }
+    });
+}
+
+#[test]
+fn a_long_call_without_the_gvl_gets_its_line_across_collections() {
+    let folder = Scratch::new();
+    let Some(run) = hazards(&folder) else { return };
+    let source = include_str!("../../tests/programs/native/hazards.rb");
+    let line = source.lines().position(|line| line.contains("leak_in_long_call")).unwrap() as u32 + 1;
+    on_each_ruby_that(
+        "has thread events",
+        |ruby| ruby.version >= (3, 2, 0),
+        |ruby, _| {
+            let reel = run(ruby, "", "long_call");
+            let sums = live_by(&reel, |block| line_of(&reel, block).1);
+            assert_near(sums.get(&line).copied().unwrap_or(0), 16_000_000, 6 * MIB, &sums);
+        },
+    );
 }
 
 /// A library that another loads, with no `dlsym` of Ruby's after it, is found at the next marking.

@@ -8,14 +8,18 @@ use crate::reel::wire::settings::Settings;
 
 pub const MIB: u64 = 1 << 20;
 
-/// Builds `tests/programs/native/leaky.c` as `name` in a folder, and gives its path. `None` without a C compiler.
-pub fn build_leaky(folder: &Scratch, name: &str, flags: &[&str]) -> Option<String> {
+/// Builds `tests/programs/native/{source}.c` as `name` in a folder, and gives its path. `None` without a C compiler.
+pub fn build(folder: &Scratch, source: &str, name: &str, flags: &[&str]) -> Option<String> {
     has("cc").then(|| {
-        let source = format!("{PROJECT}/tests/programs/native/leaky.c");
+        let source = format!("{PROJECT}/tests/programs/native/{source}.c");
         let args = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", &source, "-o", name];
         folder.run("cc", &[&args, flags].concat()).ok();
         folder.path(name).to_str().unwrap().to_owned()
     })
+}
+
+pub fn build_leaky(folder: &Scratch, flags: &[&str]) -> Option<String> {
+    build(folder, "leaky", "leaky.so", flags)
 }
 
 /// What to give `LD_PRELOAD`: nothing for glibc's malloc, and then jemalloc.

@@ -13,10 +13,8 @@ const MOST_ENTRIES: usize = 1 << 17;
 pub enum SampleStack {
     None,
     Read(WholeStack),
-    /// It will be read when this thread takes the GVL back.
-    Due {
-        thread: usize,
-    },
+    /// It will be read when its thread takes the GVL back.
+    Due,
     /// Ruby is only moving an object's contents, so the running line has nothing to do with the block.
     Moved,
 }
@@ -42,6 +40,8 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Notes {
     pub entries: List<Entry>,
+    /// The stacks that were due, each with the ids of its samples. Those may be in earlier notes.
+    pub stacks: List<(WholeStack, List<u64>)>,
     /// The samples of earlier notes are no longer followed.
     pub is_fresh: bool,
     /// Some samples that were allocated and freed are left out.
@@ -54,9 +54,10 @@ struct Journal {
     live: Table<usize, u64>,
     /// How many of those have each index of the filter.
     in_filter: Table<u16, u32>,
-    /// How many entries were left when the last ones were dropped, and how many have all the stack that they will get.
+    /// How many entries were left when the last ones were dropped.
     kept: usize,
-    completed: usize,
+    /// For each thread, the ids of its samples whose stack is due.
+    due: Table<usize, List<u64>>,
 }
 
 /// A fork can leave the journal locked for good, by a thread that the child lacks. The child then takes the next one.
@@ -65,13 +66,26 @@ static CURRENT: AtomicUsize = AtomicUsize::new(0);
 static LAST_ID: AtomicU64 = AtomicU64::new(0);
 
 fn with<T>(work: impl FnOnce(&mut Journal) -> T) -> Option<T> {
-    JOURNALS.get(CURRENT.load(Relaxed))?.with(|journal, _| work(journal.get_or_insert_with(Journal::new)))
+    JOURNALS.get(CURRENT.load(Relaxed))?.with(|journal, has_forked| {
+        let journal = journal.get_or_insert_with(Journal::new);
+        if has_forked {
+            // New threads will have the ids of those that the child lacks.
+            journal.due.clear();
+        }
+        work(journal)
+    })
+}
+
+/// If the machine stack is about to overflow, it does so here, where Ruby can jump out without leaving a lock held.
+#[inline(never)]
+fn touch_stack() {
+    std::hint::black_box(&mut [0u8; 2048]);
 }
 
 impl Journal {
     fn new() -> Journal {
-        let (live, in_filter, kept, completed) = Default::default();
-        Journal { notes: Notes { is_fresh: true, ..Notes::default() }, live, in_filter, kept, completed }
+        let (live, in_filter, kept, due) = Default::default();
+        Journal { notes: Notes { is_fresh: true, ..Notes::default() }, live, in_filter, kept, due }
     }
 
     fn free(&mut self, address: usize) {
@@ -93,7 +107,12 @@ impl Journal {
             None => entry.id < first_new,
         });
         self.notes.has_dropped |= entries.len() < MOST_ENTRIES.max(2 * self.kept);
-        (self.kept, self.completed) = (entries.len(), 0);
+        self.kept = entries.len();
+        let mut live_ids: List<u64> = self.live.values().copied().collect();
+        live_ids.sort_unstable();
+        let is_kept = |id: &mut u64| live_ids.binary_search(id).is_ok();
+        self.notes.stacks.retain(|(_, ids)| (ids.retain(is_kept), !ids.is_empty()).1);
+        self.due.values_mut().for_each(|ids| ids.retain(is_kept));
     }
 }
 
@@ -105,6 +124,9 @@ pub fn add(sample: Sample) {
         journal.live.insert(sample.address, id);
         journal.in_filter.update(&index, |count| *count += 1);
         stand_ins::set_filter(index, true);
+        if matches!(sample.stack, SampleStack::Due) {
+            journal.due.update(&os::thread_id(), |ids| ids.push(id));
+        }
         journal.notes.entries.push(Entry { id, time: os::now(), sample: Some(sample) });
         if journal.notes.entries.len() >= MOST_ENTRIES.max(2 * journal.kept) {
             journal.drop_freed();
@@ -113,25 +135,24 @@ pub fn add(sample: Sample) {
 }
 
 pub fn free(address: usize) {
+    touch_stack();
     with(|journal| journal.free(address));
 }
 
-/// Gives `stack` to the samples that wait for this thread. Those of other threads get none, since the job that was
-/// meant for them has run here, and a later one would find them elsewhere.
-pub fn complete_stacks(this: usize, stack: &WholeStack) {
+/// Gives the running stack to this thread's samples that wait for it. Unless `others_can_wait`, those of other threads
+/// get none: the job that was meant for them has run here, and a later one would find them elsewhere.
+pub fn complete_stacks(read: impl FnOnce() -> WholeStack, others_can_wait: bool) {
     with(|journal| {
-        let from = std::mem::replace(&mut journal.completed, journal.notes.entries.len());
-        for sample in journal.notes.entries[from..].iter_mut().filter_map(|entry| entry.sample.as_mut()) {
-            if let SampleStack::Due { thread } = sample.stack {
-                sample.stack = if thread == this { SampleStack::Read(stack.clone()) } else { SampleStack::None };
-            }
+        journal.notes.stacks.extend(journal.due.remove(&os::thread_id()).map(|ids| (read(), ids)));
+        if !others_can_wait {
+            journal.due.clear();
         }
     });
 }
 
 pub fn take_notes() -> Notes {
     let take = |journal: &mut Journal| {
-        (journal.kept, journal.completed) = (0, 0);
+        journal.kept = 0;
         std::mem::take(&mut journal.notes)
     };
     with(take).unwrap_or(Notes { is_fresh: true, ..Notes::default() })
@@ -146,7 +167,8 @@ pub fn clear() {
 
 /// In a forked child, where only calls that are safe in a signal handler are allowed.
 pub fn note_fork() {
-    if JOURNALS.get(CURRENT.load(Relaxed)).is_some_and(|journal| journal.try_lock().is_none()) {
-        CURRENT.fetch_add(1, Relaxed);
+    match JOURNALS.get(CURRENT.load(Relaxed)) {
+        Some(journal) if journal.try_lock().is_some() => journal.note_fork(),
+        _ => _ = CURRENT.fetch_add(1, Relaxed),
     }
 }

@@ -26,8 +26,7 @@ pub struct Libraries {
 impl Libraries {
     /// Before naming frames.
     pub fn refresh(&mut self) {
-        let counts = loader::load_counts();
-        if std::mem::replace(&mut self.counts, counts) != counts {
+        if loader::load_counts().is_some_and(|counts| std::mem::replace(&mut self.counts, counts) != counts) {
             self.objects = loader::loaded_objects().into_iter().map(|object| (object, None)).collect();
         }
     }

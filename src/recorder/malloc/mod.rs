@@ -7,38 +7,40 @@ mod journal;
 pub mod libraries;
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use self::journal::{Entry, Sample, SampleStack, note_fork, take_notes};
 use crate::os::allocator::{self, Allocator};
 use crate::os::output::say;
 use crate::os::random;
 use crate::os::stand_ins::{self, Allocated, Sampler};
-use crate::os::{self, backtrace, patches};
+use crate::os::{self, backtrace, loader_locks, patches};
 use crate::runtime::{faults, hook_table, safe_points};
 use crate::vm::Vm;
 use crate::vm::access::{Jumps, SafePoint, Still};
 use crate::vm::callbacks::guard;
 use crate::vm::frames::WholeStack;
 use crate::vm::in_malloc::{self, RubyThread};
+use crate::vm::native_threads;
 
 /// How many native calls a sample has at most. They reach through `ruby_xmalloc` and the C library to who asked.
 const NATIVE_DEPTH: usize = 12;
 /// How many calls of the sampler's own may come before those.
 const OWN_DEPTH: usize = 16;
 
+/// The countdown while no samples are taken. It is short, since a busy thread may write it back over a new one.
+const IDLE_DISTANCE: u64 = 256 << 10;
+
 /// The mean of the bytes between two samples; 0 while none are taken.
 static RATE: AtomicU64 = AtomicU64::new(0);
 static RANDOM: AtomicU64 = AtomicU64::new(0);
-/// A sample waits for its thread to take the GVL back.
-static IS_STACK_DUE: AtomicBool = AtomicBool::new(false);
 static OBSTACLE: OnceLock<String> = OnceLock::new();
 
 static SAMPLER: Sampler = Sampler {
     due: || os::keeping_errno(|| (distance(), is_on() && in_malloc::has_room())),
     allocated: |block| _ = guard(|_| take_sample(block)),
     freeing: |address| _ = guard(|_| journal::free(address)),
-    looking_up: || _ = guard(|_| patch_new_objects()),
+    looking_up: || _ = guard(|_| has_new_objects().then(|| patches::set(true))),
 };
 
 pub fn is_on() -> bool {
@@ -69,17 +71,22 @@ pub fn set_rate(safe_point: &mut SafePoint, wanted: Option<u64>) -> Jumps<()> {
     if before != 0 && wanted == 0 {
         journal::clear();
         // At exit the patches do no harm, and taking them out would only take time.
-        if !hook_table::is_shutting_down() {
+        if !hook_table::is_shutting_down() && loader_locks::is_idle() {
             patches::set(false);
         }
     }
-    patch_new_objects();
+    if has_new_objects() && loader_locks::is_idle() {
+        patches::set(true);
+    }
     Ok(())
 }
 
 fn start(safe_point: &mut SafePoint) -> Jumps<Result<(), &'static str>> {
     if let Err(reason) = stand_ins::prepare(&SAMPLER) {
         return Ok(Err(reason));
+    }
+    if !loader_locks::can_list() {
+        return Ok(Err("this process was forked while another thread held the loader's lock"));
     }
     backtrace::prepare_for_threads();
     RANDOM.store(os::epoch_time(), Relaxed);
@@ -91,15 +98,13 @@ fn start(safe_point: &mut SafePoint) -> Jumps<Result<(), &'static str>> {
     Ok(if is_seen? { Ok(()) } else { Err("Ruby does not call it in a way that can be redirected") })
 }
 
-fn patch_new_objects() {
-    if is_on() && patches::has_new_objects() {
-        patches::set(true);
-    }
+fn has_new_objects() -> bool {
+    is_on() && patches::has_new_objects()
 }
 
 /// At each marking. A library that was loaded by another library may have gone unnoticed.
 pub fn look_for_new_objects() {
-    if is_on() && patches::has_new_objects() {
+    if has_new_objects() {
         safe_points::request();
     }
 }
@@ -107,7 +112,7 @@ pub fn look_for_new_objects() {
 /// The bytes until the next sample. They are exponentially distributed, so that each byte has the same chance.
 fn distance() -> u64 {
     match RATE.load(Relaxed) {
-        0 => u64::MAX,
+        0 => IDLE_DISTANCE,
         rate => (-random::uniform(RANDOM.fetch_add(1, Relaxed)).ln() * rate as f64) as u64,
     }
 }
@@ -124,14 +129,13 @@ fn take_sample(block: Allocated) {
     let stack = match thread {
         _ if is_moved => SampleStack::Moved,
         RubyThread::Running(stack) => SampleStack::Read(stack),
-        RubyThread::Outside => SampleStack::Due { thread: os::thread_id() },
+        RubyThread::Outside => SampleStack::Due,
         RubyThread::Collecting | RubyThread::Unknown => SampleStack::None,
     };
-    let is_stack_due = matches!(stack, SampleStack::Due { .. });
+    let is_stack_due = matches!(stack, SampleStack::Due);
     journal::add(Sample { address: block.address, size, weight: (size as f64 / chance) as u64, stack, native });
     if is_stack_due {
-        IS_STACK_DUE.store(true, Relaxed);
-        safe_points::request();
+        native_threads::request_job_on_return();
     }
 }
 
@@ -157,8 +161,6 @@ fn native_stack(vm: &Vm, caller: usize, depth: usize) -> (Vec<usize>, bool) {
 pub fn at_job(still: Still) {
     if is_on() {
         still.vm.learn_job_runner();
-    }
-    if IS_STACK_DUE.swap(false, Relaxed) {
-        journal::complete_stacks(os::thread_id(), &WholeStack::now(still, true));
+        journal::complete_stacks(|| WholeStack::now(still, true), native_threads::gets_own_job());
     }
 }

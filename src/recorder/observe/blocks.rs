@@ -11,6 +11,7 @@ use crate::vm::access::Still;
 use crate::wire::blocks::NativeFrame;
 use crate::wire::event::{Event, EventKind};
 
+#[derive(Clone)]
 pub struct Block {
     pub id: u64,
     pub address: usize,
@@ -19,14 +20,20 @@ pub struct Block {
     /// On the clock of `os::now`.
     pub time: u64,
     pub cycle: u64,
-    pub stack: Vec<Arc<Line>>,
+    pub stack: Arc<[Arc<Line>]>,
     pub is_moved: bool,
     pub native: Vec<NativeFrame>,
 }
 
 pub enum Change {
     Born(Arc<Block>),
-    Freed { id: u64, time: u64, cycle: u64 },
+    /// An earlier block has got its stack.
+    Placed(Arc<Block>),
+    Freed {
+        id: u64,
+        time: u64,
+        cycle: u64,
+    },
 }
 
 #[derive(Default)]
@@ -59,6 +66,19 @@ impl BlockTable {
         }
         let are_frames_whole = self.epoch.replace(tables.epoch()) == Some(tables.epoch()) && !notes.is_fresh;
         let cycle = event.cycle - u64::from(event.kind == EventKind::Start);
+        let mut late = Table::default();
+        for (stack, ids) in notes.stacks.into_iter().filter(|_| are_frames_whole) {
+            let stack: Arc<[_]> = tables.stacks.lines_of(still, &stack).into();
+            for id in ids {
+                match self.live.get_mut(id) {
+                    Some(block) => {
+                        Arc::make_mut(block).stack = stack.clone();
+                        self.changes.push(Change::Placed(block.clone()));
+                    }
+                    None => late.insert(id, stack.clone()),
+                }
+            }
+        }
         for Entry { id, time, sample } in notes.entries {
             let Some(sample) = sample else {
                 self.live.remove(&id);
@@ -66,8 +86,8 @@ impl BlockTable {
                 continue;
             };
             let stack = match &sample.stack {
-                SampleStack::Read(stack) if are_frames_whole => tables.stacks.lines_of(still, stack),
-                _ => Vec::new(),
+                SampleStack::Read(stack) if are_frames_whole => tables.stacks.lines_of(still, stack).into(),
+                _ => late.remove(&id).unwrap_or_default(),
             };
             let native = sample.native.iter().map_while(|&address| self.libraries.frame(still.vm, address)).collect();
             let (address, size, weight) = (sample.address, sample.size, sample.weight);

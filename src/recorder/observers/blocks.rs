@@ -85,6 +85,10 @@ impl Blocks {
         for change in table.changes_after(written) {
             changes.push(match *change {
                 Change::Born(ref block) => self.birth(block, out),
+                Change::Placed(ref block) => match out.define_stack(&block.stack) {
+                    Some(stack) => BlockChange::Placed { id: block.id, stack },
+                    None => continue,
+                },
                 Change::Freed { id, time, cycle } => {
                     self.owners.remove(&id);
                     self.resident.remove(&id);

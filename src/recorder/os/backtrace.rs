@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::{c, now};
+use super::{c, loader_locks, now};
 
 /// How long a fork waits for other threads to finish unwinding.
 const FORK_TIMEOUT_NANOS: u64 = 100_000_000;
@@ -40,7 +40,7 @@ pub fn each_call<F: FnMut(Call) -> bool>(mut visit: F) {
         }
     }
     UNWINDING.fetch_add(1, SeqCst);
-    if FORKING.load(SeqCst) == 0 {
+    if FORKING.load(SeqCst) == 0 && loader_locks::is_known_readable() {
         // SAFETY: the closure outlives the call.
         unsafe { _Unwind_Backtrace(step::<F>, &raw mut visit as usize) };
     }

@@ -37,6 +37,9 @@ unsafe extern "C" {
     pub safe fn getrusage(who: c_int, usage: &mut [c_long; 18]) -> c_int;
     pub safe fn getpagesize() -> c_int;
     pub safe fn lockf(fd: c_int, command: c_int, length: i64) -> c_int;
+    pub safe fn pthread_getspecific(key: usize) -> usize;
+    pub safe fn pthread_key_create(key: &mut usize, no_destructor: usize) -> c_int;
+    pub safe fn pthread_setspecific(key: usize, value: usize) -> c_int;
     pub safe fn pthread_self() -> usize;
     pub safe fn pthread_atfork(
         before: Option<extern "C" fn()>,
@@ -50,6 +53,7 @@ unsafe extern "C" {
     pub safe fn sigwait(set: &SignalSet, signal: &mut c_int) -> c_int;
     #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
     pub safe fn __errno_location() -> *mut c_int;
+    pub fn dl_iterate_phdr(visit: extern "C" fn(usize, usize, usize) -> c_int, data: usize) -> c_int;
     pub fn dlclose(library: *mut c_void) -> c_int;
     pub fn dlerror() -> *const c_char;
     pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
@@ -58,5 +62,12 @@ unsafe extern "C" {
     pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
     pub fn mprotect(address: usize, length: usize, rights: c_int) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
+    pub fn pthread_create(
+        thread: &mut usize,
+        attributes: usize,
+        body: extern "C" fn(usize) -> usize,
+        data: usize,
+    ) -> c_int;
+    pub fn pthread_detach(thread: usize) -> c_int;
     pub fn writev(fd: c_int, parts: *const [usize; 2], count: c_int) -> isize;
 }

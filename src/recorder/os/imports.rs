@@ -68,7 +68,12 @@ pub(super) unsafe fn imports<'a>(object: &'a LoadedObject) -> impl Iterator<Item
             std::slice::from_raw_parts(place(table) as *const Relocation, values[size] / size_of::<Relocation>())
         });
         let named = relocations.filter(|it| matches!(it.kind, IN_VARIABLE | IN_TABLE | FOR_CALLS) && it.addend == 0);
-        named.map(move |relocation| {
+        let is_writable = |word: usize| {
+            let mut loaded = object.segments(Segment::LOAD);
+            word.is_multiple_of(8)
+                && loaded.any(|(range, it)| range.contains(&word) && it.rights & Segment::WRITABLE != 0)
+        };
+        named.filter(move |it| is_writable(object.base + it.address)).map(move |relocation| {
             let symbol = &*(place(SYMBOLS) as *const Symbol).add(relocation.symbol as usize);
             Import {
                 name: CStr::from_ptr((place(STRINGS) + symbol.name as usize) as *const c_char),
@@ -82,20 +87,38 @@ pub(super) unsafe fn imports<'a>(object: &'a LoadedObject) -> impl Iterator<Item
 }
 
 impl Import<'_> {
-    /// Makes it `to` if it is `from`, or if the loader has not filled it in yet. Anything else is somebody's own
-    /// choice, and stays. No other thread may be changing imports.
-    pub fn redirect(&self, from: usize, to: usize) {
-        let is_writable = |(range, segment): (std::ops::Range<usize>, &Segment)| {
-            range.contains(&self.word) && segment.rights & Segment::WRITABLE != 0
-        };
-        if !self.word.is_multiple_of(8) || !self.object.segments(Segment::LOAD).any(is_writable) {
-            return;
+    fn word(&self) -> &AtomicUsize {
+        // SAFETY: `imports` has seen that the word is aligned and mapped.
+        unsafe { AtomicUsize::from_ptr(self.word as *mut usize) }
+    }
+
+    /// Where it points.
+    pub fn address(&self) -> usize {
+        self.word().load(Relaxed)
+    }
+
+    /// Whether it still points to the code that has the loader fill it in.
+    pub fn is_unbound(&self) -> bool {
+        self.is_for_calls && self.object.contains(self.address()) && self.defined_at != Some(self.address())
+    }
+
+    /// Calls it as its object would, so that it gets bound.
+    ///
+    /// # Safety
+    /// The function must take a null pointer as its only argument.
+    pub unsafe fn call_with_null(&self) {
+        // SAFETY: the caller's promise. On arm64 the loader learns from these two registers which import it is.
+        unsafe {
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("blr x17", in("x0") 0usize, in("x16") self.word, in("x17") self.address(), clobber_abi("C"));
+            #[cfg(not(target_arch = "aarch64"))]
+            std::mem::transmute::<usize, extern "C" fn(usize)>(self.address())(0);
         }
-        // SAFETY: the word is aligned and mapped.
-        let word = unsafe { AtomicUsize::from_ptr(self.word as *mut usize) };
-        let now = word.load(Relaxed);
-        let is_lazy = self.is_for_calls && self.object.contains(now) && self.defined_at != Some(now);
-        if now != from && !is_lazy {
+    }
+
+    /// Makes it `to` if it is `from`. No other thread may be changing imports.
+    pub fn redirect(&self, from: usize, to: usize) {
+        if self.address() != from {
             return;
         }
         // The loader protects only the whole pages of that segment.
@@ -106,7 +129,7 @@ impl Import<'_> {
         // SAFETY: the page holds only such words, and gets its rights back.
         unsafe {
             if !is_protected || c::mprotect(page, size, c::PROT_READ | c::PROT_WRITE) == 0 {
-                let _ = word.compare_exchange(now, to, Relaxed, Relaxed);
+                let _ = self.word().compare_exchange(from, to, Relaxed, Relaxed);
                 if is_protected {
                     c::mprotect(page, size, c::PROT_READ);
                 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 
-use super::c;
+use super::{c, loader_locks};
 
 /// # Safety
 /// `P` must be the type of a pointer to the symbol `name`, or `usize`.
@@ -96,6 +96,14 @@ impl LoadedObject {
 
 pub(super) struct Pin(*mut c_void);
 
+impl Pin {
+    /// What the object and its own libraries give for this name.
+    pub fn symbol(&self, name: &CStr) -> usize {
+        // SAFETY: the handle is open. A failure's message must not be left for the program to find.
+        unsafe { (c::dlsym(self.0, name.as_ptr()) as usize, c::dlerror()).0 }
+    }
+}
+
 impl Drop for Pin {
     fn drop(&mut self) {
         // SAFETY: the handle is open.
@@ -103,21 +111,20 @@ impl Drop for Pin {
     }
 }
 
-unsafe extern "C" {
-    fn dl_iterate_phdr(visit: extern "C" fn(&ObjectInfo, usize, usize) -> c_int, data: usize) -> c_int;
-}
-
 /// Calls `visit`, which must not panic, until it gives false. The loader's list is locked meanwhile.
 fn each_info<F: FnMut(&ObjectInfo) -> bool>(mut visit: F) {
-    extern "C" fn call<F: FnMut(&ObjectInfo) -> bool>(info: &ObjectInfo, _: usize, visit: usize) -> c_int {
-        // SAFETY: it points to the closure below.
-        c_int::from(!unsafe { (*(visit as *mut F))(info) })
+    extern "C" fn call<F: FnMut(&ObjectInfo) -> bool>(info: usize, _: usize, visit: usize) -> c_int {
+        // SAFETY: the loader has given the one, and the other points to the closure below.
+        c_int::from(!unsafe { (*(visit as *mut F))(&*(info as *const ObjectInfo)) })
     }
-    // SAFETY: the closure outlives the call.
-    unsafe { dl_iterate_phdr(call::<F>, &raw mut visit as usize) };
+    if loader_locks::can_list() {
+        // SAFETY: the closure outlives the call.
+        unsafe { c::dl_iterate_phdr(call::<F>, &raw mut visit as usize) };
+    }
 }
 
-/// Any of them may be unloaded at any time, or still be loading, unless it is pinned.
+/// Any of them may be unloaded at any time, or still be loading, unless it is pinned. There are none if the list
+/// cannot be read.
 pub fn loaded_objects() -> Vec<LoadedObject> {
     let mut all = Vec::new();
     each_info(|info| {
@@ -137,10 +144,11 @@ pub struct LoadCounts {
     pub unloads: u64,
 }
 
-pub fn load_counts() -> LoadCounts {
-    let mut counts = LoadCounts::default();
+/// `None` if the list cannot be read.
+pub fn load_counts() -> Option<LoadCounts> {
+    let mut counts = None;
     each_info(|info| {
-        counts = LoadCounts { loads: info.loads, unloads: info.unloads };
+        counts = Some(LoadCounts { loads: info.loads, unloads: info.unloads });
         false
     });
     counts

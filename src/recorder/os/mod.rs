@@ -7,6 +7,7 @@ pub mod collections;
 pub mod guest_file;
 mod imports;
 pub mod loader;
+pub mod loader_locks;
 pub mod mappings;
 pub mod memory;
 pub mod output;
@@ -70,6 +71,25 @@ pub fn rusage() -> [i64; 16] {
 #[inline]
 pub fn thread_id() -> usize {
     c::pthread_self()
+}
+
+/// A word of which each thread has its own, at first 0. Unlike a `thread_local!` of a library that is loaded late, its
+/// first use cannot abort the process for lack of memory.
+pub struct ThreadWord(u32);
+
+impl ThreadWord {
+    pub fn new() -> Option<ThreadWord> {
+        let mut key = 0;
+        (c::pthread_key_create(&mut key, 0) == 0).then_some(ThreadWord(key as u32))
+    }
+
+    pub fn get(&self) -> usize {
+        c::pthread_getspecific(self.0 as usize)
+    }
+
+    pub fn set(&self, value: usize) {
+        c::pthread_setspecific(self.0 as usize, value);
+    }
 }
 
 /// Has `child` called in each forked child, where only calls that are safe in a signal handler are allowed.

@@ -59,7 +59,7 @@ static USABLE_SIZE: OnceLock<Option<UsableSize>> = OnceLock::new();
 
 /// The bytes until the next sample. Threads are spread over these, so that they seldom contend for a cache line. Two
 /// that share one may lose a count, which only delays a sample.
-static COUNTDOWNS: [Countdown; 64] = [const { Countdown(AtomicU64::new(u64::MAX)) }; 64];
+static COUNTDOWNS: [Countdown; 64] = [const { Countdown(AtomicU64::new(0)) }; 64];
 #[repr(align(64))]
 struct Countdown(AtomicU64);
 

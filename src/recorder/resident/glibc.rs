@@ -27,6 +27,8 @@ const NEXT_ARENA: usize = FIRST_BIN + BINS * 16 + 16;
 /// The arenas of threads consist of heaps, each aligned to this size. A heap begins with its arena, the heap before
 /// it, its size, and the size that it once had.
 const HEAP_ALIGNMENT: usize = 64 << 20;
+/// The most that the main heap is expected to grow by during one read.
+const RECENT_GROWTH: usize = 64 << 20;
 /// Bounds for lists that a race may have turned into a circle.
 const MOST_ARENAS: usize = 4096;
 const MOST_HEAPS: usize = 4096;
@@ -134,8 +136,10 @@ impl Arenas {
         mut visit: impl FnMut(Range<usize>),
     ) -> Option<()> {
         if arena == self.main {
-            mappings.iter().filter(|it| it.backing == Backing::Break).for_each(|it| visit(it.range.clone()));
-            return Some(());
+            let heaps = mappings.iter().filter(|it| it.backing == Backing::Break);
+            heaps.clone().for_each(|it| visit(it.range.clone()));
+            // Where `brk` has failed it goes on in mappings that nothing lists. The heap may have grown since its own.
+            return heaps.clone().any(|it| (it.range.start..it.range.end + RECENT_GROWTH).contains(&top)).then_some(());
         }
         let mut heap = top - top % HEAP_ALIGNMENT;
         for _ in 0..MOST_HEAPS {

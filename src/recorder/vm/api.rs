@@ -167,6 +167,8 @@ pub struct Optional {
     pub class_attached_object: Option<unsafe extern "C" fn(Raw) -> Raw>,
     /// From 3.2; before, all slots have one size.
     pub slot_size: Option<unsafe extern "C" fn(Raw) -> usize>,
+    /// From 3.2.
+    pub add_thread_hook: Option<unsafe extern "C" fn(extern "C" fn(u32, usize, usize), u32, usize) -> usize>,
     /// From 3.3, in place of `job_register_one`.
     pub job_preregister: Option<unsafe extern "C" fn(u32, Callback, usize) -> u32>,
     pub job_trigger: Option<unsafe extern "C" fn(u32)>,
@@ -184,6 +186,7 @@ impl Optional {
                 each_objects_without_setup: symbol(c"rb_objspace_each_objects_without_setup"),
                 class_attached_object: symbol(c"rb_class_attached_object"),
                 slot_size: symbol(c"rb_gc_obj_slot_size"),
+                add_thread_hook: symbol(c"rb_internal_thread_add_event_hook"),
                 job_preregister: symbol(c"rb_postponed_job_preregister"),
                 job_trigger: symbol(c"rb_postponed_job_trigger"),
                 job_register_one: symbol(c"rb_postponed_job_register_one"),

@@ -164,7 +164,7 @@ impl<'a, const N: usize> Stack<'a, N> {
 
 /// Every frame of a thread, innermost first. It needs no lock and no table, and may be named later and on
 /// another thread, for as long as none of its frames has been freed or moved: see `heap::tables`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct WholeStack {
     frames: Vec<Raw>,
     lines: Vec<c_int>,

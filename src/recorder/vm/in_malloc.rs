@@ -6,6 +6,7 @@ use super::Vm;
 use super::access::{self, Jumps, SafePoint, Still};
 use super::api;
 use super::frames::WholeStack;
+use super::native_threads::{self, is_ruby_thread};
 use crate::os::backtrace::{self, Call};
 use crate::os::stand_ins::{self, PROBE_BYTES};
 
@@ -27,13 +28,16 @@ pub enum RubyThread {
 
 /// False near the end of a Ruby thread's machine stack, where Ruby could jump out of the sampler.
 pub fn has_room() -> bool {
-    api::ruby_thread_has_gvl_p() == 0 || !access::is_stack_nearly_full()
+    !is_ruby_thread() || api::ruby_thread_has_gvl_p() == 0 || !access::is_stack_nearly_full()
 }
 
 /// `caller` is where the allocator returns to. The VM must not have been taken apart.
 pub fn calling_thread(vm: &'static Vm, caller: usize) -> RubyThread {
+    if !is_ruby_thread() {
+        return RubyThread::Unknown;
+    }
     if api::ruby_thread_has_gvl_p() == 0 {
-        return if api::ruby_native_thread_p() == 0 { RubyThread::Unknown } else { RubyThread::Outside };
+        return RubyThread::Outside;
     }
     if api::rb_during_gc() != 0 {
         return RubyThread::Collecting;
@@ -53,7 +57,7 @@ pub fn calling_thread(vm: &'static Vm, caller: usize) -> RubyThread {
 
 /// Makes Ruby allocate in each of its ways, and tells whether the stand-ins saw that.
 pub fn probe(safe_point: &mut SafePoint) -> Jumps<bool> {
-    let mut are_all_seen = true;
+    let mut are_all_seen = Vm::get().is_some_and(native_threads::follow);
     for (way, call) in XMALLOC_CALLS.iter().enumerate() {
         // SAFETY: Ruby may allocate here, and each block is freed once.
         let allocate = || unsafe {

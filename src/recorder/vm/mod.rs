@@ -12,6 +12,7 @@ pub mod hooks;
 pub mod in_malloc;
 mod layout;
 pub mod methods;
+pub mod native_threads;
 pub mod object;
 pub mod page;
 pub mod page_list;

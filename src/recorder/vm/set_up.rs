@@ -7,7 +7,7 @@ use super::stats::Stats;
 use super::value::Value;
 use super::version::Version;
 use super::{VM, Vm, callbacks, proof};
-use crate::os::{allocator, backtrace};
+use crate::os::{allocator, backtrace, loader_locks};
 
 /// What heapreel's Ruby files tell of their Ruby.
 pub struct Facts {
@@ -29,6 +29,7 @@ pub fn set_up(safe_point: &mut SafePoint, facts: Facts) -> Jumps<Result<(), Stri
         Err(reason) => return Ok(Err(reason)),
     };
     let optional = Optional::find();
+    loader_locks::note_loaded();
     allocator::allocator();
     let (layout, canary) = match proof::find_bitmaps(safe_point, layout, &optional)? {
         Ok(proven) => proven,

@@ -79,6 +79,11 @@ pub enum BlockChange {
         id: u64,
         bytes: u64,
     },
+    /// Its Ruby stack, which could not be read until its thread took the GVL back.
+    Placed {
+        id: u64,
+        stack: u32,
+    },
 }
 
 impl BlockChange {
@@ -93,6 +98,7 @@ impl BlockChange {
             BlockChange::Freed { id, time, cycle } => put(&[1, id, time, cycle]),
             BlockChange::Owned { id, address } => put(&[2, id, address]),
             BlockChange::Resident { id, bytes } => put(&[3, id, bytes]),
+            BlockChange::Placed { id, stack } => put(&[4, id, stack.into()]),
         }
     }
 
@@ -112,6 +118,7 @@ impl BlockChange {
             1 => BlockChange::Freed { id, time: input.uint()?, cycle: input.u32()?.into() },
             2 => BlockChange::Owned { id, address: input.uint()? },
             3 => BlockChange::Resident { id, bytes: plausible(input.uint()?)? },
+            4 => BlockChange::Placed { id, stack: input.u32()? },
             _ => return Err(Malformed("a block changes in no known way")),
         })
     }
