@@ -80,7 +80,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let shows_blocks = reel.has_blocks() && (args.bytes || is_pprof);
     ensure!(
         args.stacks != Some(Stacks::Whole) || reel.has_whole_stacks() || shows_blocks,
-        "the reel has no whole stacks of objects; record it again with --sites, or leave --stacks out"
+        "the reel has no whole stacks of objects; record it again with --sites, or {}",
+        if reel.has_blocks() && format.name == "folded" { "add --bytes for malloc's" } else { "leave --stacks out" }
     );
     // A pprof profile has each line's own figures too, which are the same with either.
     let usual = if is_pprof { Stacks::Whole } else { Stacks::Short };

@@ -30,6 +30,9 @@ pub(super) struct Growth {
 /// `None` unless memory outside the slots grew notably since start-up, and by more than the slots did.
 pub(super) fn outside_slots(reel: &Reel, report: &Report) -> Option<Growth> {
     let memory = report.memory.as_ref()?;
+    if let Some(growth) = with_ended_threads(memory) {
+        return Some(growth);
+    }
     let growth = &memory.growth;
     if growth.rest < (NOTABLE_BYTES as i64).max(growth.slots) || growth.rss < NOTABLE_BYTES as i64 {
         return None;
@@ -43,8 +46,9 @@ pub(super) fn outside_slots(reel: &Reel, report: &Report) -> Option<Growth> {
     let opening = format!("Memory {lead} outside the object slots{course}: since cycle {from_cycle} RSS {rss}");
     let Some(grown) = GrownParts::of(memory) else {
         let text = format!(
-            "{opening}, and the part outside the slots {}. That part holds the contents of large strings, arrays and hashes, and whatever else uses malloc.",
+            "{opening}, and the part outside the slots {}. That part holds the contents of large strings, arrays and hashes, and whatever else uses malloc.{}",
             grew(growth.rest),
+            report.malloc.as_ref().map(|malloc| format!(" {}", blame(malloc, growth.rest))).unwrap_or_default(),
         );
         return Some(Growth { text, largest: None });
     };
@@ -53,10 +57,27 @@ pub(super) fn outside_slots(reel: &Reel, report: &Report) -> Option<Growth> {
         true => "The growth is in".into(),
         false => format!("From cycle {} to {}, the growth is in", grown.start.cycle, grown.end.cycle),
     };
-    let parts = listed(grown.parts.iter().map(|&(part, bytes)| format!("{} (+{})", name(part), size(bytes as u64))));
-    let mut sentences = vec![format!("{opening}."), format!("{stretch} {parts}.")];
+    let mut sentences = vec![format!("{opening}."), format!("{stretch} {}.", grown.listed())];
     sentences.extend(grown.parts.iter().filter_map(|&(part, bytes)| advice(reel, report, &grown.end, part, bytes)));
     Some(Growth { text: sentences.join(" "), largest: Some(grown.parts[0].0) })
+}
+
+/// Ruby ends all threads before the last read, which then says nothing true of a process that grew by them.
+fn with_ended_threads(memory: &Memory) -> Option<Growth> {
+    let (start, peak, end) = (memory.reads.start_ledger?, memory.reads.peak_ledger?, memory.reads.ledger?);
+    let rss = peak.rss as i64 - start.rss as i64;
+    if rss < NOTABLE_BYTES as i64 || peak.growth_since(&end, Part::Stacks)? < rss / NAMED_ONE_IN {
+        return None;
+    }
+    let grown = GrownParts::between(start, peak, rss)?;
+    let text = format!(
+        "Memory grew with threads or fibers: from cycle {} to {} RSS {}, in {}. Their stacks are gone by the last read, as those of all threads are once Ruby exits.",
+        start.cycle,
+        peak.cycle,
+        grew(rss),
+        grown.listed(),
+    );
+    Some(Growth { text, largest: Some(Part::Stacks) })
 }
 
 /// The parts that hold much of the growth between two reads, with their bytes, the largest first. Never empty.
@@ -73,11 +94,19 @@ impl GrownParts {
         let usable = || reads.iter().filter(|read| read.knows_malloc() || !reads.iter().any(LedgerRead::knows_malloc));
         let near = memory.reads.start_ledger?;
         let start = *usable().min_by_key(|read| (read.rss.abs_diff(near.rss), read.moment.abs_diff(near.moment)))?;
-        let end = *usable().next_back()?;
+        GrownParts::between(start, *usable().next_back()?, memory.growth.rss)
+    }
+
+    /// `rss` is how much RSS grew by.
+    fn between(start: LedgerRead, end: LedgerRead, rss: i64) -> Option<GrownParts> {
         let grown = Part::ALL.into_iter().filter_map(|part| Some((part, end.growth_since(&start, part)?)));
-        let mut parts: Vec<_> = grown.filter(|&(_, bytes)| bytes >= memory.growth.rss / NAMED_ONE_IN).collect();
+        let mut parts: Vec<_> = grown.filter(|&(_, bytes)| bytes >= rss / NAMED_ONE_IN).collect();
         parts.sort_by_key(|&(_, bytes)| Reverse(bytes));
         (!parts.is_empty()).then_some(GrownParts { start, end, parts })
+    }
+
+    fn listed(&self) -> String {
+        listed(self.parts.iter().map(|&(part, bytes)| format!("{} (+{})", name(part), size(bytes as u64))))
     }
 }
 
@@ -156,7 +185,7 @@ fn blame(malloc: &Malloc, grown: i64) -> String {
     };
     let Some((line, rows, sum)) = largest.filter(|(_, _, sum)| sum.growth_bytes >= grown / BLAMED_ONE_IN) else {
         return format!(
-            "{} of the blocks were allocated through {through}, at many lines.",
+            "{} of the growth since start-up were allocated through {through}, at many lines.",
             amount(&library.estimates)
         );
     };
@@ -165,7 +194,7 @@ fn blame(malloc: &Malloc, grown: i64) -> String {
     let from = main.map(|row| reached_from(row)).unwrap_or_default();
     let code = sole.filter(|row| row.function.is_some()).and_then(|row| native_code(row));
     format!(
-        "{} of the blocks were allocated {}, by {}{}.",
+        "{} of the growth since start-up were allocated {}, by {}{}.",
         amount(&sum),
         line.as_ref().map_or("with no Ruby stack, as on a native thread".into(), |line| format!("at {line}{from}")),
         code.as_deref().unwrap_or(through),

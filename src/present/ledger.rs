@@ -53,7 +53,9 @@ pub(super) fn report(text: &mut Text, reel: &Reel, memory: &Memory) {
     };
     text.heading("Where the resident memory is");
     let row = |name: &str, figure: &dyn Fn(&LedgerRead) -> String, growth: Option<i64>, meaning: &str| {
-        let growth = growth.map(|growth| signed(growth, size)).unwrap_or_default();
+        // A single read tells of no growth.
+        let growth =
+            growth.filter(|_| start.moment != end.moment).map(|growth| signed(growth, size)).unwrap_or_default();
         [name.into(), figure(start), figure(peak), figure(end), growth, meaning.into()]
     };
     let total = |name: &str, bytes: fn(&LedgerRead) -> Option<u64>, meaning: &str| {

@@ -179,6 +179,20 @@ fn an_unknown_allocator_is_not_guessed_at() {
 }
 
 #[test]
+#[ignore = "it takes a gigabyte; `make soak` runs it"]
+fn a_read_gives_up_on_very_many_free_chunks_and_says_so() {
+    let folder = Scratch::new();
+    let Some(leaky) = build_leaky(&folder, &[]) else { return };
+    on_one_ruby(|ruby, _| {
+        let source = "Thread.new { Leaky.leave_holes(30_000_000, 16) }.join; GC.start";
+        let reel =
+            only_reel(&record_with(ruby, "", &["-r", &leaky, "-e", source], &Settings::default()).folder.path(""));
+        assert!(reads(&reel).iter().any(|read| read.parts.malloc_used.is_none() && read.parts.other > 800 * MIB));
+        assert!(reel.notices.iter().any(|notice| notice.text.contains("too many free chunks")));
+    });
+}
+
+#[test]
 fn reads_survive_threads_that_change_the_arenas() {
     let folder = Scratch::new();
     let Some(leaky) = build_leaky(&folder, &[]) else { return };

@@ -111,6 +111,10 @@ fn what_is_reserved_and_never_touched_does_not_count() {
             let source = "$kept = Array.new(8) { (?\\0 * (16 << 20)).tap { |it| 256.times { |page| it.setbyte(page << 12, 1) } } }";
             let reel = only_reel(&record_with(ruby, "", &["-e", source], &dense()).folder.path(""));
             assert_near(live_by(&reel, |_| ())[&()], 8 * MIB, 2 * MIB, &"");
+            let mut player = reel.play();
+            while let Some(heap) = player.advance().unwrap() {
+                assert!(heap.blocks.live().map(Block::resident_weight).sum::<u64>() < 10 * MIB);
+            }
         },
     );
 }

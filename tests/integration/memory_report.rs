@@ -337,3 +337,14 @@ fn the_guides_example_says_what_the_guide_shows() {
         shown.split("...").for_each(|piece| assert_says(&printed, &[&words(piece)]));
     }
 }
+
+#[test]
+fn threads_that_pile_up_are_judged_before_ruby_ends_them() {
+    let program = "def deep(depth) = depth.zero? ? sleep : [1].each { deep(depth - 1) }
+        3.times { GC.start }
+        8.times { Array.new(10) { Thread.new { deep(600) } }.each { |it| Thread.pass until it.stop? }; GC.start }";
+    let scratch = Scratch::new();
+    record(&scratch, &[], program);
+    let report = json(&scratch, &["report", "out"]);
+    assert_says(sentence(&report), &["grew with threads", "in the stacks of threads and fibers (+"]);
+}

@@ -1,6 +1,8 @@
 //! `record --malloc`: writes the sampled blocks, looks for their owners, and measures what of the large ones is
 //! resident.
 
+use std::sync::Arc;
+
 use crate::malloc;
 use crate::observe::blocks::{Block, BlockTable, Change};
 use crate::observe::reel_file::ReelFile;
@@ -13,9 +15,9 @@ use crate::wire::chunk::Tag;
 use crate::wire::event::EventKind;
 use crate::wire::notes::Topic;
 
-/// From one search for owners to the next, or one measuring of large blocks, the program runs so many times as long.
+/// From one search for owners to the next, or one measuring of all large blocks, the program runs so many times as long.
 const SEARCH_SPACING: u64 = 200;
-const MEASURE_SPACING: u64 = 1000;
+const MEASURE_SPACING: u64 = 400;
 /// A smaller block shares most of its pages with its neighbours.
 const LARGE_BYTES: u64 = 16 << 10;
 
@@ -60,12 +62,17 @@ impl Observer<ReelFile> for Blocks {
             self.begin = event.time;
         }
         let mut changes = self.births_and_deaths(table, is_new_segment, out);
+        let id_if_born =
+            |change: &BlockChange| if let BlockChange::Born(block) = change { Some(block.id) } else { None };
+        let new: List<u64> = changes.iter().filter_map(id_if_born).collect();
         let (is_last, is_marked) = (event.kind == EventKind::Finish, event.kind == EventKind::EndMark);
         if is_last || is_marked && self.search.allows(event, SEARCH_SPACING) {
             self.search.time(|| find_owners(heap, &mut self.owners, &mut changes));
         }
         if is_last || is_marked && self.measuring.allows(event, MEASURE_SPACING) {
-            self.measuring.time(|| measure(table, &mut self.resident, &mut changes));
+            self.measuring.time(|| measure(table.live.values(), &mut self.resident, &mut changes));
+        } else {
+            measure(new.iter().filter_map(|id| table.live.get(id)), &mut self.resident, &mut changes);
         }
         out.records(Tag::BLOCKS, changes.iter(), |payload, change| change.encode(payload));
     }
@@ -140,8 +147,12 @@ fn find_owners(heap: &HeapEvent, known: &mut Table<u64, u64>, changes: &mut List
 }
 
 /// A block that was once found whole is not measured again.
-fn measure(table: &BlockTable, known: &mut Table<u64, u64>, changes: &mut List<BlockChange>) {
-    for block in table.live.values().filter(|block| block.size >= LARGE_BYTES) {
+fn measure<'a>(
+    blocks: impl Iterator<Item = &'a Arc<Block>>,
+    known: &mut Table<u64, u64>,
+    changes: &mut List<BlockChange>,
+) {
+    for block in blocks.filter(|block| block.size >= LARGE_BYTES) {
         let before = known.get(&block.id).copied();
         if before != Some(block.size) {
             let mut bytes = 0;

@@ -8,6 +8,7 @@ use crate::vm::stats::Counter;
 use crate::wire::chunk::Tag;
 use crate::wire::event::EventKind;
 use crate::wire::ledger::Run;
+use crate::wire::notes::Topic;
 
 /// From one read to the next the program runs at least so many times as long as a read takes.
 const SPACING: u64 = 1000;
@@ -24,6 +25,9 @@ const HEIGHT_FRACTION: u64 = 32;
 /// A marking that finds this fraction fewer objects than the one before ends a peak. At a new height that is read at
 /// once, before the sweep.
 const DROP_FRACTION: u64 = 4;
+
+const SLOW_NOTICE: &str = "at some reads of the ledger malloc had too many free chunks to count without stalling \
+    the program, so its memory is in `other` there; that many are a sign of a fragmented malloc heap";
 
 /// A chunk of so many runs stays far below the largest payload.
 const RUNS_PER_CHUNK: usize = 16 << 10;
@@ -72,6 +76,9 @@ impl Observer<ReelFile> for Ledger {
         self.spacing.time(|| {
             let Some(reading) = self.reader.read(heap.pages) else { return };
             out.encode(Tag::LEDGER, |payload| reading.record.encode(payload));
+            if reading.ran_out_of_time {
+                out.notice(Topic::MALLOC, SLOW_NOTICE);
+            }
             write_runs(out, Tag::SHARING, &self.reader.sharing_runs(&reading));
             if self.has_pictures {
                 write_runs(out, Tag::RESIDENT, &self.reader.resident_runs(&reading));

@@ -4,6 +4,7 @@ pub mod allocator;
 pub mod backtrace;
 mod c;
 pub mod collections;
+pub mod deadline;
 pub mod guest_file;
 mod imports;
 pub mod loader;

@@ -23,8 +23,6 @@ pub struct Peek {
     asked: Option<usize>,
     /// For [`Peek::gather`]: addresses with their lengths.
     parts: Vec<[usize; 2]>,
-    /// How often the kernel has been asked, which is what a read costs.
-    pub calls: u64,
 }
 
 impl Default for Peek {
@@ -35,7 +33,6 @@ impl Default for Peek {
             copied: None,
             asked: None,
             parts: Vec::with_capacity(MOST_GATHERED),
-            calls: 0,
         }
     }
 }
@@ -47,13 +44,11 @@ impl Peek {
         let (bytes, window, within) = (words.as_flattened_mut(), Some(address / WINDOW), address % WINDOW);
         let fits = within + bytes.len() <= WINDOW;
         if fits && self.copied != window && std::mem::replace(&mut self.asked, window) == window {
-            self.calls += 1;
             self.copied = copy(&mut self.pipe, &[[address - within, WINDOW]], &mut self.copy).and(window);
         }
         if fits && self.copied == window {
             bytes.copy_from_slice(&self.copy[within..][..bytes.len()]);
         } else {
-            self.calls += 1;
             copy(&mut self.pipe, &[[address, bytes.len()]], bytes)?;
         }
         Some(words.map(usize::from_ne_bytes))
@@ -71,7 +66,7 @@ impl Peek {
     ) -> Option<impl Iterator<Item = [usize; 4]> + use<'a>> {
         self.parts.clear();
         self.parts.extend(addresses.take(MOST_GATHERED).map(|address| [address, 4 * WORD]));
-        (self.copied, self.calls) = (None, self.calls + 1);
+        self.copied = None;
         let bytes = &mut self.copy[..self.parts.len() * 4 * WORD];
         copy(&mut self.pipe, &self.parts, bytes)?;
         Some(bytes.as_chunks::<WORD>().0.as_chunks::<4>().0.iter().map(|words| words.map(usize::from_ne_bytes)))
@@ -106,7 +101,6 @@ mod tests {
         for pair in words.windows(2) {
             assert_eq!(peek.words::<2>(pair.as_ptr() as usize), Some([pair[0], pair[1]]));
         }
-        assert!(peek.calls < 250, "neighbours are read together");
         let places = [&words[7], &words[1500]].map(|word| std::ptr::from_ref(word) as usize);
         assert_eq!(
             Vec::from_iter(peek.gather(&mut places.into_iter()).unwrap()),

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::page_table::{PAGE, Page, PageTable};
+use crate::os::deadline::Deadline;
 use crate::os::mappings::{Backing, Mapping};
 use crate::os::peek::Peek;
 use crate::wire::ledger::{PAGE_BYTES, PageUse};
@@ -35,8 +36,6 @@ const MOST_HEAPS: usize = 4096;
 
 /// How often an arena is read again after another thread has changed it meanwhile.
 const TRIES: usize = 4;
-/// A read costs about a microsecond. After so many, the program has stood still for long enough.
-const MOST_READS: u64 = 400_000;
 /// Lists are followed side by side while there are so many, and for so many steps.
 const LEAST_SIDE_BY_SIDE: usize = 2;
 const MOST_ROUNDS: usize = 5000;
@@ -75,11 +74,17 @@ impl Arenas {
     }
 
     /// Claims `malloc`'s pages and counts their free bytes. Gives what `malloc_trim(0)` would return, or `None` if
-    /// the free bytes could not be counted.
-    pub fn claim(self, mappings: &[Mapping], table: &mut PageTable, peek: &mut Peek) -> Option<u64> {
+    /// the free bytes could not be counted by the deadline.
+    pub fn claim(
+        self,
+        mappings: &[Mapping],
+        table: &mut PageTable,
+        peek: &mut Peek,
+        deadline: &mut Deadline,
+    ) -> Option<u64> {
         let (mut trimmable, mut lists) = (Some(0), Vec::with_capacity(FAST_BINS + BINS));
         let walked = self.each(peek, |arena, peek| {
-            let of_arena = (0..TRIES).find_map(|_| self.read_arena(arena, mappings, table, peek, &mut lists));
+            let of_arena = (0..TRIES).find_map(|_| self.read_arena(arena, mappings, table, peek, &mut lists, deadline));
             trimmable = trimmable.zip(of_arena).map(|(sum, more)| sum + more);
             Some(())
         });
@@ -98,6 +103,7 @@ impl Arenas {
         table: &mut PageTable,
         peek: &mut Peek,
         lists: &mut Vec<FreeList>,
+        deadline: &mut Deadline,
     ) -> Option<u64> {
         peek.forget();
         let (top, mut bytes) = (peek.word(arena + self.top)?, 0);
@@ -111,7 +117,7 @@ impl Arenas {
         // The free chunks cannot be more than the heaps, which ends a walk that goes in a circle.
         self.lists(arena, peek, lists)?;
         walk(lists, peek, |chunk| {
-            bytes = bytes.checked_sub(chunk.len())?;
+            bytes = bytes.checked_sub(chunk.len()).filter(|_| !deadline.has_passed())?;
             table.add_free(chunk);
             Some(())
         })?;
@@ -215,7 +221,7 @@ fn walk(lists: &mut Vec<FreeList>, peek: &mut Peek, mut add: impl FnMut(Range<us
     }
     for list in lists {
         while let Some(chunk) = list.chunk() {
-            add(list.step(peek.words(chunk).filter(|_| peek.calls < MOST_READS)?)?)?;
+            add(list.step(peek.words(chunk)?)?)?;
         }
     }
     Some(())

@@ -11,9 +11,11 @@ use std::ops::Range;
 use self::page_table::{PAGE, PageTable};
 use crate::os::allocator::{self, Allocator, Jemalloc};
 use crate::os::collections::List;
+use crate::os::deadline::Deadline;
 use crate::os::mappings::{self, Backing, Mapping, PageMap};
 use crate::os::memory;
 use crate::os::peek::Peek;
+use crate::runtime::hook_table;
 use crate::vm::page_list::Pages;
 use crate::vm::transient_heap;
 use crate::wire::ledger::{self, LedgerRecord, MallocBytes, PAGE_BYTES, PageUse, Run};
@@ -24,9 +26,14 @@ const LARGEST_GUARD: usize = 64 << 10;
 /// this much after a library for its variables.
 const LARGEST_STACK: usize = 16 << 20;
 const LARGEST_VARIABLES: usize = 1 << 20;
+/// How long the program may stand still for a walk of `malloc`'s free chunks, and how long its exit may wait.
+const WALK_NANOS: u64 = 100_000_000;
+const WALK_AT_EXIT_NANOS: u64 = 2_000_000_000;
 
 pub struct Reading {
     pub record: LedgerRecord,
+    /// Malloc is unknown, since it has too many free chunks.
+    pub ran_out_of_time: bool,
     mappings: List<Mapping>,
 }
 
@@ -47,10 +54,13 @@ impl Reader {
         heap.extents().for_each(|page| self.table.claim(page, PageUse::Slots));
         self.claim_unlisted_pages(heap, &mut peek);
         self.claim_transient_heap(heap, &mut peek);
+        let mut deadline =
+            Deadline::after(if hook_table::is_shutting_down() { WALK_AT_EXIT_NANOS } else { WALK_NANOS });
         let (allocator, trimmable) = match allocator::allocator() {
             Allocator::Glibc { code, minor } => {
                 self.arenas = self.arenas.or_else(|| glibc::Arenas::find(&mappings, code, minor, &mut peek));
-                let trimmable = self.arenas.and_then(|arenas| arenas.claim(&mappings, &mut self.table, &mut peek));
+                let trimmable =
+                    self.arenas.and_then(|arenas| arenas.claim(&mappings, &mut self.table, &mut peek, &mut deadline));
                 (ledger::Allocator::Glibc, trimmable)
             }
             Allocator::Jemalloc(_) => (ledger::Allocator::Jemalloc, None),
@@ -76,7 +86,7 @@ impl Reader {
             files: sum(|it| if it.backing == Backing::File { it.rss } else { 0 }) + self.table.bytes(PageUse::File),
             recorder: memory::bytes_in_use(),
         };
-        Some(Reading { record, mappings })
+        Some(Reading { record, ran_out_of_time: deadline.was_reached, mappings })
     }
 
     /// The VM does not list its empty pages, but says how many it has.

@@ -41,7 +41,7 @@ impl Topic {
     pub const PROBES: Topic = Topic(4);
     /// Why the graph that was asked for is missing.
     pub const GRAPH: Topic = Topic(5);
-    /// Why samples of malloc are missing.
+    /// Why samples of malloc, or the ledger's figures for it, are missing.
     pub const MALLOC: Topic = Topic(6);
 }
 

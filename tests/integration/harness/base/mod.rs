@@ -6,9 +6,10 @@ mod scratch;
 mod skip;
 
 pub use process::{DEADLINE, Ran, Running, wait_until};
+#[allow(unused_imports, reason = "only `src/tests/` uses it")]
+pub use rubies::is_soak;
 pub use rubies::{
-    Ruby, is_soak, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that, on_one_ruby, rubies, rubies_that,
-    system_ruby_with,
+    Ruby, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that, on_one_ruby, rubies, rubies_that, system_ruby_with,
 };
 pub use scratch::Scratch;
 pub use skip::{has, skip};
