@@ -6,12 +6,14 @@ require_relative "harness"
 # The recorder's share of a recorded run. It is far steadier than a ratio of two runs, but leaves out what a hook
 # costs inside the VM, and the recorder's effect on the caches.
 RUBIES = Bench.rubies(*ENV.fetch("VERSIONS", "3.4 4.0").split)
+# As the kernel names a process.
+COMMAND = File.basename(Bench::HEAPREEL)[0, 15]
 
 # Percent of perf's samples in the recorder's library and the unwinder, and in the `heapreel` command.
 def perf_shares
   lines = IO.popen(%w[perf report -i perf.data --stdio --sort comm,dso -t ,], err: File::NULL, &:readlines)
   rows = lines.grep_v(/^#|^\s*$/).map { |line| line.split(",").map(&:strip) }
-  [->(_, library) { library.match?(/heapreel_recorder|libgcc_s/) }, ->(command, _) { command == "heapreel" }]
+  [->(_, library) { library.match?(/heapreel_recorder|libgcc_s/) }, ->(command, _) { command == COMMAND }]
     .map { |fits| rows.sum { |share, *names| fits.call(*names) ? share.to_f : 0 } }
 end
 
