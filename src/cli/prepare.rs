@@ -13,7 +13,7 @@ use crate::reel::Recording;
 use crate::reel::text::Spelling;
 use crate::reel::wire::settings::{DEFAULT_MALLOC_RATE, KEYS, Settings, parse_malloc_rate};
 
-const OTHER_KEYWORDS: [&str; 6] = ["picker", "classes", "layout", "palette", "format", "force"];
+const OTHER_KEYWORDS: [&str; 7] = ["picker", "classes", "layout", "palette", "format", "force", "diagnose"];
 
 /// Check the keywords of `Heapreel.record`, make its folder ready, and print its settings for the recorder
 #[derive(Debug, clap::Args)]
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (mut settings, mut look, mut force) = (Settings::default(), Look::default(), false);
+    let (mut settings, mut look, mut force, mut diagnose) = (Settings::default(), Look::default(), false, false);
     for option in &args.options {
         let (keyword, value) = option.split_once('=').map_or((option.as_str(), None), |pair| (pair.0, Some(pair.1)));
         if !KEYS.contains(&keyword) && !OTHER_KEYWORDS.contains(&keyword) {
@@ -42,10 +42,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "palette" => look.palette = Some(choice(value).map_err(invalid)?),
             "format" => _ = choice::<Format>(value).map_err(invalid)?,
             "force" => force = true,
+            "diagnose" => diagnose = true,
             "sites" if value == "true" => settings.sites = Some(1),
             "malloc" if value == "true" => settings.malloc = parse_malloc_rate(DEFAULT_MALLOC_RATE).ok(),
             _ => settings.set(keyword, value).map_err(invalid)?,
         }
+    }
+    if diagnose {
+        settings.diagnose();
     }
     settings::check(&settings, Spelling::Keywords, Some(&look.style_in(Spelling::Keywords, frames::DEFAULT_PICKERS)?))?;
     film::remove_frames(&Recording::create_in(Spelling::Keywords, &args.dir, force)?.frames_folder())?;

@@ -25,7 +25,7 @@ use crate::replay::ReelSet;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   heapreel record -o out -- ruby app.rb
-  heapreel record -o out --sites --final-gc -- bundle exec rake import
+  heapreel record -o out --diagnose -- bundle exec rake import
   heapreel record -o out --paused --no-frames -- bundle exec puma")]
 pub struct Args {
     /// The folder to record into

@@ -10,6 +10,10 @@ use crate::reel::wire::settings::{self, Settings};
 #[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct SettingFlags {
+    /// Record all that a verdict can use: --final-gc --sites --holders=growth --malloc=64K
+    #[arg(long)]
+    diagnose: bool,
+
     /// Print a line as each cycle ends: objects before and after, capacity, time
     #[arg(long)]
     verbose: bool,
@@ -32,9 +36,10 @@ pub struct SettingFlags {
     #[arg(default_missing_value = settings::DEFAULT_MALLOC_RATE, value_parser = settings::parse_malloc_rate)]
     malloc: Option<u64>,
 
-    /// At the end, run a full collection and store which object refers to which
-    #[arg(long)]
-    holders: bool,
+    /// At the end, run a full collection and store which object refers to which; with =growth, also as the heap grows
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "end")]
+    #[arg(value_parser = ["end", settings::GROWTH], hide_possible_values = true)]
+    holders: Option<String>,
 
     /// Record these probes: gc, require, parse, raise, method, create, all, or single ones such as string-create
     #[arg(long, value_name = "LIST")]
@@ -47,8 +52,14 @@ pub struct SettingFlags {
 
 impl SettingFlags {
     pub fn checked(&self, style: Option<&Style>) -> Result<Settings> {
-        let SettingFlags { max_size, verbose, final_gc, sites, holders, malloc, .. } = *self;
-        let mut settings = Settings { max_size, verbose, final_gc, sites, holders, malloc, ..Settings::default() };
+        let SettingFlags { max_size, verbose, final_gc, sites, malloc, .. } = *self;
+        let mut settings = Settings { max_size, verbose, final_gc, sites, malloc, ..Settings::default() };
+        if let Some(when) = &self.holders {
+            settings.set("holders", when).map_err(Usage)?;
+        }
+        if self.diagnose {
+            settings.diagnose();
+        }
         if !self.probes.is_empty() {
             settings.set("probes", &self.probes.join(",")).map_err(Usage)?;
         }

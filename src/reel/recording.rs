@@ -120,8 +120,8 @@ impl Recording {
 
     fn clear(&self) -> Result<()> {
         for reel in self.reels()? {
-            for (_, segment) in reel.segments()? {
-                fs::remove_file(segment)?;
+            for (_, file) in reel.segments()?.into_iter().chain(reel.graph_files()?) {
+                fs::remove_file(file)?;
             }
             // A folder that holds anything else stays.
             let _ = fs::remove_dir(&reel.path);
@@ -184,10 +184,19 @@ impl Recording {
 impl ReelFolder {
     /// Each segment's number and path, oldest first.
     pub fn segments(&self) -> Result<Vec<(u64, PathBuf)>> {
-        let numbered = |(name, path): (String, PathBuf)| Some((wire::segment_number(&name)?, path));
-        let mut segments: Vec<_> = entries(&self.path)?.into_iter().filter_map(numbered).collect();
-        segments.sort();
-        Ok(segments)
+        self.numbered_files(wire::segment_number)
+    }
+
+    /// The cycle and path of each graph that has a file of its own, oldest first.
+    pub fn graph_files(&self) -> Result<Vec<(u64, PathBuf)>> {
+        self.numbered_files(wire::graph_cycle)
+    }
+
+    fn numbered_files(&self, number: fn(&str) -> Option<u64>) -> Result<Vec<(u64, PathBuf)>> {
+        let numbered = |(name, path): (String, PathBuf)| Some((number(&name)?, path));
+        let mut files: Vec<_> = entries(&self.path)?.into_iter().filter_map(numbered).collect();
+        files.sort();
+        Ok(files)
     }
 }
 

@@ -1,16 +1,17 @@
 //! The first pass over a reel: checks every chunk, and gathers events and names.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
+use super::graphs::GraphFinder;
 use super::reel::SegmentRange;
-use super::{Gap, Kinds, Marker, Moment, Reel, Sites};
+use super::{Gap, Kinds, Marker, Moment, Reel, Sites, StoredGraph};
 use crate::reel::wire::blocks::Library;
 use crate::reel::wire::bytes::{Cursor, Decoded, Malformed};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::{Event, EventKind};
-use crate::reel::wire::graph;
 use crate::reel::wire::header::Header;
 use crate::reel::wire::kinds::KindRecord;
 use crate::reel::wire::notes::{MarkerRecord, Notice, Topic};
@@ -21,6 +22,10 @@ impl Reel {
     /// `None` if the reel has no finished event yet.
     pub fn open(folder: &ReelFolder) -> Result<Option<Reel>> {
         // All are opened before any is read, since the recorder may be deleting the oldest.
+        let mut graph_files = Vec::new();
+        for (_, path) in folder.graph_files()? {
+            graph_files.extend(Segment::open(&path)?);
+        }
         let mut segments = Vec::new();
         for (number, path) in folder.segments()? {
             segments.extend(Segment::open(&path)?.map(|segment| (number, segment)));
@@ -28,10 +33,11 @@ impl Reel {
         if !segments.is_empty() && segments.iter().all(|(_, segment)| !segment.signed) {
             bail!("{} is not a heapreel reel; name a folder that `heapreel record` wrote", folder.path.display());
         }
-        let bytes = segments.iter().map(|(_, segment)| segment.bytes).sum();
+        let bytes = segments.iter().map(|(_, segment)| segment).chain(&graph_files).map(|file| file.bytes).sum();
         let first = segments.first().map_or(1, |(number, _)| *number);
         let last = segments.last().map_or(1, |(number, _)| *number);
 
+        let unreadable = || format!("cannot read {}", folder.path.display());
         let mut index = Index::default();
         let mut expected = first;
         for (number, segment) in segments {
@@ -39,9 +45,7 @@ impl Reel {
                 index.damaged(format!("segment {expected} is missing"));
             }
             expected = number.saturating_add(1);
-            index
-                .read(segment, number, number == last)
-                .with_context(|| format!("cannot read {}", folder.path.display()))?;
+            index.read(Arc::new(segment), number, number == last).with_context(unreadable)?;
         }
         if index.moments.is_empty() {
             return match index.damage.first() {
@@ -51,6 +55,13 @@ impl Reel {
                 None => Ok(None),
             };
         }
+        // A graph in a file of its own may have outlived the events of its cycle.
+        let cycles = index.moments[0].cycle..=index.moments[index.moments.len() - 1].cycle;
+        for file in graph_files {
+            let graph = StoredGraph::in_file(file).with_context(unreadable)?;
+            index.graphs.extend(graph.filter(|graph| cycles.contains(&graph.cycle)));
+        }
+        index.graphs.sort_by_key(|graph| graph.cycle);
         Ok(Some(Reel {
             id: folder.id.clone(),
             header: index.header.unwrap_or_default(),
@@ -65,6 +76,7 @@ impl Reel {
             deleted_segments: first.saturating_sub(1),
             bytes,
             segments: index.segments,
+            graphs: index.graphs,
             tags: std::array::from_fn(|tag| index.tags.contains(&Tag(tag as u8))),
             whole: None,
         }))
@@ -85,6 +97,7 @@ struct Index {
     notices: Vec<Notice>,
     damage: Vec<String>,
     segments: Vec<SegmentRange>,
+    graphs: Vec<StoredGraph>,
     tags: Vec<Tag>,
     /// Of the last event.
     sequence: Option<u64>,
@@ -106,10 +119,11 @@ impl Index {
         self.is_broken = true;
     }
 
-    fn read(&mut self, segment: Segment, number: u64, is_last: bool) -> std::io::Result<()> {
+    fn read(&mut self, segment: Arc<Segment>, number: u64, is_last: bool) -> std::io::Result<()> {
         let start = segment.body().start;
         let (mut events, mut end) = (start..start, start);
         let mut chunks = segment.chunks(segment.body());
+        let mut graphs = GraphFinder::new(&segment);
         let mut ending = Ending::Damaged;
         let follows_damage = std::mem::take(&mut self.is_broken);
         (self.reset, self.ledger) = (false, false);
@@ -123,6 +137,9 @@ impl Index {
             };
             let opens_segment = events.end == start;
             let Ok(repeats) = self.chunk(tag, payload, end == start, opens_segment) else { break };
+            if tag == Tag::GRAPH {
+                self.graphs.extend(graphs.chunk(end, payload));
+            }
             end = chunks.offset();
             if tag == Tag::EVENT {
                 events = if repeats { end..end } else { events.start..end };
@@ -157,8 +174,6 @@ impl Index {
             Tag::STACKS => self.stacks.extend(payload.each(sites::decode_stack).collect::<Decoded<Vec<_>>>()?),
             Tag::LIBRARIES => self.libraries.extend(payload.each(Library::decode).collect::<Decoded<Vec<_>>>()?),
             Tag::LEDGER => self.ledger = true,
-            // A graph counts only once it is whole.
-            Tag::GRAPH if !graph::Record::ends_graph(payload) => return Ok(false),
             Tag::RESET => self.reset = true,
             Tag::MARKER => {
                 let MarkerRecord { time, cycle, label } = MarkerRecord::decode(payload)?;

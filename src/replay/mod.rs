@@ -6,6 +6,7 @@
 
 mod blocks;
 mod fate;
+mod graphs;
 mod heap;
 mod index;
 mod ledger;
@@ -18,6 +19,7 @@ mod reel_set;
 
 pub use blocks::{Block, Blocks};
 pub use fate::{Fate, FateTable};
+pub use graphs::StoredGraph;
 pub use heap::{Heap, MAX_SLOTS, SlotBytes};
 pub use ledger::{Ledger, Parts};
 pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::reel::Whole;
 use super::{Moment, Reel};
-use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::EventKind;
 use crate::reel::wire::notes::Topic;
 
 impl Reel {
@@ -13,7 +13,6 @@ impl Reel {
         let (first, last) = events.into_inner();
         if last + 1 < self.moments.len() {
             // These speak of the end.
-            self.tags[usize::from(Tag::GRAPH.0)] = false;
             self.notices.retain(|notice| ![Topic::END, Topic::GRAPH].contains(&notice.topic));
             self.markers.retain(|marker| marker.next_moment <= last + 1);
         }
@@ -22,6 +21,9 @@ impl Reel {
         self.moments[0].fresh = true;
 
         let (from, to) = (self.moments[0].cycle, self.last().cycle);
+        // A graph shows the heap after its cycle's sweep.
+        let is_swept = !matches!(self.last().kind, EventKind::Start | EventKind::EndMark);
+        self.graphs.retain(|graph| (from..to + u64::from(is_swept)).contains(&graph.cycle));
         self.gaps.retain(|gap| from <= gap.cycles.start && gap.cycles.start < to);
         self.markers.retain(|marker| marker.next_moment >= first);
         let events = self.moments.len();

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Kinds, Sites};
-use crate::reel::Segment;
+use super::{Kinds, Sites, StoredGraph};
 use crate::reel::wire::blocks::Library;
 use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::header::Header;
 use crate::reel::wire::notes::Notice;
+use crate::reel::{Chunks, Segment};
 
 /// An event in brief. [`super::Heap::event`] has the rest.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -54,7 +55,7 @@ pub struct Gap {
 /// The readable part of one segment.
 #[derive(Debug)]
 pub(super) struct SegmentRange {
-    pub segment: Segment,
+    pub segment: Arc<Segment>,
     /// From the first change to the end of the last event. It leaves out an opening state that only
     /// repeats the segment before.
     pub events: Range<u64>,
@@ -84,6 +85,7 @@ pub struct Reel {
     pub deleted_segments: u64,
     pub bytes: u64,
     pub(super) segments: Vec<SegmentRange>,
+    pub(super) graphs: Vec<StoredGraph>,
     pub(super) tags: [bool; 256],
     /// `None` unless [`Reel::narrow`] has made it a part of itself.
     pub(super) whole: Option<Whole>,
@@ -144,18 +146,32 @@ impl Reel {
 
     /// Whether any chunk has this tag; for `GRAPH`, whether there is a whole graph.
     pub fn has(&self, tag: Tag) -> bool {
-        self.tags[usize::from(tag.0)]
+        if tag == Tag::GRAPH { !self.graphs.is_empty() } else { self.tags[usize::from(tag.0)] }
+    }
+
+    /// The whole reference graphs, oldest first.
+    pub fn graphs(&self) -> &[StoredGraph] {
+        &self.graphs
+    }
+
+    /// Visits the payloads of one graph in order.
+    pub fn each_graph_chunk(&self, graph: &StoredGraph, visit: impl FnMut(Cursor) -> Result<()>) -> Result<()> {
+        self.each_chunk_in(graph.file.chunks(graph.chunks.clone()), Tag::GRAPH, visit)
     }
 
     /// Visits the payloads with this tag in order: for what stands beside the heap's states, such as
-    /// probes and the reference graph.
+    /// probes.
     pub fn each_chunk(&self, tag: Tag, mut visit: impl FnMut(Cursor) -> Result<()>) -> Result<()> {
         for range in self.segments.iter().filter(|_| self.has(tag)) {
-            let mut chunks = range.segment.chunks(range.segment.body().start..range.end);
-            while let Some((found, payload)) = chunks.read().with_context(|| self.unreadable())? {
-                if found == tag {
-                    visit(payload)?;
-                }
+            self.each_chunk_in(range.segment.chunks(range.segment.body().start..range.end), tag, &mut visit)?;
+        }
+        Ok(())
+    }
+
+    fn each_chunk_in(&self, mut chunks: Chunks, tag: Tag, mut visit: impl FnMut(Cursor) -> Result<()>) -> Result<()> {
+        while let Some((found, payload)) = chunks.read().with_context(|| self.unreadable())? {
+            if found == tag {
+                visit(payload)?;
             }
         }
         Ok(())

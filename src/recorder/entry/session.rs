@@ -151,6 +151,9 @@ impl Session {
             stat_keys: vm.stats.stat_names.clone(),
             info_keys: vm.stats.info_names.clone(),
             malloc_rate: settings.malloc.unwrap_or(0),
+            final_gc: settings.final_gc,
+            holders: settings.holders,
+            holders_on_growth: settings.holders_on_growth,
         };
         let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
         let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());

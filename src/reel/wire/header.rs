@@ -23,6 +23,12 @@ pub struct Header {
     pub info_keys: Vec<String>,
     /// Samples of malloc were asked for, once in this many bytes; 0 if not.
     pub malloc_rate: u64,
+    /// `--final-gc` was asked for.
+    pub final_gc: bool,
+    /// A graph at the end was asked for.
+    pub holders: bool,
+    /// So were graphs while the program runs.
+    pub holders_on_growth: bool,
 }
 
 impl Header {
@@ -39,6 +45,7 @@ impl Header {
             keys.iter().for_each(|key| out.bytes(key.as_bytes()));
         }
         out.uint(self.malloc_rate);
+        [self.final_gc, self.holders, self.holders_on_growth].into_iter().for_each(|asked| out.uint(asked.into()));
     }
 
     pub fn decode(mut input: Cursor) -> Decoded<Header> {
@@ -53,6 +60,9 @@ impl Header {
             stat_keys: input.list(Cursor::text)?,
             info_keys: input.list(Cursor::text)?,
             malloc_rate: if input.is_empty() { 0 } else { input.uint()? },
+            final_gc: !input.is_empty() && input.uint()? != 0,
+            holders: !input.is_empty() && input.uint()? != 0,
+            holders_on_growth: !input.is_empty() && input.uint()? != 0,
         })
     }
 

@@ -32,3 +32,13 @@ pub fn segment_name(number: u64) -> String {
 pub fn segment_number(name: &str) -> Option<u64> {
     name.strip_suffix(".seg")?.parse().ok().filter(|&number| segment_name(number) == name)
 }
+
+/// The name of the file with the graph that was taken after this cycle, while the program ran.
+pub fn graph_name(cycle: u64) -> String {
+    format!("{cycle:06}.graph")
+}
+
+/// The inverse of [`graph_name`].
+pub fn graph_cycle(name: &str) -> Option<u64> {
+    name.strip_suffix(".graph")?.parse().ok().filter(|&cycle| graph_name(cycle) == name)
+}

@@ -12,7 +12,10 @@ pub struct Settings {
     pub final_gc: bool,
     /// One allocation in this many has its site recorded.
     pub sites: Option<u32>,
+    /// A graph at the end.
     pub holders: bool,
+    /// Graphs while the program runs, too. It is set only with `holders`.
+    pub holders_on_growth: bool,
     pub probes: ProbeSet,
     /// The pattern that limits the method probes.
     pub methods: Option<String>,
@@ -24,11 +27,22 @@ pub const KEYS: [&str; 8] = ["max_size", "verbose", "final_gc", "sites", "holder
 
 pub const DEFAULT_MAX_SIZE: u64 = 1 << 30;
 pub const DEFAULT_MALLOC_RATE: &str = "512K";
+/// The value of `holders` that asks for graphs while the program runs.
+pub const GROWTH: &str = "growth";
+/// Dense enough to find a leak of a few megabytes.
+const DIAGNOSE_MALLOC_RATE: u64 = 64 << 10;
 
 /// Parts one `key=value` from the next in a line. No value has one.
 const SEPARATOR: char = '\t';
 
 impl Settings {
+    /// Adds all that a verdict can use. A rate that has been set stays.
+    pub fn diagnose(&mut self) {
+        (self.final_gc, self.holders, self.holders_on_growth) = (true, true, true);
+        self.sites.get_or_insert(1);
+        self.malloc.get_or_insert(DIAGNOSE_MALLOC_RATE);
+    }
+
     /// The value of a key as [`Settings::set`] reads it; `None` if it is not asked for.
     pub fn get(&self, key: &str) -> Option<String> {
         let switch = |on: bool| on.then(|| "1".to_owned());
@@ -37,6 +51,7 @@ impl Settings {
             "verbose" => switch(self.verbose),
             "final_gc" => switch(self.final_gc),
             "sites" => self.sites.map(|rate| rate.to_string()),
+            "holders" if self.holders_on_growth => Some(GROWTH.into()),
             "holders" => switch(self.holders),
             "probes" => Some(Vec::from_iter(self.probes.iter().map(Probe::name)).join(",")).filter(|it| !it.is_empty()),
             "methods" => self.methods.clone(),
@@ -52,6 +67,7 @@ impl Settings {
             "verbose" => self.verbose = true,
             "final_gc" => self.final_gc = true,
             "sites" => self.sites = Some(parse_rate(value)?),
+            "holders" if value == GROWTH => (self.holders, self.holders_on_growth) = (true, true),
             "holders" => self.holders = true,
             "probes" => self.probes = parse_probes(value)?,
             "methods" => self.methods = Some(parse_methods(value)?),
@@ -166,7 +182,7 @@ mod tests {
     #[test]
     fn every_key_survives_the_environment_and_a_line() {
         let mut all = Settings::default();
-        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", "1", "gc, raise", "Shop#==,\tCart", "64K"]) {
+        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", GROWTH, "gc, raise", "Shop#==,\tCart", "64K"]) {
             all.set(key, value).unwrap();
         }
         assert!(all.variables().all(|(_, value)| value.is_some()));
