@@ -5,6 +5,7 @@
 //! [`Reel::play`] then gives the [`Heap`] at each of those events, as often as it is called.
 
 mod blocks;
+mod dumps;
 mod fate;
 mod graphs;
 mod heap;

@@ -43,6 +43,8 @@ impl Topic {
     pub const GRAPH: Topic = Topic(5);
     /// Why samples of malloc, or the ledger's figures for it, are missing.
     pub const MALLOC: Topic = Topic(6);
+    /// Why imported dumps cannot show leaks, and the remedy.
+    pub const UNJUDGED: Topic = Topic(9);
 }
 
 /// Something that a reader of the reel should be told, as a phrase.
