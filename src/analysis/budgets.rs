@@ -8,6 +8,9 @@ use crate::replay::Reel;
 
 /// A process is idle if it allocated less than the busiest did, divided by this. A server's master is.
 const IDLE_DIVISOR: u64 = 2;
+/// A process has left start-up only if it allocated more than this afterwards. It rejects a run in which nothing
+/// but collections and the exit follow start-up, where no growth could show.
+const MOST_EXIT_OBJECTS: u64 = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Budget {
@@ -18,6 +21,10 @@ pub enum Budget {
         most: u64,
     },
     GcPercent(f64),
+    /// Bytes of RSS at the peak.
+    Rss(u64),
+    /// Bytes of RSS at the end, less those at the end of start-up.
+    Growth(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +43,8 @@ pub enum Obstacle {
     Gaps,
     DeletedSegments,
     Unfinished,
+    NoRss,
+    OnlyStartUp,
 }
 
 /// One process, and the outcome of each budget for it.
@@ -54,9 +63,29 @@ pub fn allocated(report: &Report, class: Option<&str>) -> u64 {
     }
 }
 
+/// The highest RSS that a process is known to have had.
+pub fn peak_rss(report: &Report) -> u64 {
+    report.memory.as_ref().map_or(0, |memory| memory.peak_rss)
+}
+
+/// How much its RSS grew after start-up.
+pub fn growth(report: &Report) -> i64 {
+    report.memory.as_ref().map_or(0, |memory| memory.growth.rss)
+}
+
+/// Whether work and a collection followed the cycle from which growth is measured.
+fn left_start_up(reel: &Reel, report: &Report) -> bool {
+    let (from, last) = (report.memory.as_ref().map(|memory| memory.growth.from_cycle), reel.last());
+    let start = from.and_then(|from| reel.moments.iter().find(|moment| moment.cycle >= from));
+    start.is_some_and(|it| it.cycle < last.cycle && last.allocated.saturating_sub(it.allocated) > MOST_EXIT_OBJECTS)
+}
+
 impl Budget {
-    fn judge(&self, report: &Report) -> Outcome {
+    fn judge(&self, reel: &Reel, report: &Report) -> Outcome {
         let coverage = &report.coverage;
+        let no_start = (coverage.deleted_segments > 0, Obstacle::DeletedSegments);
+        let no_end = (!coverage.complete || coverage.ended_early.is_some(), Obstacle::Unfinished);
+        let no_rss = (report.memory.is_none(), Obstacle::NoRss);
         let unless = |obstacles: &[(bool, Obstacle)]| {
             obstacles.iter().find(|(stands, _)| *stands).map_or(Outcome::Kept, |&(_, why)| Outcome::Unjudged(why))
         };
@@ -65,11 +94,16 @@ impl Budget {
             (Budget::NoLeaks, _) => unless(&[(report.leaks.unjudged.is_some(), Obstacle::Leaks)]),
             (Budget::Allocated { class, most }, _) if allocated(report, class.as_deref()) > *most => Outcome::Broken,
             (_, None) => Outcome::Unjudged(Obstacle::Import),
-            (Budget::Allocated { class, .. }, _) => unless(&[
-                (class.is_some() && !coverage.exact, Obstacle::Gaps),
-                (coverage.deleted_segments > 0, Obstacle::DeletedSegments),
-                (!coverage.complete || coverage.ended_early.is_some(), Obstacle::Unfinished),
-            ]),
+            (Budget::Allocated { class, .. }, _) => {
+                unless(&[(class.is_some() && !coverage.exact, Obstacle::Gaps), no_start, no_end])
+            }
+            (Budget::Rss(most), _) if peak_rss(report) > *most => Outcome::Broken,
+            (Budget::Rss(_), _) => unless(&[no_rss, no_start, no_end, (!coverage.exact, Obstacle::Gaps)]),
+            // Without its start, the reel cannot say what the RSS was at the end of start-up.
+            (Budget::Growth(most), _) if growth(report) > *most as i64 && !no_start.0 => Outcome::Broken,
+            (Budget::Growth(_), _) => {
+                unless(&[no_rss, no_start, no_end, (!left_start_up(reel, report), Obstacle::OnlyStartUp)])
+            }
             (Budget::GcPercent(most), Some(gc)) if gc.percent > *most => Outcome::Broken,
             (Budget::GcPercent(_), Some(gc)) => unless(&[
                 (!coverage.exact, Obstacle::Gaps),
@@ -79,16 +113,21 @@ impl Budget {
     }
 }
 
-/// Checks each reel against the budgets. An idle process is listed only if it leaks or allocates too much:
-/// it has done too little for its share of GC time to mean anything, or for leaks to be ruled out.
+/// Checks each reel against the budgets. An idle process is listed only if it leaks, allocates too much or takes too
+/// much memory: it has done too little for its share of GC time to mean anything, or for leaks to be ruled out.
 pub fn check_all<'a>(reels: &[&'a Reel], budgets: &'a [Budget]) -> Result<Vec<CheckedReel<'a>>> {
     let work = |reel: &Reel| reel.last().allocated.saturating_sub(reel.moments[0].allocated);
     let busiest = reels.iter().map(|reel| work(reel)).max().unwrap_or(0);
     let check = |&reel: &&'a Reel| {
         let report = Report::of(reel)?;
-        let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(&report))).collect();
+        let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(reel, &report))).collect();
         if work(reel) < busiest / IDLE_DIVISOR {
-            outcomes.retain(|(budget, outcome)| *outcome == Outcome::Broken && !matches!(budget, Budget::GcPercent(_)));
+            outcomes.retain(|&(budget, outcome)| match budget {
+                Budget::GcPercent(_) => false,
+                // What was deleted may be all its work, and its peak.
+                Budget::Rss(_) | Budget::Growth(_) if reel.deleted_segments > 0 => true,
+                _ => outcome == Outcome::Broken,
+            });
         }
         Ok((!outcomes.is_empty()).then_some(CheckedReel { reel, report, outcomes }))
     };

@@ -8,9 +8,10 @@ use super::source::Source;
 use super::{Usage, emit};
 use crate::analysis::budgets::{self, Budget, Outcome};
 use crate::present::check;
+use crate::reel::wire::settings::parse_size;
 use crate::replay::{Reel, ReelSet};
 
-/// Fail if a run breaks a budget for leaks, allocations or GC time
+/// Fail if a run breaks a budget for leaks, memory, allocations or GC time
 ///
 /// Prints a line for each budget, and exits with 1 if one is broken or the recording cannot judge
 /// it. Without --reel, every process of the recording is held to the budgets.
@@ -19,7 +20,8 @@ use crate::replay::{Reel, ReelSet};
     mut_arg("reel", |reel| reel.help("The reel to check, by its id or its process id [default: all]")),
     after_help = "Example:
   heapreel record -o out --no-frames --final-gc -- ruby soak.rb
-  heapreel check out --no-leaks --max-allocated String=500000 --max-gc-percent 20"
+  heapreel check out --no-leaks --max-allocated String=500000 --max-gc-percent 20
+  heapreel check out --max-rss 500M --max-growth 20M"
 )]
 pub struct Args {
     #[command(flatten)]
@@ -28,6 +30,14 @@ pub struct Args {
     /// No class may keep growing
     #[arg(long)]
     no_leaks: bool,
+
+    /// The highest RSS that a process may reach, such as 500M
+    #[arg(long, value_name = "BYTES", value_parser = |text: &str| parse_size(text).map(Budget::Rss))]
+    max_rss: Option<Budget>,
+
+    /// How much RSS may grow from the end of start-up to the end of the run
+    #[arg(long, value_name = "BYTES", value_parser = |text: &str| parse_size(text).map(Budget::Growth))]
+    max_growth: Option<Budget>,
 
     /// The most objects that may be allocated, in all or of one class; may be given more than once
     #[arg(long, value_name = "[CLASS=]N", value_parser = allocations)]
@@ -54,9 +64,11 @@ fn gc_percent(text: &str) -> Result<Budget, String> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let no_leaks = args.no_leaks.then_some(Budget::NoLeaks);
-    let budgets: Vec<Budget> = no_leaks.into_iter().chain(args.max_allocated).chain(args.max_gc_percent).collect();
+    let first = [no_leaks, args.max_rss, args.max_growth].into_iter().flatten();
+    let budgets: Vec<Budget> = first.chain(args.max_allocated).chain(args.max_gc_percent).collect();
     if budgets.is_empty() {
-        bail!(Usage("there is no budget to check; add --no-leaks, --max-allocated or --max-gc-percent".into()));
+        let flags = "--no-leaks, --max-rss, --max-growth, --max-allocated or --max-gc-percent";
+        bail!(Usage(format!("there is no budget to check; add {flags}")));
     }
     let reel_set = ReelSet::open(&args.source.dir)?;
     let reels: Vec<&Reel> = match (args.source.reel.as_deref(), reel_set.unreadable.first()) {

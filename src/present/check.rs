@@ -2,11 +2,11 @@
 
 use super::table::Text;
 use super::verdict::{quantity, why_unjudged};
-use super::words::{listed, place};
+use super::words::{grew, listed, place};
 use crate::analysis::Report;
 use crate::analysis::budgets::{self, Budget, CheckedReel, Obstacle, Outcome};
 use crate::analysis::leaks::Leak;
-use crate::reel::text::counted;
+use crate::reel::text::{counted, size};
 
 /// A budget as the flag that set it.
 pub fn flag(budget: &Budget) -> String {
@@ -15,7 +15,15 @@ pub fn flag(budget: &Budget) -> String {
         Budget::Allocated { class: None, most } => format!("--max-allocated {most}"),
         Budget::Allocated { class: Some(class), most } => format!("--max-allocated {class}={most}"),
         Budget::GcPercent(most) => format!("--max-gc-percent {most}"),
+        Budget::Rss(most) => format!("--max-rss {}", exact_size(*most)),
+        Budget::Growth(most) => format!("--max-growth {}", exact_size(*most)),
     }
+}
+
+/// A size as a flag takes it, in the largest unit that needs no rounding: `1536M`.
+fn exact_size(bytes: u64) -> String {
+    let power = if bytes == 0 { 0 } else { (bytes.trailing_zeros() / 10).min(4) };
+    format!("{}{}", bytes >> (10 * power), ["", "K", "M", "G", "T"][power as usize])
 }
 
 pub fn text(checked: &[CheckedReel], name_reels: bool) -> String {
@@ -55,6 +63,8 @@ fn measured(budget: &Budget, report: &Report) -> String {
         Budget::GcPercent(_) => {
             format!("GC took {at_least}{:.2}% of the CPU time", report.gc.as_ref().map_or(0.0, |gc| gc.percent))
         }
+        Budget::Rss(_) => format!("the highest RSS seen was {}", size(budgets::peak_rss(report))),
+        Budget::Growth(_) => format!("RSS {} after start-up", grew(budgets::growth(report))),
     }
 }
 
@@ -64,6 +74,10 @@ fn obstacle(why: Obstacle, report: &Report) -> String {
         Obstacle::Import => "heap dumps do not show what happened between them; use `heapreel record`".into(),
         Obstacle::Gaps => "the reel has gaps; `heapreel info` says why".into(),
         Obstacle::DeletedSegments => "the start of the reel was deleted; record with a larger --max-size".into(),
+        Obstacle::NoRss => "the reel has no RSS; record where /proc can be read".into(),
+        Obstacle::OnlyStartUp => {
+            "the run ended before it had worked and collected after start-up; run it longer".into()
+        }
         Obstacle::Unfinished => match &report.coverage.ended_early {
             Some(reason) => format!("the recording stopped early ({reason})"),
             None => "the reel has no end; let the program finish first".into(),

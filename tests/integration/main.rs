@@ -4,6 +4,7 @@
 mod harness;
 
 mod architecture;
+mod budgets;
 mod compare;
 mod doctor;
 mod endings;
