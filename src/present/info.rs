@@ -76,9 +76,13 @@ fn extras(reel: &Reel) -> Vec<String> {
         reel.has(Tag::LEDGER).then(|| format!("the ledger ({})", allocator(reel).unwrap_or("unknown allocator")));
     let malloc = reel.has_blocks().then(|| format!("a sample of malloc in every {}", size(reel.header.malloc_rate)));
     let markers = (!reel.markers.is_empty()).then(|| counted(reel.markers.len() as u64, "marker"));
-    let tagged = [(Tag::GRAPH, "the reference graph"), (Tag::PROBES, "probes")]
-        .map(|(tag, name)| reel.has(tag).then(|| name.into()));
-    [ledger, malloc, sites, markers].into_iter().chain(tagged).flatten().collect()
+    let graphs = match reel.graphs().len() {
+        0 => None,
+        1 => Some("the reference graph".into()),
+        graphs => Some(counted(graphs as u64, "reference graph")),
+    };
+    let probes = reel.has(Tag::PROBES).then(|| "probes".into());
+    [ledger, malloc, sites, markers, graphs, probes].into_iter().flatten().collect()
 }
 
 pub fn text(reel_set: &ReelSet, recording: &[u32]) -> String {
@@ -138,6 +142,7 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "ledger_reads": reel.moments.iter().filter(|moment| moment.has_ledger).count(),
             "allocator": allocator(reel),
             "graph": reel.has(Tag::GRAPH),
+            "graph_cycles": reel.graphs().iter().map(|graph| graph.cycle).collect::<Vec<_>>(),
             "probes": reel.has(Tag::PROBES),
         })
     };

@@ -85,6 +85,7 @@ module Heapreel
 
     unless @failure
       Ractors.watch
+      Holders.prepare
       finish_at_exit
     end
   end

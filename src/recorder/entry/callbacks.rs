@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::reconcile::{install, reconcile};
 use super::recorder::{self, Recorder};
-use super::{delivery, events};
+use super::{delivery, events, growth_graphs};
 use crate::malloc;
 use crate::observe::{Allocation, Observers, Running};
 use crate::runtime::{faults, hook_table, safe_points};
@@ -107,6 +107,7 @@ fn job(safe_point: &mut SafePoint) -> Jumps<()> {
     safe_points::note_job_runs();
     safe_point.still().map(malloc::at_job);
     reconcile(safe_point)?;
+    growth_graphs::take_due(safe_point)?;
     delivery::deliver(safe_point);
     Ok(())
 }

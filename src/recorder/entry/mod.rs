@@ -5,6 +5,7 @@ mod callbacks;
 mod control_file;
 mod delivery;
 mod events;
+mod growth_graphs;
 mod methods;
 mod reconcile;
 mod recorder;

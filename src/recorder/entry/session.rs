@@ -7,6 +7,7 @@ use super::control_file::{Change, ControlFile};
 use crate::observe::reel_file::{Archive, Limits, ReelFile};
 use crate::observe::{Observer, OpenReel, Wants};
 use crate::observers::blocks::Blocks;
+use crate::observers::graph::GrowthGraphs;
 use crate::observers::ledger::Ledger;
 use crate::observers::probes::Probes;
 use crate::observers::reel_writer::ReelWriter;
@@ -198,6 +199,9 @@ fn reel_observers(settings: &Settings, seed: u64) -> Vec<Box<dyn Observer<ReelFi
     }
     if let Some(rate) = settings.malloc {
         observers.push(Box::new(Blocks::new(rate)));
+    }
+    if settings.holders_on_growth {
+        observers.push(Box::new(GrowthGraphs::new()));
     }
     observers.push(Box::new(Ledger::new(settings.malloc.is_some())));
     observers.push(Box::<ReelWriter>::default());

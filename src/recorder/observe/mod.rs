@@ -117,6 +117,13 @@ pub struct OpenReel {
 }
 
 impl OpenReel {
+    /// Its observer of this type, and the file that it writes to.
+    pub fn observer<T: Observer<ReelFile>>(&mut self) -> Option<(&mut T, &mut ReelFile)> {
+        let observer =
+            self.observers.iter_mut().find_map(|observer| (&mut **observer as &mut dyn Any).downcast_mut())?;
+        Some((observer, &mut self.file))
+    }
+
     /// Shows an event to this reel alone.
     pub fn heap_event(&mut self, event: &mut HeapEvent) {
         self.observers.iter_mut().for_each(|observer| observer.heap_event(event, &mut self.file));

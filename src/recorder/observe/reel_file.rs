@@ -17,7 +17,7 @@ use crate::wire::notes::{MarkerRecord, Notice, Topic};
 use crate::wire::pages::PageChanges;
 use crate::wire::{self, header::Header};
 
-/// The segments that one process has finished in one recording, oldest first.
+/// The segments and graph files that one process has finished in one recording, oldest first.
 #[derive(Default)]
 pub struct Archive {
     files: List<(PathBuf, u64)>,
@@ -27,7 +27,7 @@ pub struct Archive {
 }
 
 pub struct Limits {
-    /// For all of the process's segments together. The newest is kept even if it is larger.
+    /// For all of the process's files together. The newest segment is kept even if it is larger.
     pub total: u64,
     /// A segment ends once it has this many bytes of changes, and more than of its opening state.
     /// With 0 it ends after each event, which lets a test compare every scan with a full one.
@@ -125,8 +125,7 @@ impl ReelFile {
     fn shelve(&mut self) {
         self.flush();
         if let Some(file) = self.file.take() {
-            self.archive.files.push((file.path.clone(), self.written));
-            self.archive.bytes += self.written;
+            self.add_file(file.path.clone(), self.written);
         }
         (self.written, self.opening) = (0, 0);
     }
@@ -216,13 +215,42 @@ impl ReelFile {
         if self.opening == 0 {
             self.opening = self.written;
         }
+        self.trim();
+    }
+
+    /// Deletes the oldest files while the process has too many bytes. The current segment must have an event.
+    pub fn trim(&mut self) {
         while self.failure.is_none()
             && self.archive.bytes + self.written > self.limits.total
             && !self.archive.files.is_empty()
         {
-            let (path, bytes) = self.archive.files.remove(0);
-            self.archive.bytes -= bytes;
-            let _ = fs::remove_file(&path);
+            self.delete_file(&self.archive.files[0].0.clone());
+        }
+    }
+
+    pub fn size_limit(&self) -> u64 {
+        self.limits.total
+    }
+
+    pub fn graph_path(&self, cycle: u64) -> PathBuf {
+        self.folder.join(wire::graph_name(cycle))
+    }
+
+    /// Counts a finished file toward the size limit.
+    pub fn add_file(&mut self, path: PathBuf, bytes: u64) {
+        self.archive.files.push((path, bytes));
+        self.archive.bytes += bytes;
+    }
+
+    /// Whether a file that was added has not been deleted.
+    pub fn has_file(&self, path: &Path) -> bool {
+        self.archive.files.iter().any(|file| file.0 == path)
+    }
+
+    pub fn delete_file(&mut self, path: &Path) {
+        if let Some(index) = self.archive.files.iter().position(|file| file.0 == path) {
+            self.archive.bytes -= self.archive.files.remove(index).1;
+            let _ = fs::remove_file(path);
             // This succeeds once an earlier reel has lost its last segment.
             let _ = path.parent().map(fs::remove_dir);
         }

@@ -25,15 +25,25 @@ impl Default for Spacing {
 impl Spacing {
     /// Whether the program has since run for `factor` times as long as the work last took.
     pub fn allows(&self, event: &Event, factor: u64) -> bool {
-        let idle = event.time.saturating_sub(self.time) / IDLE_FACTOR;
-        self.is_off || event.cpu_time.saturating_sub(self.cpu_time).max(idle) >= self.cost * factor
+        let since = run_time(event.time.saturating_sub(self.time), event.cpu_time.saturating_sub(self.cpu_time));
+        self.is_off || since >= self.cost * factor
     }
 
     pub fn time(&mut self, work: impl FnOnce()) {
-        let (time, cpu_time) = (os::now(), os::cpu_time());
-        work();
+        self.cost = timed(work).1;
         (self.time, self.cpu_time) = (os::now(), os::cpu_time());
-        // The one clock also counts waiting for a core, and the other the process's other threads.
-        self.cost = (self.time - time).min(self.cpu_time.saturating_sub(cpu_time));
     }
+}
+
+/// How long the program counts as having run in a span of these lengths on the two clocks.
+pub fn run_time(time: u64, cpu_time: u64) -> u64 {
+    cpu_time.max(time / IDLE_FACTOR)
+}
+
+/// Does the work, and tells how many nanoseconds it cost.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, u64) {
+    let (time, cpu_time) = (os::now(), os::cpu_time());
+    let result = work();
+    // The one clock also counts waiting for a core, and the other the process's other threads.
+    (result, (os::now() - time).min(os::cpu_time().saturating_sub(cpu_time)))
 }

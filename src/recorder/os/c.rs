@@ -7,11 +7,14 @@ pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
 pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
 pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
 pub const F_TLOCK: c_int = 2;
+pub const MAP_PRIVATE_ANONYMOUS: c_int = 2 | if LINUX { 0x20 } else { 0x1000 };
 pub const POLLOUT: i16 = 4;
 pub const PROT_READ: c_int = 1;
 pub const PROT_WRITE: c_int = 2;
 pub const RTLD_LAZY: c_int = 1;
 pub const RTLD_NOLOAD: c_int = if LINUX { 4 } else { 16 };
+pub const RLIMIT_AS: c_int = if LINUX { 9 } else { 5 };
+pub const RLIMIT_DATA: c_int = 2;
 pub const RLIMIT_FSIZE: c_int = 1;
 pub const SIG_BLOCK: c_int = if LINUX { 0 } else { 1 };
 pub const SIG_SETMASK: c_int = if LINUX { 2 } else { 3 };
@@ -60,6 +63,8 @@ unsafe extern "C" {
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
+    pub fn mmap(address: usize, length: usize, rights: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void;
+    pub fn munmap(address: *mut c_void, length: usize) -> c_int;
     pub fn mprotect(address: usize, length: usize, rights: c_int) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
     pub fn pthread_create(

@@ -75,6 +75,11 @@ pub fn has_failed() -> bool {
     ALLOCATOR.failed.load(Relaxed)
 }
 
+/// Makes the next [`check`] unwind.
+pub fn note_failure() {
+    ALLOCATOR.failed.store(true, Relaxed);
+}
+
 /// For a request that has been refused.
 #[cold]
 pub fn unwind() -> ! {

@@ -91,3 +91,16 @@ impl SafePoint {
 pub fn is_stack_nearly_full() -> bool {
     api::ruby_stack_check() != 0
 }
+
+/// Whether about 64 KiB are left, for work that goes deep into the VM and the C library.
+pub fn has_ample_stack() -> bool {
+    #[inline(never)]
+    fn has_room_below(steps: u32) -> bool {
+        // Each step fits in what the check before it has found.
+        let step = std::mem::MaybeUninit::<[u8; 8 << 10]>::uninit();
+        let has_room = !is_stack_nearly_full() && (steps == 1 || has_room_below(steps - 1));
+        std::hint::black_box(&step);
+        has_room
+    }
+    !is_stack_nearly_full() && has_room_below(6)
+}

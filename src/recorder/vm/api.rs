@@ -69,6 +69,7 @@ unsafe extern "C" {
     pub fn rb_gc_writebarrier_unprotect(object: Raw);
     pub fn rb_objspace_reachable_objects_from(object: Raw, visit: extern "C" fn(Raw, usize), data: usize);
     pub fn rb_obj_memsize_of(object: Raw) -> usize;
+    pub fn rb_objspace_data_type_name(object: Raw) -> *const c_char;
     pub fn rb_obj_is_proc(object: Raw) -> Raw;
 
     pub fn rb_remove_event_hook(hook: Hook) -> c_int;
@@ -85,6 +86,7 @@ unsafe extern "C" {
     pub fn rb_struct_size(object: Raw) -> Raw;
     pub fn rb_struct_aref(object: Raw, index: Raw) -> Raw;
     pub fn rb_st_foreach(table: *mut c_void, visit: PairVisitor, data: usize) -> c_int;
+    pub fn rb_hash_stlike_foreach(hash: Raw, visit: PairVisitor, data: usize) -> c_int;
     pub fn rb_st_free_table(table: *mut c_void);
     pub fn rb_ary_entry(array: Raw, index: c_long) -> Raw;
     pub fn rb_string_value_ptr(string: &mut Raw) -> *const u8;
@@ -96,6 +98,8 @@ unsafe extern "C" {
     pub fn rb_profile_frame_first_lineno(frame: Raw) -> Raw;
 
     pub fn rb_thread_current() -> Raw;
+    pub fn rb_thread_main() -> Raw;
+    pub fn rb_thread_local_aref(thread: Raw, key: Id) -> Raw;
     pub fn rb_ractor_local_storage_value(key: usize) -> Raw;
     pub fn rb_errinfo() -> Raw;
     pub fn rb_set_errinfo(error: Raw);
@@ -126,12 +130,14 @@ unsafe extern "C" {
     pub fn rb_obj_alloc(class: Raw) -> Raw;
     pub fn rb_obj_hide(object: Raw) -> Raw;
     pub fn rb_ivar_set(object: Raw, name: Id, value: Raw) -> Raw;
+    pub fn rb_st_init_numtable() -> *mut c_void;
     pub fn rb_mod_const_at(module: Raw, table: *mut c_void) -> *mut c_void;
 
     pub fn rb_intern(name: *const c_char) -> Id;
     pub fn rb_intern2(name: *const u8, length: c_long) -> Id;
     pub fn rb_id2sym(id: Id) -> Raw;
     pub fn rb_id2str(id: Id) -> Raw;
+    pub fn rb_sym2id(symbol: Raw) -> Id;
     pub fn rb_sym2str(symbol: Raw) -> Raw;
     pub fn rb_ary_new() -> Raw;
     pub fn rb_ary_push(array: Raw, item: Raw) -> Raw;
@@ -143,6 +149,7 @@ unsafe extern "C" {
     pub fn rb_ensure(body: Routine, data: usize, end: Routine, its_data: usize) -> Raw;
     pub fn rb_jump_tag(state: c_int) -> !;
     pub fn rb_raise(class: Raw, format: *const c_char, ...) -> !;
+    pub fn rb_gv_get(name: *const c_char) -> Raw;
     pub fn rb_f_global_variables() -> Raw;
     pub fn rb_f_trace_var(count: c_int, arguments: *const Raw) -> Raw;
     pub fn rb_f_untrace_var(count: c_int, arguments: *const Raw) -> Raw;

@@ -11,6 +11,7 @@ use super::page::Extent;
 use super::raw;
 use super::value::Value;
 use crate::os::collections::{List, Table};
+use crate::os::mapped_list::MappedList;
 use crate::os::memory;
 use crate::wire::kinds::Type;
 
@@ -21,18 +22,18 @@ const STRUCT: Type = Type(9);
 pub struct NameId(api::Id);
 
 /// A pointer to a list, which the VM hands back to a visitor.
-fn lend<T>(list: &mut List<T>) -> usize {
+fn lend<T: Copy>(list: &mut MappedList<T>) -> usize {
     std::ptr::from_mut(list) as usize
 }
 
 /// A visitor cannot unwind through the VM, so whoever lent the list checks the memory afterwards.
 ///
 /// # Safety
-/// `list` must be what [`lend`] gave for a `List<T>`.
+/// `list` must be what [`lend`] gave for a `MappedList<T>`.
 #[inline]
-unsafe fn push<T>(list: usize, item: T) {
+unsafe fn push<T: Copy>(list: usize, item: T) {
     // SAFETY: the caller's promise.
-    unsafe { &mut *(list as *mut List<T>) }.try_push(item);
+    unsafe { &mut *(list as *mut MappedList<T>) }.try_push(item);
 }
 
 extern "C" fn collect_name(name: api::Id, value: usize, list: usize) -> c_int {
@@ -63,7 +64,7 @@ impl SafePoint {
 
 impl<'a> FrozenHeap<'a> {
     #[inline]
-    fn protect<T: Copy>(&self, calls: impl FnMut() -> T) -> Jumps<T> {
+    pub(super) fn protect<T: Copy>(&self, calls: impl FnMut() -> T) -> Jumps<T> {
         // SAFETY: this was made from a safe point, which is borrowed for as long as it lasts.
         let outcome = unsafe { SafePoint::new(false) }.protect(calls);
         outcome.inspect(|_| memory::check())
@@ -98,12 +99,12 @@ impl<'a> FrozenHeap<'a> {
     }
 
     /// Each root's address, with the name of its group.
-    pub fn roots(&self) -> Jumps<List<(&'static CStr, u64)>> {
+    pub fn roots(&self) -> Jumps<MappedList<(&'static CStr, u64)>> {
         extern "C" fn visit(group: *const c_char, root: Raw, list: usize) {
             // SAFETY: it is the list below, and the name of a group is a literal in the VM's source.
             unsafe { push(list, (if group.is_null() { c"vm" } else { CStr::from_ptr(group) }, root as u64)) };
         }
-        let mut list = List::default();
+        let mut list = MappedList::default();
         // SAFETY: no cycle is under way.
         self.protect(|| unsafe { api::rb_objspace_reachable_objects_from_root(visit, lend(&mut list)) })?;
         Ok(list)
@@ -112,7 +113,7 @@ impl<'a> FrozenHeap<'a> {
     /// Replaces `list` with the addresses of all that `object` keeps alive, its class included. They are not
     /// looked at, since that would cost a cache miss each.
     #[inline]
-    pub fn references(&self, object: Object, list: &mut List<u64>) {
+    pub fn references(&self, object: Object, list: &mut MappedList<u64>) {
         extern "C" fn visit(target: Raw, list: usize) {
             if raw::is_object(target) {
                 // SAFETY: it is the caller's list.
@@ -133,6 +134,27 @@ impl<'a> FrozenHeap<'a> {
         object.plain_size().map_or_else(measure, Ok).map(|size| size as u64)
     }
 
+    /// The name that the C code of a DATA object gives its type, if it gives one.
+    #[inline]
+    pub(super) fn data_type(&self, object: Object) -> Option<&'a CStr> {
+        // SAFETY: a type and its name outlive their objects.
+        self.data_type_name(object).map(|name| unsafe { CStr::from_ptr(name) })
+    }
+
+    #[inline]
+    fn data_type_name(&self, object: Object) -> Option<*const c_char> {
+        // SAFETY: the function takes any DATA object.
+        let name = (object.ty() == Type::DATA).then(|| unsafe { api::rb_objspace_data_type_name(object.raw) });
+        name.filter(|name| !name.is_null())
+    }
+
+    /// Whether [`FrozenHeap::size`] would run an extension's code.
+    #[inline]
+    pub fn is_sized_by_extension(&self, object: Object) -> bool {
+        let is_rubys = |name| self.still.vm.binary.as_ref().is_some_and(|binary| binary.contains(name as usize));
+        self.data_type_name(object).is_some_and(|name| !is_rubys(name))
+    }
+
     fn text(&self, mut string: impl FnMut() -> Raw) -> Jumps<Option<&'a [u8]>> {
         // SAFETY: it is a Ruby value, and stays as it is while the heap is frozen.
         self.protect(&mut string).map(|string| unsafe { raw::name_bytes(string) })
@@ -144,14 +166,14 @@ impl<'a> FrozenHeap<'a> {
         self.text(|| unsafe { api::rb_id2str(id.0) })
     }
 
-    fn symbol_name(&self, symbol: Raw) -> Jumps<Option<&'a [u8]>> {
+    pub(super) fn symbol_name(&self, symbol: Raw) -> Jumps<Option<&'a [u8]>> {
         // SAFETY: the callers have it from a list of Symbols.
         self.text(|| unsafe { api::rb_sym2str(symbol) })
     }
 
     /// Replaces `list` with the instance and class variables of an object that Ruby code can see.
     #[inline]
-    pub fn variables(&self, object: Object, list: &mut List<(NameId, u64)>) -> Jumps<()> {
+    pub fn variables(&self, object: Object, list: &mut MappedList<(NameId, u64)>) -> Jumps<()> {
         list.clear();
         assert!(object.is_visible());
         // SAFETY: the function takes any such object.
@@ -182,42 +204,18 @@ impl<'a> FrozenHeap<'a> {
             .map(move |index| unsafe { api::rb_struct_aref(object.raw, raw::integer(index)) } as u64)
     }
 
-    /// A module's own constants, private ones included, each with a word that is its value if it has one.
+    /// Replaces `list` with a module's own constants, private ones included, each with a word that is its value if it has one.
     /// Asking for the value by name could start an autoload, or warn that the constant is deprecated.
-    pub fn constants(&self, module: Object) -> Jumps<List<(NameId, u64)>> {
+    pub fn constants(&self, module: Object, list: &mut MappedList<(NameId, u64)>) -> Jumps<()> {
         assert!(module.is_module());
-        let mut list: List<(NameId, u64)> = List::default();
+        list.clear();
         // SAFETY: the table maps each name to the VM's entry for it: two ints, then the value, then the file.
         self.protect(|| unsafe {
             let table = api::rb_mod_const_at(module.raw, std::ptr::null_mut());
-            api::rb_st_foreach(table, collect_name, lend(&mut list));
+            api::rb_st_foreach(table, collect_name, lend(list));
             api::rb_st_free_table(table);
             list.iter_mut().for_each(|(_, entry)| *entry = (*entry as *const u64).add(1).read());
-        })?;
-        Ok(list)
-    }
-
-    /// The global variables that hold an object. Reading one by name would run its getter, and that of
-    /// `$FILENAME` opens a file. But among the roots each variable's value comes just before its traces,
-    /// so for a moment every variable gets a trace by which it is known there.
-    pub fn globals(&self) -> Jumps<List<(&'a [u8], u64)>> {
-        let mut traces = Traces(Table::default());
-        // SAFETY: the function runs no Ruby code, and the collector is off.
-        for symbol in unsafe { raw::items(self.protect(|| api::rb_f_global_variables())?) } {
-            // `$1` to `$9` are listed but are no variables, and tracing them would make them some.
-            if let Some(name) = self.symbol_name(symbol)?.filter(|name| !matches!(name, [_, b'1'..=b'9'])) {
-                // SAFETY: Ruby may allocate here.
-                let trace = self.protect(|| unsafe { api::rb_ary_new() })?;
-                traces.0.insert(trace as u64, (symbol, name));
-                // SAFETY: the function runs no Ruby code, and no variable is assigned while it has its trace.
-                self.protect(|| unsafe { api::rb_f_trace_var(2, [symbol, trace].as_ptr()) })?;
-            }
-        }
-        let listed: List<u64> =
-            self.roots()?.iter().filter(|root| root.0 == c"global_tbl").map(|root| root.1).collect();
-        let named =
-            |pair: &[u64]| Some((traces.0.get(&pair[1]).filter(|_| !traces.0.contains_key(&pair[0]))?.1, pair[0]));
-        Ok(listed.windows(2).filter_map(named).collect())
+        })
     }
 
     #[inline]
@@ -240,25 +238,26 @@ impl<'a> FrozenHeap<'a> {
         .map(Value)
     }
 
-    /// The notes of `holders.rb`, four items each.
+    /// The notes of `holders.rb`, three items each.
     pub fn notes(&self, notes: Value) -> Jumps<List<Note<'a>>> {
         let is_array = self.object(notes.address()).is_some_and(|notes| notes.ty() == Type::ARRAY);
         let note = |start: c_long| {
             // SAFETY: it is an Array, and any index is allowed.
-            let [holder, via, name, object] = [0, 1, 2, 3].map(|at| unsafe { api::rb_ary_entry(notes.0, start + at) });
-            let (holder, via, object) = (holder as u64, raw::to_number(via)?, object as u64);
-            Some(self.symbol_name(name).map(|name| Note { holder, via, name: name.unwrap_or_default(), object }))
+            let [closure, name, object] = [0, 1, 2].map(|at| unsafe { api::rb_ary_entry(notes.0, start + at) });
+            let note = |name: Option<_>| Note {
+                closure: closure as u64,
+                name: name.unwrap_or_default(),
+                object: object as u64,
+            };
+            (closure != raw::nil()).then(|| self.symbol_name(name).map(note))
         };
-        (0..if is_array { c_long::MAX } else { 0 }).step_by(4).map_while(note).collect()
+        (0..if is_array { c_long::MAX } else { 0 }).step_by(3).map_while(note).collect()
     }
 }
 
-/// A name that only Ruby code can ask for.
+/// A variable of a Proc, which only Ruby code can ask for.
 pub struct Note<'a> {
-    /// 0 for a root.
-    pub holder: u64,
-    /// The code of a `Via`.
-    pub via: u64,
+    pub closure: u64,
     pub name: &'a [u8],
     pub object: u64,
 }
@@ -279,20 +278,5 @@ impl Code<'_> {
             (raw::name_bytes(api::rb_profile_frame_path(self.0.raw)), api::rb_profile_frame_first_lineno(self.0.raw))
         };
         [file.unwrap_or_default(), format!(":{}", line as isize >> 1).as_bytes()].concat()
-    }
-}
-
-/// The Symbol and name of each global variable, by the address of its trace. The traces are removed when this
-/// is dropped, so also after an error: one that stayed would raise as the program assigns that variable.
-struct Traces<'a>(Table<u64, (Raw, &'a [u8])>);
-
-impl Drop for Traces<'_> {
-    fn drop(&mut self) {
-        for (&trace, &(symbol, _)) in self.0.iter() {
-            // SAFETY: the heap is frozen. For a variable that exists, the function allocates and raises nothing
-            // but the list of what it has removed, which it makes after the removal.
-            let _ =
-                unsafe { SafePoint::new(false).protect(|| api::rb_f_untrace_var(2, [symbol, trace as Raw].as_ptr())) };
-        }
     }
 }

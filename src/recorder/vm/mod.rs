@@ -5,18 +5,22 @@
 pub mod access;
 mod api;
 pub mod callbacks;
+mod finalizers;
 pub mod frames;
 pub mod frozen;
+mod globals;
 pub mod hook_events;
 pub mod hooks;
 pub mod in_malloc;
 mod layout;
+pub mod locals;
 pub mod methods;
 pub mod native_threads;
 pub mod object;
 pub mod page;
 pub mod page_list;
 pub mod proof;
+pub mod ractors;
 mod raw;
 pub mod reply;
 pub mod set_up;
@@ -28,6 +32,8 @@ pub mod value;
 pub mod version;
 
 use std::sync::OnceLock;
+
+use crate::os::loader::LoadedObject;
 
 /// What was learnt about this Ruby when the library was set up.
 pub struct Vm {
@@ -45,6 +51,8 @@ pub struct Vm {
     attached_id: usize,
     /// Where the functions begin through which the interpreter calls a method that is written in C.
     interpreter: [usize; 6],
+    /// The library or executable that has the VM.
+    binary: Option<LoadedObject>,
 }
 
 static VM: OnceLock<Vm> = OnceLock::new();

@@ -85,6 +85,13 @@ pub unsafe fn type_of(value: Raw) -> Type {
 
 /// # Safety
 /// As for [`type_of`].
+pub unsafe fn is_symbol(value: Raw) -> bool {
+    // SAFETY: the caller's promise. The low byte of a static Symbol is that of Ruby's public header.
+    value as u8 == 0x0c || unsafe { type_of(value) } == Type(20)
+}
+
+/// # Safety
+/// As for [`type_of`].
 pub unsafe fn is_method_entry(value: Raw) -> bool {
     // SAFETY: the caller's promise.
     unsafe { type_of(value) == Type::IMEMO && word(value, 0) >> IMEMO_SHIFT & 0xf == METHOD_ENTRY }

@@ -7,7 +7,7 @@ use super::stats::Stats;
 use super::value::Value;
 use super::version::Version;
 use super::{VM, Vm, callbacks, proof};
-use crate::os::{allocator, backtrace, loader_locks};
+use crate::os::{allocator, backtrace, loader, loader_locks};
 
 /// What heapreel's Ruby files tell of their Ruby.
 pub struct Facts {
@@ -42,7 +42,18 @@ pub fn set_up(safe_point: &mut SafePoint, facts: Facts) -> Jumps<Result<(), Stri
     // SAFETY: Ruby may allocate here.
     let attached_id = safe_point.protect(|| unsafe { api::rb_intern(c"__attached__".as_ptr()) })?;
     let interpreter = backtrace::callers();
-    let vm =
-        VM.get_or_init(|| Vm { version, stats, command, library, layout, canary, optional, attached_id, interpreter });
+    let binary = loader::loaded_objects().into_iter().find(|object| object.contains(api::rb_imemo_name(0) as usize));
+    let vm = VM.get_or_init(|| Vm {
+        version,
+        stats,
+        command,
+        library,
+        layout,
+        canary,
+        optional,
+        attached_id,
+        interpreter,
+        binary,
+    });
     callbacks::register(safe_point, vm).map(Ok)
 }

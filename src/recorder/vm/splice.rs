@@ -150,6 +150,17 @@ fn is_proven(entries: &[Raw]) -> bool {
     })
 }
 
+/// The function of a method that is written in C and has this arity. `proof` is the entry of the recorder's own method.
+///
+/// # Safety
+/// Both must be method entries.
+pub(super) unsafe fn c_function(proof: Raw, entry: Raw, arity: c_int) -> Option<usize> {
+    // SAFETY: the caller's promise, and the layout is proven.
+    let definition =
+        is_proven(&[proof]).then(|| unsafe { (raw::word(entry, DEFINITION) as *const Definition).as_ref() })??;
+    (definition.bits & 0xf == C_FUNCTION && definition.arity == arity).then_some(definition.function)
+}
+
 /// Gives just the `wanted` methods their stand-ins, and the others their own functions back. Tells whether
 /// that could be done; it cannot if the layout is not proven.
 pub fn set(safe_point: &mut SafePoint, vm: &'static Vm, wanted: Spliced) -> Jumps<bool> {

@@ -47,6 +47,11 @@ impl Version {
         self < Version(3, 3, 0)
     }
 
+    /// Before 3.4 the roots that the VM lists include the finalizers.
+    pub(super) fn lists_finalizers(self) -> bool {
+        self < Version(3, 4, 0)
+    }
+
     /// From 3.4, `total_allocated_objects` takes in the objects that a compaction moves.
     pub(super) fn counts_moves_as_allocations(self) -> bool {
         self >= Version(3, 4, 0)

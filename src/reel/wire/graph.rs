@@ -228,6 +228,12 @@ impl<'a> GraphWriter<'a> {
         self.references(names, targets)
     }
 
+    /// Further references of the last object.
+    pub fn more(&mut self, targets: Targets) -> io::Result<()> {
+        self.record(MORE)?;
+        self.references(&[], targets)
+    }
+
     pub fn alias(&mut self, from: u64, name: u32, to: u64) -> io::Result<()> {
         self.record(ALIAS)?;
         [from, name.into(), to].into_iter().for_each(|value| self.payload.uint(value));

@@ -43,6 +43,8 @@ impl Topic {
     pub const GRAPH: Topic = Topic(5);
     /// Why samples of malloc, or the ledger's figures for it, are missing.
     pub const MALLOC: Topic = Topic(6);
+    /// Why some of the graphs of `--holders=growth` are missing.
+    pub const GROWTH_GRAPHS: Topic = Topic(7);
     /// Why imported dumps cannot show leaks, and the remedy.
     pub const UNJUDGED: Topic = Topic(9);
 }

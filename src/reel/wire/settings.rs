@@ -182,7 +182,8 @@ mod tests {
     #[test]
     fn every_key_survives_the_environment_and_a_line() {
         let mut all = Settings::default();
-        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", GROWTH, "gc, raise", "Shop#==,\tCart", "64K"]) {
+        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", GROWTH, "gc, raise", "Shop#==,\tCart", "64K"])
+        {
             all.set(key, value).unwrap();
         }
         assert!(all.variables().all(|(_, value)| value.is_some()));

@@ -1,21 +1,31 @@
-//! The methods behind `holders.rb`, which calls them only while there is no other Ractor.
+//! The methods behind `holders.rb`, which takes a graph only while there is no other Ractor.
+
+use std::io::ErrorKind;
 
 use crate::entry::recorder::{self, Recorder};
 use crate::entry::session::Session;
 use crate::observe::reel_file::ReelFile;
-use crate::observers::graph;
+use crate::observers::graph::{self, Occasion};
 use crate::runtime::faults;
-use crate::vm::Vm;
 use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::frozen::FrozenHeap;
 use crate::vm::methods::Module;
 use crate::vm::reply::Reply;
 use crate::vm::value::Value;
+use crate::vm::{Vm, locals, ractors};
 use crate::wire::chunk::Tag;
 
 pub fn define(module: Module) {
+    module.method(c"prepare_graphs", prepare_graphs);
     module.method(c"closures", closures);
     module.method(c"write_graph", write_graph);
+}
+
+/// Takes the running Ractor, and the Methods that `locals::learn` names.
+fn prepare_graphs(safe_point: &mut SafePoint, [ractor, methods @ ..]: [Value; 6]) -> Jumps<()> {
+    ractors::learn(ractor);
+    safe_point.still().map(|still| locals::learn(still, methods));
+    Ok(())
 }
 
 fn frozen<T>(safe_point: &mut SafePoint, work: impl FnOnce(&FrozenHeap) -> Jumps<T>) -> Jumps<Option<T>> {
@@ -35,7 +45,11 @@ fn write_graph(safe_point: &mut SafePoint, [session, notes]: [Value; 2]) -> Jump
                 |recorder: &mut Recorder| recorder.observers.reel(session.number()?).map(|reel| work(&mut reel.file));
             recorder::with(heap.still, work).flatten().is_some()
         };
-        graph::write(heap, notes, |payload| with_file(&|file| file.chunk(Tag::GRAPH, payload)))?;
+        let chunk = |payload: &[u8]| {
+            with_file(&|file| file.chunk(Tag::GRAPH, payload)).then_some(()).ok_or(ErrorKind::NotFound.into())
+        };
+        // It fails only if the reel has ended, which has said why.
+        let _ = graph::write(heap, Occasion::End { notes }, chunk)?;
         with_file(&ReelFile::flush);
         recorder::with(heap.still, |recorder| recorder.session(session.number()?).map(Session::note_graph));
         Ok(())

@@ -70,19 +70,19 @@ struct PageState {
 pub struct Mirror {
     /// In address order.
     pages: List<PageState>,
-    scratch: Box<Scratch>,
+    scratch: Box<MappedList>,
 }
 
 /// On the heap, since a hook has little stack.
-struct Scratch {
+struct MappedList {
     slots: Vec<u16>,
     kinds: Vec<u32>,
     sets: [[u64; MAX_WORDS]; 3],
 }
 
-impl Default for Scratch {
+impl Default for MappedList {
     fn default() -> Self {
-        Scratch { slots: vec![0; MAX_SLOTS + SLOTS_AHEAD], kinds: vec![0; MAX_SLOTS], sets: [[0; MAX_WORDS]; 3] }
+        MappedList { slots: vec![0; MAX_SLOTS + SLOTS_AHEAD], kinds: vec![0; MAX_SLOTS], sets: [[0; MAX_WORDS]; 3] }
     }
 }
 
@@ -163,7 +163,7 @@ impl Mirror {
         mut classify: impl FnMut(P::Head) -> u32,
         out: &mut impl Output,
     ) {
-        let Scratch { kinds, sets: [objects, unused, flags], .. } = &mut *self.scratch;
+        let MappedList { kinds, sets: [objects, unused, flags], .. } = &mut *self.scratch;
         for (known, page) in self.pages.iter().zip(pages) {
             let (shape, words, changes) = (known.shape, known.words.len(), out.changes());
             changes.open(shape);
@@ -218,10 +218,10 @@ impl PageState {
         &mut self,
         page: &P,
         classify: &mut impl FnMut(P::Head) -> u32,
-        scratch: &mut Scratch,
+        scratch: &mut MappedList,
         changes: &mut PageChanges,
     ) {
-        let Scratch { slots, kinds, sets } = scratch;
+        let MappedList { slots, kinds, sets } = scratch;
         let [born, unused, zombies] = sets.each_mut().map(|set| &mut set[..self.words.len()]);
         let mut unknown = 0;
         for (index, word) in self.words.iter().enumerate() {
@@ -270,7 +270,7 @@ impl PageState {
     }
 
     #[inline]
-    fn read_flags(&mut self, page: &impl PageSource, plan: Plan, scratch: &mut Scratch, changes: &mut PageChanges) {
+    fn read_flags(&mut self, page: &impl PageSource, plan: Plan, scratch: &mut MappedList, changes: &mut PageChanges) {
         let [shady, old, other] = scratch.sets.each_mut().map(|set| &mut set[..self.words.len()]);
         page.flag(Flag::Shady, shady);
         page.flag(Flag::Old, old);

@@ -1,10 +1,16 @@
-//! Captures the reference graph for `record --holders`: the native half of `holders.rb`. It observes no event,
-//! but reads the whole heap at a safe point.
+//! Captures the reference graph for `record --holders`, by reading the whole heap at a safe point: as a reel ends,
+//! for `holders.rb`, and as the heap grows.
 
+mod file;
+mod growth;
+mod kept;
+mod schedule;
 mod walk;
 
-pub use self::walk::write;
+pub use self::growth::{GrowthGraphs, Obstacle, Order, Taken};
+pub use self::walk::{Occasion, write};
 use crate::os::collections::{List, Table};
+use crate::os::mapped_list::MappedList;
 use crate::vm::frozen::FrozenHeap;
 use crate::vm::object::Object;
 
@@ -16,7 +22,7 @@ const SLOTS_PER_PROC: usize = 64;
 
 /// The Procs whose variables are worth naming.
 pub fn closures<'a>(heap: &FrozenHeap<'a>) -> List<Object<'a>> {
-    let (mut blocks, mut references) = (Table::<u64, List<Object>>::default(), List::default());
+    let (mut blocks, mut references) = (Table::<u64, List<Object>>::default(), MappedList::default());
     for proc in heap.objects().filter(|&object| heap.is_proc(object)) {
         heap.references(proc, &mut references);
         if let Some(code) = heap.code_among(&references) {

@@ -4,6 +4,7 @@ use std::io;
 
 use crate::heap::classes::ClassTable;
 use crate::os::collections::{List, Table};
+use crate::os::mapped_list::MappedList;
 use crate::vm::access::{Jump, Jumps};
 use crate::vm::frozen::{FrozenHeap, NameId};
 use crate::vm::object::Object;
@@ -13,12 +14,22 @@ use crate::wire::graph::{GraphWriter, ROOT, Scope, Targets, UNNAMED, Via};
 
 /// The most bytes that [`Targets::push`] adds.
 const TARGET_BYTES: usize = 10;
+/// An object's references are written so many at a time, so that a huge Array needs no huge buffer.
+const TARGETS_AT_ONCE: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    /// With the Array of `holders.rb`, which is left out of the graph, since it refers to what the program holds.
+    End { notes: Value },
+    /// The program may be anywhere, even halfway through setting up an extension's object. The function that measures
+    /// one was not written for that, so such an object counts as its slot alone.
+    Growth,
+}
 
 /// Why a walk has ended early.
 enum Stop {
     Jump(Jump),
-    /// The reel has ended, and has said why.
-    NoReel,
+    Write(io::Error),
 }
 
 impl From<Jump> for Stop {
@@ -28,22 +39,27 @@ impl From<Jump> for Stop {
 }
 
 impl From<io::Error> for Stop {
-    fn from(_: io::Error) -> Stop {
-        Stop::NoReel
+    fn from(error: io::Error) -> Stop {
+        Stop::Write(error)
     }
 }
 
 type Walked<T> = Result<T, Stop>;
 
-/// `chunk` takes the payload of each `GRAPH` chunk, and tells whether its reel is still open. The Array of
-/// `notes` is left out of the graph, since it refers to what the program holds.
-pub fn write(heap: &FrozenHeap, notes: Value, mut chunk: impl FnMut(&[u8]) -> bool) -> Jumps<()> {
-    let mut chunk = |payload: &[u8]| chunk(payload).then_some(()).ok_or(io::ErrorKind::NotFound.into());
-    let out = GraphWriter::begin(Scope { cycle: stats::cycle(), scale: 1, whole: true }, &mut chunk);
-    let (classes, kinds, ids, texts, blocks, frontier, buffers) = Default::default();
-    match (Walk { heap, out, classes, kinds, ids, texts, blocks, frontier, buffers }).run(notes) {
+/// `chunk` takes the payload of each `GRAPH` chunk. Gives the bytes of all objects.
+pub fn write(
+    heap: &FrozenHeap,
+    occasion: Occasion,
+    mut chunk: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Jumps<io::Result<u64>> {
+    let finalizers = heap.unlisted_finalizers()?;
+    let out = GraphWriter::begin(Scope { cycle: stats::cycle(), scale: 1, whole: finalizers.is_some() }, &mut chunk);
+    let (classes, kinds, ids, texts, blocks, frontier, buffers, top_level, bytes) = Default::default();
+    let walk = Walk { heap, occasion, out, classes, kinds, ids, texts, blocks, frontier, buffers, top_level, bytes };
+    match walk.run(&finalizers.unwrap_or_default()) {
         Err(Stop::Jump(jump)) => Err(jump),
-        Ok(()) | Err(Stop::NoReel) => Ok(()),
+        Err(Stop::Write(error)) => Ok(Err(error)),
+        Ok(bytes) => Ok(Ok(bytes)),
     }
 }
 
@@ -56,6 +72,7 @@ struct Kind {
 
 struct Walk<'a, 'b> {
     heap: &'b FrozenHeap<'a>,
+    occasion: Occasion,
     out: GraphWriter<'b>,
     /// The recorder's own table is under its lock, which a walk does not hold.
     classes: ClassTable,
@@ -66,13 +83,17 @@ struct Walk<'a, 'b> {
     blocks: Table<u64, u32>,
     frontier: Frontier,
     buffers: Buffers,
+    /// The value of `TOPLEVEL_BINDING`.
+    top_level: Option<Object<'a>>,
+    bytes: u64,
 }
 
 /// Of the object that is being written.
 #[derive(Default)]
 struct Buffers {
-    references: List<u64>,
-    variables: List<(NameId, u64)>,
+    references: MappedList<u64>,
+    /// Or its constants.
+    variables: MappedList<(NameId, u64)>,
     /// The references that have names, and those names.
     named: List<u64>,
     names: List<u32>,
@@ -80,10 +101,15 @@ struct Buffers {
 }
 
 impl<'a> Walk<'a, '_> {
-    fn run(mut self, notes: Value) -> Walked<()> {
+    fn run(mut self, finalizers: &[u64]) -> Walked<u64> {
         let heap = self.heap;
-        self.frontier.is_new(notes.address());
-        for (group, root) in heap.roots()?.into_iter().filter(|&(_, root)| heap.object(root).is_some()) {
+        if let Occasion::End { notes } = self.occasion {
+            self.frontier.is_new(notes.address());
+        }
+        let finalizers = finalizers.iter().map(|&list| (c"finalizers", list));
+        for (group, root) in
+            heap.roots()?.iter().copied().chain(finalizers).filter(|root| heap.object(root.1).is_some())
+        {
             let name = self.name(Via::Root, group.to_bytes())?;
             self.out.root(name, root)?;
             self.frontier.offer(root);
@@ -91,19 +117,39 @@ impl<'a> Walk<'a, '_> {
         while let Some(address) = self.frontier.pending.pop() {
             heap.object(address).map(|object| self.visit(object)).transpose()?;
         }
-        for (global, value) in heap.globals()? {
-            let name = self.name(Via::Global, global)?;
-            self.out.alias(ROOT, name, value)?;
+        self.write_aliases()?;
+        self.out.end()?;
+        Ok(self.bytes)
+    }
+
+    /// Asking for these names allocates, so it comes after the objects.
+    fn write_aliases(&mut self) -> Walked<()> {
+        let heap = self.heap;
+        self.alias(ROOT, Via::Global, &heap.globals()?)?;
+        for (thread, is_main) in heap.threads()? {
+            let name = self.name(Via::Thread, if is_main { b"main" } else { b"" })?;
+            self.out.title(thread.address(), name)?;
+            self.alias(thread.address(), Via::ThreadLocal, &heap.thread_locals(thread)?)?;
+            self.alias(thread.address(), Via::ThreadVariable, &heap.thread_variables(thread)?)?;
         }
-        for note in heap.notes(notes)?.into_iter().filter(|note| heap.is_reference(note.object)) {
-            let Some(via) = Via::from_code(note.via) else { continue };
-            let name = self.name(via, note.name)?;
-            match via {
-                Via::Thread => self.out.title(note.object, name)?,
-                _ => self.out.alias(note.holder, name, note.object)?,
+        if let Some(binding) = self.top_level {
+            self.alias(ROOT, Via::Local, &heap.local_variables(binding)?)?;
+        }
+        if let Occasion::End { notes } = self.occasion {
+            for note in heap.notes(notes)? {
+                self.alias(note.closure, Via::Local, &[(note.name, note.object)])?;
             }
         }
-        Ok(self.out.end()?)
+        Ok(())
+    }
+
+    fn alias(&mut self, holder: u64, via: Via, named: &[(&'a [u8], u64)]) -> io::Result<()> {
+        let heap = self.heap;
+        for &(text, value) in named.iter().filter(|&&(_, value)| heap.is_reference(value)) {
+            let name = self.name(via, text)?;
+            self.out.alias(holder, name, value)?;
+        }
+        Ok(())
     }
 
     fn visit(&mut self, object: Object<'a>) -> Walked<()> {
@@ -133,16 +179,21 @@ impl<'a> Walk<'a, '_> {
         if !members.is_empty() {
             members.iter().zip(heap.members(object)).for_each(|(&name, value)| note(name, value));
         }
-        targets.clear();
-        let mut push = |target: u64| targets.fill_with(TARGET_BYTES, |bytes| Targets::push(bytes, address, target));
-        named.iter().for_each(|&target| push(target));
+        let is_measured = matches!(self.occasion, Occasion::End { .. }) || !heap.is_sized_by_extension(object);
+        let size = if is_measured { heap.size(object)? } else { object.slot_size() as u64 };
+        self.bytes = self.bytes.saturating_add(size);
         // The VM mostly lists the variables in their order. One that is written twice does no harm.
         let mut written = named.iter().peekable();
-        references.iter().filter(|target| written.next_if_eq(target).is_none()).for_each(|&target| push(target));
-        self.out.object(*id, heap.size(object)?, names, Targets { source: address, bytes: targets })?;
+        let mut unnamed = references.iter().filter(|target| written.next_if_eq(target).is_none()).peekable();
+        encode(targets, address, named.iter().chain(unnamed.by_ref().take(TARGETS_AT_ONCE)));
+        self.out.object(*id, size, names, Targets { source: address, bytes: targets })?;
+        while unnamed.peek().is_some() {
+            encode(targets, address, unnamed.by_ref().take(TARGETS_AT_ONCE));
+            self.out.more(Targets { source: address, bytes: targets })?;
+        }
 
         if object.is_module() {
-            self.name_module(object)?;
+            self.name_module(object, variables)?;
         } else if heap.is_proc(object)
             && let Some(code) = heap.code_among(references)
         {
@@ -155,16 +206,19 @@ impl<'a> Walk<'a, '_> {
         Ok(())
     }
 
-    fn name_module(&mut self, module: Object<'a>) -> Walked<()> {
+    fn name_module(&mut self, module: Object<'a>, constants: &mut MappedList<(NameId, u64)>) -> Walked<()> {
         if let Some(text) = module.module_name() {
             let name = self.out.name(Via::Module, text)?;
             self.out.title(module.address(), name)?;
         }
-        for (id, value) in self.heap.constants(module)?.into_iter().filter(|&(_, value)| self.heap.is_reference(value))
-        {
-            if let Some(text) = self.heap.name(id)? {
-                let name = self.name(Via::Constant, text)?;
-                self.out.alias(module.address(), name, value)?;
+        let heap = self.heap;
+        heap.constants(module, constants)?;
+        for &(id, value) in constants.iter().filter(|&&(_, value)| heap.is_reference(value)) {
+            if let Some(text) = heap.name(id)? {
+                self.alias(module.address(), Via::Constant, &[(text, value)])?;
+                if text == b"TOPLEVEL_BINDING" && module.module_name() == Some(b"Object") {
+                    self.top_level = heap.object(value);
+                }
             }
         }
         Ok(())
@@ -205,12 +259,19 @@ impl<'a> Walk<'a, '_> {
     }
 }
 
+/// Replaces `bytes` with the targets of one record.
+#[inline]
+fn encode<'a>(bytes: &mut List<u8>, source: u64, targets: impl Iterator<Item = &'a u64>) {
+    bytes.clear();
+    targets.for_each(|&target| bytes.fill_with(TARGET_BYTES, |bytes| Targets::push(bytes, source, target)));
+}
+
 /// The addresses that have been reached, and those of them that are still to be written.
 #[derive(Default)]
 struct Frontier {
     /// For each 64 KiB of addresses, a bit for each 32 bytes, which is less than any slot.
     seen: Table<u64, Box<[u64; 32]>>,
-    pending: List<u64>,
+    pending: MappedList<u64>,
 }
 
 impl Frontier {
