@@ -15,9 +15,11 @@ module Heapreel
     RACTORS = Core.take(Ractor.method(:count))
 
     class << self
-      # Shows the native recorder the core methods whose C functions it calls, before the program can redefine them.
+      # Shows the native recorder a Ractor and a Fiber, whose structs it reads, and the core methods whose C functions
+      # it calls, before the program can redefine them.
       def prepare
-        Native.prepare_graphs(Ractor.current, Native.method(:layout_proof), Thread.method(:list),
+        fiber = Fiber.new(storage: { heapreel: true }) { nil } if Fiber.method_defined?(:storage)
+        Native.prepare_graphs(Ractor.current, fiber, Native.method(:layout_proof), Thread.method(:list),
                               Thread.instance_method(:keys), LOCAL_NAMES, LOCAL_GET)
       end
 

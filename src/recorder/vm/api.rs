@@ -48,6 +48,7 @@ unsafe extern "C" {
     pub safe static rb_mKernel: Raw;
     pub safe static rb_cBasicObject: Raw;
     pub safe static rb_cBinding: Raw;
+    pub safe static rb_cHash: Raw;
     pub safe static rb_cModule: Raw;
     pub safe static rb_eLoadError: Raw;
     pub safe static rb_eSysStackError: Raw;

@@ -7,7 +7,7 @@ use super::Vm;
 use super::access::{Jumps, SafePoint, Still};
 use super::api::{self, FALSE, Raw};
 use super::object::Object;
-use super::page::Extent;
+use super::page::{self, Extent};
 use super::raw;
 use super::value::Value;
 use crate::os::collections::{List, Table};
@@ -80,6 +80,12 @@ impl<'a> FrozenHeap<'a> {
             && ((address - extent.start) as u32).is_multiple_of(extent.stride as u32);
         // SAFETY: it is a slot of a listed page, and no sweep is under way.
         is_slot.then(|| unsafe { Object::new(self.still, address) })?
+    }
+
+    /// A hint that the object at this address will soon be read.
+    #[inline]
+    pub fn expect(&self, address: u64) {
+        page::prefetch(address as usize);
     }
 
     /// Whether a word that the VM gave is an address, not an immediate.

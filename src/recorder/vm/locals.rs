@@ -100,7 +100,7 @@ impl<'a> FrozenHeap<'a> {
     }
 
     /// Those of a Hash whose keys are Symbols; none for any other value.
-    fn entries(&self, hash: Raw) -> Jumps<Named<'a>> {
+    pub(super) fn entries(&self, hash: Raw) -> Jumps<Named<'a>> {
         extern "C" fn visit(key: Raw, value: Raw, list: usize) -> c_int {
             // SAFETY: it is the list below.
             unsafe { &mut *(list as *mut List<(Raw, Raw)>) }.try_push((key, value));

@@ -5,6 +5,7 @@
 pub mod access;
 mod api;
 pub mod callbacks;
+pub mod fiber_storage;
 mod finalizers;
 pub mod frames;
 pub mod frozen;

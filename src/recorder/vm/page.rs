@@ -179,7 +179,7 @@ impl PageSource for HeapPage {
 
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch(address: usize) {
+pub(super) fn prefetch(address: usize) {
     // SAFETY: a prefetch is harmless at any address.
     #[cfg(target_arch = "x86_64")]
     unsafe {

@@ -12,7 +12,7 @@ use crate::vm::frozen::FrozenHeap;
 use crate::vm::methods::Module;
 use crate::vm::reply::Reply;
 use crate::vm::value::Value;
-use crate::vm::{Vm, locals, ractors};
+use crate::vm::{Vm, fiber_storage, locals, ractors};
 use crate::wire::chunk::Tag;
 
 pub fn define(module: Module) {
@@ -21,10 +21,10 @@ pub fn define(module: Module) {
     module.method(c"write_graph", write_graph);
 }
 
-/// Takes the running Ractor, and the Methods that `locals::learn` names.
-fn prepare_graphs(safe_point: &mut SafePoint, [ractor, methods @ ..]: [Value; 6]) -> Jumps<()> {
+/// Takes the running Ractor, a Fiber for `fiber_storage::learn`, and the Methods that `locals::learn` names.
+fn prepare_graphs(safe_point: &mut SafePoint, [ractor, fiber, methods @ ..]: [Value; 7]) -> Jumps<()> {
     ractors::learn(ractor);
-    safe_point.still().map(|still| locals::learn(still, methods));
+    safe_point.still().map(|still| (fiber_storage::learn(still, fiber), locals::learn(still, methods)));
     Ok(())
 }
 

@@ -81,7 +81,10 @@ impl Observer<ReelFile> for GrowthGraphs {
     fn heap_event(&mut self, heap: &mut HeapEvent, out: &mut ReelFile) {
         let (event, vm) = (heap.event, heap.pages.still.vm);
         match event.kind {
-            EventKind::Begin => self.origin = (vm.allocated_objects(), event.time, event.cpu_time),
+            EventKind::Begin => {
+                self.origin = (vm.allocated_objects(), event.time, event.cpu_time);
+                self.schedule = Schedule::new(heap.pages.all.len() as u64 * u64::from(vm.page_size()));
+            }
             EventKind::EndMark => {
                 let kept = heap
                     .pages

@@ -10,6 +10,9 @@ const LEAST_GROWTH: u64 = 1 << 20;
 const MOST_SEGMENTS: u64 = 4;
 /// What the first graph is expected to take for each object.
 const FIRST_NANOS_PER_OBJECT: u64 = 150;
+/// Unless the heap is at a new height, one graph follows another only after so many times as long as it takes. It
+/// rejects spending the budget on a run's first cycles.
+const PACE: u64 = 4;
 
 /// How long graphs may take in all: a fixed time, so that a short run gets some, and a share of the run so far.
 struct Budget {
@@ -17,10 +20,10 @@ struct Budget {
     per_mille: u64,
 }
 
-const USUAL: Budget = Budget { nanos: 450_000_000, per_mille: 25 };
+const USUAL: Budget = Budget { nanos: 1_000_000_000, per_mille: 20 };
 /// For a heap that is a step larger than at any graph. What it has beyond [`USUAL`] is thus kept for a peak, which
 /// does not wait. In a run of a minute it is 4.5%.
-const AT_NEW_HEIGHT: Budget = Budget { nanos: 600_000_000, per_mille: 35 };
+const AT_NEW_HEIGHT: Budget = Budget { nanos: 1_200_000_000, per_mille: 25 };
 
 /// The process after a cycle. Times and counts start with the reel.
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,13 +44,18 @@ pub struct Schedule {
     last: Progress,
     /// The fewest bytes since then, so that garbage which has gone since does not count.
     floor: u64,
-    /// The most bytes at any graph.
+    /// The most bytes at any graph, or as the reel began.
     height: u64,
     spent: u64,
     nanos_per_object: Option<u64>,
 }
 
 impl Schedule {
+    /// For a reel that begins with a heap of so many bytes.
+    pub fn new(bytes: u64) -> Schedule {
+        Schedule { floor: bytes, height: bytes, ..Schedule::default() }
+    }
+
     pub fn is_due(&self, now: &Progress) -> bool {
         let step = |from: u64| from + from / GROWTH_FRACTION;
         let has_outgrown = |bytes: u64| now.bytes >= step(bytes).max(bytes + LEAST_GROWTH);
@@ -56,7 +64,8 @@ impl Schedule {
         // Cycles can be far apart, and the run may end before the next.
         let is_stale = now.allocated + now.allocated_lately >= step(self.last.allocated)
             || now.segment >= self.last.segment + MOST_SEGMENTS;
-        has_outgrown(self.height) && fits(AT_NEW_HEIGHT) || (has_outgrown(self.floor) || is_stale) && fits(USUAL)
+        let has_waited = now.nanos >= self.last.nanos + cost * PACE;
+        has_outgrown(self.height) && fits(AT_NEW_HEIGHT) || (has_outgrown(self.floor) || is_stale) && has_waited && fits(USUAL)
     }
 
     pub fn note_sweep(&mut self, now: &Progress) {
@@ -82,7 +91,7 @@ mod tests {
     /// Runs so many cycles of 50 ms, with objects of 100 bytes that take 100 ns each. Gives the cycles that got a graph,
     /// and the share of the time that those took.
     fn run(cycles: u64, mib: impl Fn(u64) -> u64) -> (Vec<u64>, f64) {
-        let (mut schedule, mut taken) = (Schedule::default(), Vec::new());
+        let (mut schedule, mut taken) = (Schedule::new(mib(0) * MIB), Vec::new());
         for cycle in 1..=cycles {
             let (bytes, allocated, nanos) = (mib(cycle) * MIB, cycle * 1000, cycle * 50_000_000);
             let now = Progress { bytes, objects: bytes / 100, allocated, allocated_lately: 1000, segment: 1, nanos };
@@ -97,7 +106,7 @@ mod tests {
 
     #[test]
     fn a_steady_heap_has_a_graph_in_the_last_fifth_of_any_run() {
-        for cycles in 1..300 {
+        for cycles in 10..300 {
             assert!(run(cycles, |_| 20).0.last().unwrap() * 5 >= cycles * 4, "{cycles}");
         }
     }

@@ -1,21 +1,26 @@
 //! Follows every reference from the roots, and writes each object as it is reached.
 
+use std::collections::VecDeque;
 use std::io;
 
 use crate::heap::classes::ClassTable;
 use crate::os::collections::{List, Table};
 use crate::os::mapped_list::MappedList;
+use crate::os::peek::Peek;
 use crate::vm::access::{Jump, Jumps};
 use crate::vm::frozen::{FrozenHeap, NameId};
 use crate::vm::object::Object;
 use crate::vm::stats;
 use crate::vm::value::Value;
 use crate::wire::graph::{GraphWriter, ROOT, Scope, Targets, UNNAMED, Via};
+use crate::wire::kinds::Type;
 
 /// The most bytes that [`Targets::push`] adds.
 const TARGET_BYTES: usize = 10;
 /// An object's references are written so many at a time, so that a huge Array needs no huge buffer.
 const TARGETS_AT_ONCE: usize = 4096;
+/// A walk waits mostly for memory, so it announces each object this many before it reads it.
+const LOOKAHEAD: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Occasion {
@@ -54,8 +59,8 @@ pub fn write(
 ) -> Jumps<io::Result<u64>> {
     let finalizers = heap.unlisted_finalizers()?;
     let out = GraphWriter::begin(Scope { cycle: stats::cycle(), scale: 1, whole: finalizers.is_some() }, &mut chunk);
-    let (classes, kinds, ids, texts, blocks, frontier, buffers, top_level, bytes) = Default::default();
-    let walk = Walk { heap, occasion, out, classes, kinds, ids, texts, blocks, frontier, buffers, top_level, bytes };
+    let (classes, kinds, ids, texts, blocks, frontier, top_level, bytes) = Default::default();
+    let walk = Walk { heap, occasion, out, classes, kinds, ids, texts, blocks, frontier, top_level, bytes };
     match walk.run(&finalizers.unwrap_or_default()) {
         Err(Stop::Jump(jump)) => Err(jump),
         Err(Stop::Write(error)) => Ok(Err(error)),
@@ -82,7 +87,6 @@ struct Walk<'a, 'b> {
     texts: Table<(Via, &'a [u8]), u32>,
     blocks: Table<u64, u32>,
     frontier: Frontier,
-    buffers: Buffers,
     /// The value of `TOPLEVEL_BINDING`.
     top_level: Option<Object<'a>>,
     bytes: u64,
@@ -114,8 +118,9 @@ impl<'a> Walk<'a, '_> {
             self.out.root(name, root)?;
             self.frontier.offer(root);
         }
-        while let Some(address) = self.frontier.pending.pop() {
-            heap.object(address).map(|object| self.visit(object)).transpose()?;
+        let mut buffers = Buffers::default();
+        while let Some(address) = self.frontier.next(heap) {
+            heap.object(address).map(|object| self.visit(object, &mut buffers)).transpose()?;
         }
         self.write_aliases()?;
         self.out.end()?;
@@ -126,10 +131,12 @@ impl<'a> Walk<'a, '_> {
     fn write_aliases(&mut self) -> Walked<()> {
         let heap = self.heap;
         self.alias(ROOT, Via::Global, &heap.globals()?)?;
+        let mut peek = Peek::default();
         for (thread, is_main) in heap.threads()? {
             let name = self.name(Via::Thread, if is_main { b"main" } else { b"" })?;
             self.out.title(thread.address(), name)?;
             self.alias(thread.address(), Via::ThreadLocal, &heap.thread_locals(thread)?)?;
+            self.alias(thread.address(), Via::ThreadLocal, &heap.running_fiber_storage(thread, &mut peek)?)?;
             self.alias(thread.address(), Via::ThreadVariable, &heap.thread_variables(thread)?)?;
         }
         if let Some(binding) = self.top_level {
@@ -152,10 +159,9 @@ impl<'a> Walk<'a, '_> {
         Ok(())
     }
 
-    fn visit(&mut self, object: Object<'a>) -> Walked<()> {
+    fn visit(&mut self, object: Object<'a>, buffers: &mut Buffers) -> Walked<()> {
         let (heap, address) = (self.heap, object.address());
-        let mut buffers = std::mem::take(&mut self.buffers);
-        let Buffers { references, variables, named, names, targets } = &mut buffers;
+        let Buffers { references, variables, named, names, targets } = buffers;
         let kind = self.learn_kind(object)?;
         heap.references(object, references);
         references.iter().for_each(|&target| self.frontier.offer(target));
@@ -201,8 +207,9 @@ impl<'a> Walk<'a, '_> {
                 self.blocks.insert(code.address(), self.out.name(Via::Block, &code.place())?);
             }
             self.out.title(address, self.blocks[&code.address()])?;
+        } else if object.ty() == Type::DATA {
+            self.alias(address, Via::ThreadLocal, &heap.fiber_storage(object)?)?;
         }
-        self.buffers = buffers;
         Ok(())
     }
 
@@ -272,9 +279,21 @@ struct Frontier {
     /// For each 64 KiB of addresses, a bit for each 32 bytes, which is less than any slot.
     seen: Table<u64, Box<[u64; 32]>>,
     pending: MappedList<u64>,
+    announced: VecDeque<u64>,
 }
 
 impl Frontier {
+    #[inline]
+    fn next(&mut self, heap: &FrozenHeap) -> Option<u64> {
+        while self.announced.len() < LOOKAHEAD
+            && let Some(address) = self.pending.pop()
+        {
+            heap.expect(address);
+            self.announced.push_back(address);
+        }
+        self.announced.pop_front()
+    }
+
     #[inline]
     fn offer(&mut self, address: u64) {
         if self.is_new(address) {
