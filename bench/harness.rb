@@ -13,7 +13,7 @@ module Bench
   RUNS = Integer(ENV.fetch("RUNS", 5))
   # The ways to record, each with its flags and its target for CPU time over a plain run's.
   MODES = { record: [[], 1.03], malloc: [["--malloc"], 1.05], sampled: [["--sites=100"], 1.15],
-            sites: [["--sites"], 1.3] }.freeze
+            sites: [["--sites"], 1.3], diagnose: [["--diagnose"], 1.7] }.freeze
 
   # Seconds on the wall clock, CPU seconds with all children, and the peak RSS in bytes.
   Cost = Struct.new(:wall, :cpu, :rss)

@@ -30,6 +30,7 @@ RUBIES.each do |version, ruby|
       Bench.report("#{name}: --paused", ratio[:paused])
       Bench.report("#{name}: --sites", ratio[:sites])
       Bench.report("#{name}: --sites=100", ratio[:sampled])
+      Bench.report("#{name}: --diagnose", ratio[:diagnose])
 
       own, report = own_times
       Bench.report("#{name}: share of the run spent in the hooks", own.sum / 1000 / traced[:record].first.cpu)
@@ -41,6 +42,27 @@ RUBIES.each do |version, ruby|
       mean = Bench.geometric_mean(ratios.map { |ratio| ratio[key] })
       Bench.report("record #{flags.first || "--no-frames"}, geometric mean", mean, ..target)
     end
+  end
+
+  Bench.section("Graphs of a heap that grows for a minute on Ruby #{version}") do
+    # A graph is taken at the first safe point after a cycle, so the program finds its time between two of its steps.
+    File.write("grow.rb", <<~RUBY)
+      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      def graphs = Dir[File.join(ENV.fetch("HEAPREEL_DIR"), "reels/*/*.graph")].max
+      kept = Array.new(200_000) { |index| [index.to_s] }
+      after = began = now
+      paused, newest = 0, graphs
+      while (before = after) - began < 60
+        collecting = GC.stat(:time)
+        kept << Array.new(400) { |index| [index.to_s] }.last
+        taken = (after = now) - before
+        paused += taken - (GC.stat(:time) - collecting) / 1000.0 if taken > 0.005 && newest != (newest = graphs)
+      end
+      puts paused / 60
+    RUBY
+    Bench.run(*record("--holders=growth"), ruby, "grow.rb")
+    Bench.report("share of the run spent on graphs", Float(File.read("stdout.txt")), ..0.05)
+    Bench.report("graphs that the reel keeps", heapreel_json("info", "out")["reels"].first["graph_cycles"].size, ..8)
   end
 
   Bench.section("An old heap on Ruby #{version}") do

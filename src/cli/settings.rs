@@ -38,7 +38,7 @@ pub struct SettingFlags {
 
     /// At the end, run a full collection and store which object refers to which; with =growth, also as the heap grows
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "end")]
-    #[arg(value_parser = ["end", settings::GROWTH], hide_possible_values = true)]
+    #[arg(value_parser = ["end", settings::GROWTH])]
     holders: Option<String>,
 
     /// Record these probes: gc, require, parse, raise, method, create, all, or single ones such as string-create

@@ -15,6 +15,7 @@ mod frames_truth;
 mod gc_tracer;
 mod gem;
 mod gif;
+mod growth_graphs;
 mod help;
 mod holders;
 mod import;

@@ -11,8 +11,9 @@ use crate::os::collections::{List, Table};
 /// Ruby's variables with a getter, such as `$LOAD_PATH` and `$FILENAME`, keep an object of one of these types in place
 /// of their value.
 const STAND_INS: [&CStr; 2] = [c"VM", c"ARGF"];
-/// Those of them whose value can grow. Their getters only read a field of the VM.
-const READ_BY_NAME: [&CStr; 2] = [c"$LOAD_PATH", c"$LOADED_FEATURES"];
+/// The variables with a getter whose value can grow, as `$stdout` does if it is a StringIO. These getters only read a
+/// field of the VM.
+const READ_BY_NAME: [&CStr; 4] = [c"$LOAD_PATH", c"$LOADED_FEATURES", c"$stdout", c"$stderr"];
 
 impl<'a> FrozenHeap<'a> {
     /// The global variables that hold an object. One such as `$>` is left out if another names its object in words.

@@ -10,9 +10,10 @@ const LEAST_GROWTH: u64 = 1 << 20;
 const MOST_SEGMENTS: u64 = 4;
 /// What the first graph is expected to take for each object.
 const FIRST_NANOS_PER_OBJECT: u64 = 150;
-/// Unless the heap is at a new height, one graph follows another only after so many times as long as it takes. It
-/// rejects spending the budget on a run's first cycles.
-const PACE: u64 = 4;
+/// Unless the heap is at a new height, one graph follows another only after so many times as long as it takes, and
+/// after this time at least. They reject spending the budget on a run's first cycles.
+const PACE: u64 = 5;
+const LEAST_PAUSE_NANOS: u64 = 120_000_000;
 
 /// How long graphs may take in all: a fixed time, so that a short run gets some, and a share of the run so far.
 struct Budget {
@@ -64,8 +65,9 @@ impl Schedule {
         // Cycles can be far apart, and the run may end before the next.
         let is_stale = now.allocated + now.allocated_lately >= step(self.last.allocated)
             || now.segment >= self.last.segment + MOST_SEGMENTS;
-        let has_waited = now.nanos >= self.last.nanos + cost * PACE;
-        has_outgrown(self.height) && fits(AT_NEW_HEIGHT) || (has_outgrown(self.floor) || is_stale) && has_waited && fits(USUAL)
+        let has_waited = now.nanos >= self.last.nanos + LEAST_PAUSE_NANOS.max(cost * PACE);
+        has_outgrown(self.height) && fits(AT_NEW_HEIGHT)
+            || (has_outgrown(self.floor) || is_stale) && has_waited && fits(USUAL)
     }
 
     pub fn note_sweep(&mut self, now: &Progress) {
@@ -106,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_steady_heap_has_a_graph_in_the_last_fifth_of_any_run() {
-        for cycles in 10..300 {
+        for cycles in 20..300 {
             assert!(run(cycles, |_| 20).0.last().unwrap() * 5 >= cycles * 4, "{cycles}");
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use crate::heap::classes::ClassTable;
-use crate::os::collections::{List, Table};
+use crate::os::collections::{HASH_FACTOR, List, Table};
 use crate::os::mapped_list::MappedList;
 use crate::os::peek::Peek;
 use crate::vm::access::{Jump, Jumps};
@@ -278,6 +278,8 @@ fn encode<'a>(bytes: &mut List<u8>, source: u64, targets: impl Iterator<Item = &
 struct Frontier {
     /// For each 64 KiB of addresses, a bit for each 32 bytes, which is less than any slot.
     seen: Table<u64, Box<[u64; 32]>>,
+    /// Some of those addresses. Most references are to a few classes and Strings, and this spares them the table.
+    recent: [u64; 32],
     pending: MappedList<u64>,
     announced: VecDeque<u64>,
 }
@@ -296,7 +298,8 @@ impl Frontier {
 
     #[inline]
     fn offer(&mut self, address: u64) {
-        if self.is_new(address) {
+        let recent = &mut self.recent[(address.wrapping_mul(HASH_FACTOR) >> 59) as usize];
+        if std::mem::replace(recent, address) != address && self.is_new(address) {
             self.pending.push(address);
         }
     }
