@@ -1,5 +1,6 @@
 //! What holds the heap, as text and as JSON.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::table::Text;
@@ -102,7 +103,47 @@ fn list(text: &mut Text, listing: &Listing) {
 }
 
 fn table(text: &mut Text, rows: &[Row]) {
-    text.table(["retained", "objects", "<path"], rows, usize::MAX, |row| {
-        [size(row.retained_bytes), grouped(row.objects), arrows(&row.path)]
+    text.table(["retained", "objects", "<path"], tree(rows), usize::MAX, |(row, path)| match row {
+        Some(row) => [size(row.retained_bytes), grouped(row.objects), path],
+        None => [String::new(), String::new(), path],
     });
+}
+
+/// Rows whose paths agree up to and with the step `from`, and so stand under one line of the tree.
+struct Branch<'a> {
+    rows: Vec<&'a Row>,
+    from: usize,
+    /// What is drawn before its own line, and before the lines under it.
+    lead: String,
+    indent: String,
+}
+
+/// The lines of a tree in which a shared prefix stands once, each with the row that ends there. Branches come in the
+/// order of their first rows.
+fn tree(rows: &[Row]) -> Vec<(Option<&Row>, String)> {
+    let top = |rows| Branch { rows, from: 0, lead: String::new(), indent: String::new() };
+    let mut pending: Vec<Branch> = by_step(rows, 0).into_iter().rev().map(top).collect();
+    let mut lines = Vec::new();
+    while let Some(Branch { mut rows, from, lead, indent }) = pending.pop() {
+        let path = &rows[0].path;
+        let is_shared = |step: &usize| rows.iter().all(|row| row.path.get(*step) == Some(&path[*step]));
+        let end = from + (from..path.len()).take_while(is_shared).count();
+        let steps = lead.clone() + &arrows(&path[from..end]);
+        // Objects of different types can have one class, and so one path.
+        let ending: Vec<&Row> = rows.extract_if(.., |row| row.path.len() == end).collect();
+        lines.extend(ending.is_empty().then(|| (None, steps.clone())));
+        lines.extend(ending.into_iter().map(|row| (Some(row), steps.clone())));
+        for (from_last, rows) in by_step(rows, end).into_iter().rev().enumerate() {
+            let (lead, below) = if from_last == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            pending.push(Branch { rows, from: end, lead: indent.clone() + lead, indent: indent.clone() + below });
+        }
+    }
+    lines
+}
+
+/// Groups rows by one step of their paths, and keeps their order.
+fn by_step<'a>(rows: impl IntoIterator<Item = &'a Row>, step: usize) -> Vec<Vec<&'a Row>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    rows.into_iter().for_each(|row| groups.entry(row.path.get(step)).or_default().push(row));
+    groups.into_values().collect()
 }

@@ -306,6 +306,34 @@ fn mistakes_get_one_sentence_and_names_stay_text() {
 }
 
 #[test]
+fn a_shared_prefix_stands_once() {
+    let scratch = Scratch::new();
+    let program = "
+        class Item; end
+        class Shelf; def initialize = (@top, @low = Array.new(30) { Item.new }, Array.new(200) { Item.new }); end
+        $lone = Array.new(100) { Item.new }
+        STORE = { shelves: [Shelf.new], spare: Item.new }";
+    scratch.record(&newest_ruby(), &["--holders"], program);
+    let text = scratch.heapreel(&["holders", "out", "--class", "Item"]).ok().stdout;
+    let tree: Vec<&str> = text
+        .lines()
+        .skip_while(|line| *line != "What holds Item")
+        .map(|line| line.get(12..).unwrap_or(""))
+        .skip(1)
+        .collect();
+    let expected = [
+        "objects  path",
+        "         STORE → Hash",
+        "         ├─ Array → Shelf",
+        "    200  │  ├─ @low → Array → Item",
+        "     30  │  └─ @top → Array → Item",
+        "      1  └─ Item",
+        "    100  $lone → Array → Item",
+    ];
+    assert_eq!(tree, expected, "{text}");
+}
+
+#[test]
 fn the_manuals_examples_run() {
     for (page, script) in [("docs/holders.md", "shop.rb"), ("docs/import.md", "dumps.rb")] {
         let scratch = Scratch::new();
@@ -316,7 +344,7 @@ fn the_manuals_examples_run() {
             .replace("heapreel ", &format!("'{HEAPREEL}' "))
             .replace("ruby ", &format!("'{}' ", newest_ruby().path));
         let printed = scratch.run("sh", &["-ec", &code]).ok().stdout;
-        assert!(printed.contains("What holds the leaked Audit") && printed.contains("→ Array → Audit"), "{printed}");
+        assert!(printed.contains("What holds the leaked Audit") && printed.contains("→ Array"), "{printed}");
         commands.assert_prints(&printed[printed.rfind("What holds").unwrap()..]);
     }
 }
