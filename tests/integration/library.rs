@@ -1,6 +1,6 @@
 //! `require "heapreel"`, against the VM's own counters.
 
-use crate::harness::{HEAPREEL, Scratch, examples, newest_ruby, on_each_ruby, packaged};
+use crate::harness::{HEAPREEL, PROJECT, Scratch, examples, newest_ruby, on_each_ruby, packaged, system_ruby_with};
 
 #[test]
 fn after_gc_gets_every_cycle_once() {
@@ -69,13 +69,38 @@ fn cycles_in_other_ractors_are_delivered_or_counted() {
 #[test]
 fn the_manuals_examples_run() {
     on_each_ruby(|ruby, scratch| {
-        for example in examples::examples("docs/ruby.md", "ruby") {
+        for example in examples::examples("docs/ruby.md", "ruby").iter().filter(|it| !it.code.contains("/autorun")) {
             scratch.write("example.rb", &example.code);
             let ran = packaged::run(ruby, scratch, &["example.rb"]).ok();
             assert_eq!(ran.stderr, "", "{}", example.place);
             example.assert_prints(&ran.stdout);
         }
     });
+}
+
+#[test]
+fn the_manuals_tests_pass_and_fail_on_a_leak() {
+    let Some(ruby) = system_ruby_with(&["rspec", "minitest"]) else { return };
+    let (scratch, mut examples) = (Scratch::new(), examples::examples("docs/ruby.md", "ruby"));
+    examples.retain(|example| example.code.contains("/autorun"));
+    assert_eq!(examples.len(), 2);
+    for example in examples {
+        scratch.write("shop_test.rb", &example.code);
+        let ran = packaged::run(&ruby, &scratch, &["shop_test.rb"]).ok();
+        assert!(ran.stdout.contains("1 example, 0 failures") || ran.stdout.contains("1 runs, 1 assertions"), "{ran:?}");
+
+        let leaking = example.code.split_inclusive('\n').filter(|line| !line.contains("Without this line"));
+        scratch.write("shop_test.rb", leaking.collect::<String>());
+        let ran = packaged::run(&ruby, &scratch, &["shop_test.rb"]);
+        let explains = ["1 failure", "Shop::Audit", "shop_test.rb:9", "Shop::AUDIT"];
+        assert!(ran.code == Some(1) && explains.iter().all(|words| ran.stdout.contains(words)), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_blocks_report_is_never_clean_by_default() {
+    let program = format!("{PROJECT}/tests/programs/library/report.rb");
+    on_each_ruby(|ruby, scratch| assert_eq!(packaged::run(ruby, scratch, &[&program]).all_checked().stderr, ""));
 }
 
 #[test]

@@ -4,7 +4,9 @@ require_relative "census"
 require_relative "command"
 require_relative "cycle"
 require_relative "recording"
+require_relative "report"
 require_relative "subscription"
+require_relative "trial"
 
 # Records the heap from Ruby code, and acts after each collection.
 module Heapreel
@@ -21,6 +23,13 @@ module Heapreel
       raise ArgumentError, "Heapreel.record needs a block; or use Heapreel.start and .stop" unless block
 
       @slot.record(Recording.new(dir, **options), &block)
+    end
+
+    # Records the block with all that a verdict can use, and gives its Report. The recording is kept only in `dir`.
+    def report(dir = nil, collect: true, **options, &block)
+      raise ArgumentError, "Heapreel.report needs a block" unless block
+
+      Trial.new(dir, collect:).run(**options, &block)
     end
 
     # Records into the folder `dir` until `stop`, or until the process ends.
