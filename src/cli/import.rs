@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let summary = import(&args.files, &args.output, args.force)?;
     remove_frames(&Recording::open(&args.output)?.frames_folder())?;
     summary.doubts.iter().for_each(say);
+    summary.unjudged.iter().for_each(|reason| say(format!("leaks cannot be judged: {reason}")));
     let (dumps, folder) = (summary.objects.len() as u64, shell_path(&args.output));
     let objects = counted(summary.objects.last().copied().unwrap_or(0), "object");
     say(format!(

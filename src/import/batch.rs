@@ -167,6 +167,7 @@ impl<'a> Builder<'a> {
             (line.frozen, flag::FROZEN),
             (line.fstring, flag::INTERNED),
             (line.pinned, flag::PINNED),
+            (line.fstring && line.value == b"dump_all" || line.called == b"_dump_all", flag::DUMP_ALL),
         ] {
             slot.flags |= u8::from(is) * flag;
         }

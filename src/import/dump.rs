@@ -1,5 +1,9 @@
 //! One heap dump in memory: 24 bytes a slot, and a few more for each object's details.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use rustc_hash::FxBuildHasher;
+
 use crate::reel::wire::bytes::{Cursor, Decoded};
 use crate::reel::wire::graph::Targets;
 use crate::reel::wire::kinds::Type;
@@ -18,6 +22,8 @@ pub mod flag {
     /// An `fstring`: no other has the same text.
     pub const INTERNED: u8 = 32;
     pub const PINNED: u8 = 64;
+    /// The name of the method `dump_all`, or the cache of a call that it makes.
+    pub const DUMP_ALL: u8 = 128;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -169,11 +175,46 @@ impl Dump {
         decode().expect("each object's details were written with it")
     }
 
-    /// Whether it leaves objects out, as with `since:`. Such a dump has no roots, no free slots and
-    /// none of the classes that the VM starts with.
+    /// The indexes, here and in `other`, of the objects that have the same address.
+    pub fn same_slots<'a>(&'a self, other: &'a Dump) -> impl Iterator<Item = (u32, u32)> + 'a {
+        let mut own = self.objects().peekable();
+        other.objects().filter_map(move |(index, slot)| {
+            while own.next_if(|(_, it)| it.address < slot.address).is_some() {}
+            own.next_if(|(_, it)| it.address == slot.address).map(|(found, _)| (found as u32, index as u32))
+        })
+    }
+
+    /// A hash that two dumps share only if they say the same of every object.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = FxBuildHasher.build_hasher();
+        self.objects().for_each(|(_, slot)| (slot.address, slot.flags, slot.details).hash(&mut hasher));
+        self.contents.details.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// Whether its Ruby keeps a moved object's trace with it, as from 3.4 on; `None` without roots. A dump has no
+    /// version, but 3.4 also dropped this group of roots.
+    pub fn moves_traces(&self) -> Option<bool> {
+        let roots = &self.contents.roots;
+        (!roots.is_empty()).then(|| roots.iter().all(|(group, _)| group != b"global_list"))
+    }
+
+    /// Whether other threads may have run while it was written.
+    pub fn has_threads(&self) -> bool {
+        let class = self.contents.modules.iter().find(|(_, module)| module.name == b"Thread").map(|(at, _)| *at);
+        self.objects().filter(|(_, slot)| Some(self.form(slot).class) == class).nth(1).is_some()
+    }
+
+    /// Whether every object was traced, as in a dump with `since:`.
+    pub fn is_all_traced(&self) -> bool {
+        !self.slots().is_empty() && self.objects().all(|(_, slot)| self.details(slot).generation.is_some())
+    }
+
+    /// Whether it leaves objects out, as with `since:`. Such a dump has no free slots and none of the classes
+    /// that the VM starts with. It has roots only with `since: 0`.
     pub fn is_selection(&self) -> bool {
-        self.contents.roots.is_empty()
-            && !self.forms.iter().any(|form| form.ty == Type::NONE)
+        !self.forms.iter().any(|form| form.ty == Type::NONE)
+            && (self.contents.roots.is_empty() || self.is_all_traced())
             && !self.contents.modules.iter().any(|(_, module)| module.name == b"BasicObject")
     }
 

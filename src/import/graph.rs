@@ -17,6 +17,17 @@ use crate::reel::wire::sites::Frame;
 /// Objects with more shapes above theirs get no names for their references.
 const MAX_SHAPE_DEPTH: usize = 1000;
 
+/// The most dumps whose graphs a reel keeps.
+const MOST_GRAPHS: u64 = 6;
+/// With fewer dumps no leak is looked for, so only the last has a graph.
+const LEAST_DUMPS_TO_COMPARE: u64 = 3;
+
+/// Whether dump `number`, which is not the last of `dumps`, gets a graph, after `written` others did.
+pub fn is_due(number: u64, dumps: u64, written: u64) -> bool {
+    let steps = MOST_GRAPHS - 1;
+    dumps >= LEAST_DUMPS_TO_COMPARE && written < steps && number > (written * (dumps - 1) + steps / 2) / steps
+}
+
 /// `kinds` and `sites` are those that `placed` uses the ids of.
 pub fn write<W: Write>(
     writer: &mut ReelWriter<W>,
@@ -27,7 +38,7 @@ pub fn write<W: Write>(
 ) -> io::Result<()> {
     let dump = &placed.dump;
     let mut chunk = |payload: &[u8]| writer.chunk(Tag::GRAPH, payload);
-    let whole = !dump.cut && !dump.contents.roots.is_empty();
+    let whole = !dump.is_partial() && !dump.contents.roots.is_empty();
     let mut graph = GraphWriter::begin(Scope { cycle: number, scale: placed.scale, whole }, &mut chunk);
     for kind in kinds {
         graph.kind(&kind.record(0))?;
@@ -77,4 +88,23 @@ pub fn write<W: Write>(
         graph.title(address, name)?;
     }
     graph.end()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_due;
+
+    #[test]
+    fn graphs_are_spread_evenly() {
+        let chosen = |dumps| {
+            let mut chosen = Vec::new();
+            for number in 1..dumps {
+                chosen.extend(is_due(number, dumps, chosen.len() as u64).then_some(number));
+            }
+            chosen
+        };
+        assert!(chosen(2).is_empty());
+        assert_eq!((chosen(3), chosen(6)), (vec![1, 2], vec![1, 2, 3, 4, 5]));
+        assert_eq!((chosen(7), chosen(101)), (vec![1, 2, 3, 5, 6], vec![1, 21, 41, 61, 81]));
+    }
 }

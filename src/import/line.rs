@@ -22,6 +22,8 @@ pub struct Line<'a> {
     pub name: &'a [u8],
     pub real_class_name: &'a [u8],
     pub value: &'a [u8],
+    /// The method that a call cache is for, from Ruby 3.3 on.
+    pub called: &'a [u8],
     pub bytesize: Option<u64>,
     pub file: &'a [u8],
     pub line: u32,
@@ -159,6 +161,7 @@ impl<'a> Parser<'a> {
                     b"singleton" => line.singleton = self.boolean()?,
                     b"name" | b"imemo_type" | b"root" | b"edge_name" => line.name = self.name()?,
                     b"real_class_name" => line.real_class_name = self.name()?,
+                    b"called_id" => line.called = self.name()?,
                     b"id" => line.shape = self.small()?,
                     b"parent_id" => line.parent_shape = self.small()?,
                     _ => {

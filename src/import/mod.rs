@@ -3,6 +3,7 @@
 mod batch;
 mod changes;
 mod classes;
+mod cut;
 mod doubts;
 mod dump;
 mod graph;
@@ -39,6 +40,8 @@ pub struct Summary {
     pub objects: Vec<u64>,
     /// A sentence for each thing that the files left unreadable or uncertain. The reel has them too.
     pub doubts: Vec<String>,
+    /// Why the dumps cannot show leaks, each as a phrase with its remedy. The reel has them too.
+    pub unjudged: Vec<String>,
 }
 
 /// Makes a recording at `folder` of the dumps in `files`, where `-` is standard input. What `force`
@@ -62,16 +65,19 @@ pub fn import(files: &[PathBuf], folder: &Path, force: bool) -> Result<Summary> 
 
 fn write_reel(inputs: Vec<Input>, out: impl Write, failure: &dyn Fn() -> String) -> Result<Summary> {
     let (mut sites, mut out, mut reel) = (Table::default(), Some(out), None);
+    // A file may have several dumps, so their number grows as the files are read.
+    let mut dumps = inputs.len() as u64;
     for mut input in inputs {
         let read = reader::read(&mut input, &mut sites)?;
         let mut doubts = doubts::of_input(&input, read.bad);
+        dumps += read.dumps.len() as u64 - 1;
         for dump in read.dumps {
             if let Some(out) = out.take() {
                 reel = Some(ReelBuilder::new(out, &dump).with_context(failure)?);
             }
             let reel = reel.as_mut().expect("the first dump began the reel");
             reel.summary.doubts.append(&mut doubts);
-            reel.add(dump, &sites).with_context(failure)?;
+            reel.add(dump, &sites, dumps).with_context(failure)?;
         }
     }
     reel.context("name at least one dump")?.finish(&sites).with_context(failure)
@@ -112,6 +118,10 @@ struct ReelBuilder<W> {
     kinds: Table<Kind>,
     sites_written: usize,
     last: PlacedDump,
+    is_last_flawed: bool,
+    /// Of each dump so far.
+    digests: Vec<u64>,
+    graphs_written: u64,
     /// If any dump was not traced: how many objects that left in doubt.
     doubtful: Option<u64>,
     summary: Summary,
@@ -124,26 +134,51 @@ impl<W: Write> ReelBuilder<W> {
         let header = Header { command: "dump_all".into(), page_size, site_rate: 1, ..Header::default() };
         let mut writer = ReelWriter::new(out, &header)?;
         writer.chunk(Tag::RESET, &[])?;
-        let (kinds, last, summary) = Default::default();
-        Ok(ReelBuilder { writer, geometry, kinds, sites_written: 0, last, doubtful: None, summary })
+        Ok(ReelBuilder {
+            writer,
+            geometry,
+            kinds: Table::default(),
+            sites_written: 0,
+            last: PlacedDump::default(),
+            is_last_flawed: false,
+            digests: Vec::new(),
+            graphs_written: 0,
+            doubtful: None,
+            summary: Summary::default(),
+        })
     }
 
-    fn add(&mut self, dump: Dump, sites: &Table<Frame>) -> io::Result<()> {
+    /// `dumps` is how many there will be, as far as that is known.
+    fn add(&mut self, mut dump: Dump, sites: &Table<Frame>, dumps: u64) -> io::Result<()> {
         let number = self.summary.objects.len() as u64 + 1;
-        self.summary.objects.push(dump.objects().count() as u64);
         if number > 1 {
+            if graph::is_due(number - 1, dumps, self.graphs_written) {
+                self.write_graph(sites)?;
+            }
             self.geometry = self.geometry.fitted_to(&dump);
         }
+        self.summary.objects.push(dump.objects().count() as u64);
+        dump.cut = dump.cut || cut::ends_early(&dump, &self.geometry);
         self.summary.doubts.extend(doubts::of_dump(&dump, number, &self.geometry));
+        let digest = dump.digest();
+        let twin = self.digests.iter().position(|&earlier| earlier == digest).map(|index| index as u64 + 1);
+        self.digests.push(digest);
+        let flaw = doubts::unjudged_dump(&dump, number, twin);
 
         let kinds_written = self.kinds.len() as u32;
         let (kinds, pages) = rayon::join(|| Classes::of(&dump).kinds(&mut self.kinds), || self.geometry.pages(&dump));
         let now = PlacedDump { kinds, pages, scale: self.geometry.scale, dump };
         let pairing = if number > 1 { identity::pair(&self.last, &now, &self.kinds) } else { Default::default() };
-        self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
-        if pairing.untraced && !pairing.unrelated {
-            *self.doubtful.get_or_insert(0) += pairing.doubtful;
+        // What a flawed dump lacks would pass for a sign of something else.
+        let follows_flaw = std::mem::replace(&mut self.is_last_flawed, flaw.is_some());
+        let unjudged = flaw.or_else(|| doubts::unjudged_pairing(&pairing, number).filter(|_| !follows_flaw));
+        if unjudged.is_none() {
+            self.summary.doubts.extend(doubts::of_pairing(&pairing, number));
+            if pairing.untraced {
+                *self.doubtful.get_or_insert(0) += pairing.doubtful;
+            }
         }
+        self.summary.unjudged.extend(unjudged);
 
         let new_kinds = (kinds_written..self.kinds.len() as u32).map(|id| (id, id));
         let kinds = &self.kinds;
@@ -157,11 +192,19 @@ impl<W: Write> ReelBuilder<W> {
         self.writer.encode(Tag::EVENT, |out| event.encode(out))
     }
 
+    /// Writes the graph of the last dump that was added.
+    fn write_graph(&mut self, sites: &Table<Frame>) -> io::Result<()> {
+        self.graphs_written += 1;
+        graph::write(&mut self.writer, &self.last, &self.kinds, sites, self.summary.objects.len() as u64)
+    }
+
     fn finish(mut self, sites: &Table<Frame>) -> io::Result<Summary> {
-        graph::write(&mut self.writer, &self.last, &self.kinds, sites, self.summary.objects.len() as u64)?;
+        self.write_graph(sites)?;
         self.summary.doubts.extend(self.doubtful.map(doubts::of_no_tracing));
-        for text in &self.summary.doubts {
-            self.writer.encode(Tag::NOTICE, |out| Notice { topic: Topic::IMPORT, text: text.clone() }.encode(out))?;
+        for (topic, texts) in [(Topic::UNJUDGED, &self.summary.unjudged), (Topic::IMPORT, &self.summary.doubts)] {
+            for text in texts {
+                self.writer.encode(Tag::NOTICE, |out| Notice { topic, text: text.clone() }.encode(out))?;
+            }
         }
         Ok(self.summary)
     }

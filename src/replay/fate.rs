@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
-    /// The marking of this cycle finds it dead, and it was never old.
+    /// The marking of this cycle finds it dead, and it was never old. Between two dumps it may have been, unseen.
     DiesYoung(u32),
     /// The marking of this cycle finds it dead, and it has been old.
     DiesOld(u32),

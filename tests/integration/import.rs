@@ -7,7 +7,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby};
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, pictures};
 
 /// `dump(name, **options)` for the programs below.
 const PRELUDE: &str = r#"
@@ -341,7 +341,7 @@ const REUSE: &str = r#"
 #[test]
 fn a_reused_slot_holds_another_object() {
     on_each_ruby(|ruby, scratch| {
-        for tracing in ["ObjectSpace.trace_object_allocations_start", ""] {
+        for tracing in TRACING {
             run(ruby, scratch, &format!("{tracing}\n{REUSE}"));
             let (said, report) = import(scratch, &["1.json", "2.json", "3.json"]);
             assert_eq!(leaked(&report)["Job"], 1000, "{tracing}: {}", report["leaks"]);
@@ -371,27 +371,129 @@ fn an_object_that_a_compaction_moved_is_the_same_object() {
         dump("3.json")
     "#;
     on_each_ruby(|ruby, scratch| {
-        for tracing in ["ObjectSpace.trace_object_allocations_start", ""] {
+        for tracing in TRACING {
             run(ruby, scratch, &format!("{tracing}\n{program}"));
             let (said, report) = import(scratch, &["1.json", "2.json", "3.json"]);
+            if tracing.is_empty() || ruby.version < (3, 4, 0) {
+                let reason = if ruby.version < (3, 4, 0) { "before Ruby 3.4" } else { "without tracing" };
+                assert_unjudged(scratch, &["1.json", "2.json", "3.json"], &format!("dumps 1 and 2, and {reason}"));
+                continue;
+            }
             let leaked = leaked(&report);
-            assert_eq!(
-                (leaked.get("Leak"), leaked.get("Old"), leaked.get("String")),
-                (Some(&2000), None, None),
-                "{tracing}: {leaked:?} {said}"
-            );
-            assert!(said.contains("compacted between dumps 1 and 2"), "{said}");
+            let found = (leaked.get("Leak"), leaked.get("Old"), leaked.get("String"));
+            assert_eq!(found, (Some(&2000), None, None), "{leaked:?} {said}");
+            assert!(said.contains("compacted the heap between dumps 1 and 2") && !said.contains(UNJUDGED), "{said}");
+        }
+    });
+}
+
+const UNJUDGED: &str = "heapreel: leaks cannot be judged: ";
+
+/// Asserts that the first reason not to judge the dumps has these words, and that the reel keeps it.
+#[track_caller]
+fn assert_unjudged(scratch: &Scratch, files: &[&str], words: &str) {
+    let (said, report) = import(scratch, files);
+    let reason = said.lines().find_map(|line| line.strip_prefix(UNJUDGED));
+    assert!(reason.is_some_and(|reason| reason.contains(words)), "{files:?}: {said}");
+    assert_eq!(report["coverage"]["notices"][0].as_str(), reason);
+}
+
+#[track_caller]
+fn assert_sound(scratch: &Scratch, files: &[&str]) {
+    let said = scratch.heapreel(&[&["import", "-o", "out", "--force"], files].concat()).ok().stderr;
+    assert!(!said.contains(UNJUDGED), "{files:?}: {said}");
+}
+
+const TRACING: [&str; 2] = ["ObjectSpace.trace_object_allocations_start", ""];
+const WORK: &str = r#"
+    Job = Struct.new(:name)
+    LEAKED = []
+    def work(number) = (400 + number).times { |index| LEAKED << Job.new("job #{number} #{index}") << [].dup.first }
+"#;
+
+#[test]
+fn dumps_that_do_not_belong_together_are_not_judged() {
+    let program = r#"
+        GC.start
+        (1..3).each { |number| Process.wait(fork { (1..number).each { work(number) }; GC.start; dump("f#{number}"); exit! }) }
+        (1..3).each { |number| work(number); GC.start; dump(number.to_s) }
+    "#;
+    on_each_ruby(|ruby, scratch| {
+        for tracing in TRACING {
+            run(ruby, scratch, &format!("{tracing}{WORK}{program}"));
+            assert_sound(scratch, &["1", "2", "3"]);
+            assert_unjudged(scratch, &["3", "2", "1"], "out of order");
+            assert_unjudged(scratch, &["2", "1", "3"], "dumps 1 and 2 are out of order");
+            assert_unjudged(scratch, &["1", "2", "2"], "dumps 2 and 3 are the same");
+            assert_unjudged(scratch, &["f1", "f2", "f3"], "different processes");
+
+            let second = fs::read(scratch.path("2")).unwrap();
+            let lines: Vec<&[u8]> = second.split_inclusive(|&byte| byte == b'\n').collect();
+            for tenths in [1, 8] {
+                scratch.write("cut", lines[..lines.len() * tenths / 10].concat());
+                assert_unjudged(scratch, &["1", "cut", "3"], "dump 2 is cut short");
+            }
+            scratch.write("headless", lines[lines.len() / 2..].concat());
+            assert_unjudged(scratch, &["1", "headless", "3"], "dump 2 lacks its roots");
+
+            run(ruby, scratch, &format!("{tracing}{WORK}(1..3).each {{ work(_1) }}; GC.start; dump('3')"));
+            assert_unjudged(scratch, &["1", "2", "3"], "different processes");
         }
     });
 }
 
 #[test]
-fn dumps_that_do_not_belong_together_are_called_uncertain() {
+fn sound_dumps_raise_no_doubt() {
+    let program = r#"
+        def series(name, **options) = (1..3).each { |number| work(number); yield; dump(name + number.to_s, **options) }
+        GC.compact
+        series("uncollected") {}
+        series("full", full: true) { GC.start }
+        series("shrinking") { LEAKED.pop(2000); 4.times { GC.start } }
+        series("since", since: GC.count) { GC.start } if ObjectSpace.allocation_generation(Object.new)
+        Thread.new { kept = []; loop { kept = kept.last(50) << Array.new(300) { +"" }; sleep 0.001 } }
+        series("threads") { GC.start }
+    "#;
+    on_each_ruby(|ruby, scratch| {
+        for tracing in TRACING {
+            run(ruby, scratch, &format!("{tracing}{WORK}{program}"));
+            let names = ["uncollected", "full", "shrinking", "threads", "since"];
+            for name in &names[..names.len() - usize::from(tracing.is_empty())] {
+                assert_sound(
+                    scratch,
+                    &[1, 2, 3].map(|number| format!("{name}{number}")).each_ref().map(String::as_str),
+                );
+            }
+        }
+        for name in ["full1", "full2", "full3"] {
+            let text = String::from_utf8_lossy(&fs::read(scratch.path(name)).unwrap()).replace('\n', "\r\n");
+            scratch.write(name, gzipped(text.as_bytes()));
+        }
+        assert_sound(scratch, &["full1", "full2", "full3"]);
+    });
+}
+
+#[test]
+fn fate_calls_no_object_young_that_no_dump_saw_die() {
     let scratch = Scratch::new();
-    run(&newest_ruby(), &scratch, &format!("ObjectSpace.trace_object_allocations_start\n{REUSE}"));
-    assert!(import(&scratch, &["3.json", "2.json", "1.json"]).0.contains("in the order they were taken"));
-    scratch.write("elsewhere.json", scratch.read("2.json").replace("\"0x", "\"0x10"));
-    assert!(import(&scratch, &["1.json", "elsewhere.json"]).0.contains("take all dumps from one process"));
+    let program = "
+        class Kept; end
+        dump('1')
+        $old = Array.new(300) { Kept.new }
+        4.times { GC.start }
+        $young = Array.new(500) { Kept.new }
+        dump('2')
+        4.times { GC.start }
+        [$old, $young].each(&:clear)
+        GC.start
+        dump('3')";
+    run(&newest_ruby(), &scratch, &format!("{}{program}", TRACING[0]));
+    import(&scratch, &["1", "2", "3"]);
+    scratch.heapreel(&["frames", "out", "--picker", "fate"]).ok();
+    let pixels = pictures::count(&scratch, "fate", 2, 5);
+    assert!(!pixels.contains_key("dies young"), "{pixels:?}");
+    assert!((500..600).contains(&pixels["dies, age unknown"]), "{pixels:?}");
+    assert!((300..400).contains(&pixels["promoted, then dies"]), "{pixels:?}");
 }
 
 #[test]

@@ -19,12 +19,7 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub fn new(before: &'a Side<'a>, now: &'a Side<'a>, kinds: &'a Table<Kind>) -> Self {
         let mut candidates = vec![NEW; now.dump().slots().len()];
-        let mut earlier = before.dump().objects().peekable();
-        for (index, slot) in now.dump().objects() {
-            while earlier.next_if(|(_, old)| old.address < slot.address).is_some() {}
-            candidates[index] =
-                earlier.next_if(|(_, old)| old.address == slot.address).map_or(NEW, |(old, _)| old as u32);
-        }
+        before.dump().same_slots(now.dump()).for_each(|(old, new)| candidates[new as usize] = old);
         let generation = |slot| now.dump().details(slot).generation;
         let traces_last =
             now.dump().objects().any(|(_, slot)| generation(slot).is_some_and(|born| Some(born) <= before.newest));
@@ -69,6 +64,26 @@ impl<'a> Evidence<'a> {
             a.is(flag::FROZEN) && (!b.is(flag::FROZEN) || was.text != is.text && was.text != 0 && is.text != 0);
         let revived = !self.before.reachable[old as usize] && self.now.reachable[new as usize];
         !(grew_younger || thawed && form_now.whole || revived && !self.now.dump().is_partial())
+    }
+
+    /// The slots, before and now, that have one address and may hold the same object.
+    pub fn in_place(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.candidates.iter().zip(0..).filter(|(old, _)| **old != NEW).map(|(old, new)| (*old, new))
+    }
+
+    /// Whether pins prove a compaction between the dumps. From Ruby 3.1 on only a compaction pins objects, until the
+    /// next major collection. So they are an earlier one's unless a slot has gained one or an old object has died.
+    pub fn has_new_pins(&self) -> bool {
+        let (before, now) = (self.before, self.now);
+        let slots = || before.dump().same_slots(now.dump()).map(|(old, new)| (before.slot(old), now.slot(new)));
+        let has_old_died = || {
+            // An old object that loses its write barrier is no longer called old.
+            let kept = slots().filter(|(was, is)| was.is(flag::OLD) && is.is(flag::OLD | flag::UNPROTECTED));
+            kept.count() < before.dump().objects().filter(|(_, slot)| slot.is(flag::OLD)).count()
+        };
+        now.dump().contents.has_superclasses
+            && now.dump().slots().iter().any(|slot| slot.is(flag::PINNED))
+            && (slots().any(|(was, is)| !was.is(flag::PINNED) && is.is(flag::PINNED)) || has_old_died())
     }
 
     pub fn generation(&self, new: u32) -> Option<u32> {

@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::NEW;
 use super::evidence::Evidence;
 use super::side::Side;
 use crate::import::classes::Classes;
 use crate::import::dump::flag;
-use crate::reel::wire::kinds::Type;
 
-/// Classes, compiled code and interned strings are stable: programs hardly ever replace one with an equal
+/// Named classes, compiled code and interned strings are stable: programs hardly ever replace one with an equal
 /// one. So if this many of them are found in other slots, the heap was compacted.
 const LEAST_STABLE_MOVED: u64 = 16;
 /// One slot may look unchanged by chance, because a similar object has taken it. This many with one
@@ -61,9 +60,7 @@ impl<'a> Matcher<'a> {
             pending: VecDeque::from([(before.root(), now.root())]),
             doubtful: 0,
         };
-        let in_place =
-            || evidence.candidates.iter().zip(0..).filter(|(old, _)| **old != NEW).map(|(old, new)| (*old, new));
-        for (old, new) in in_place() {
+        for (old, new) in evidence.in_place() {
             matcher.seems_to_stay[old as usize] = evidence.is_unchanged(old, new);
             // A traced candidate has the generation that it had before. Its slot cannot have been reused, since
             // that takes a collection, after which new objects have a later generation.
@@ -78,7 +75,7 @@ impl<'a> Matcher<'a> {
             matcher.join_by_trace();
         }
         let is_left = |&(old, new): &(u32, u32)| !matcher.found[old as usize] && matcher.origins[new as usize] == NEW;
-        matcher.doubtful += in_place().filter(is_left).count() as u64;
+        matcher.doubtful += evidence.in_place().filter(is_left).count() as u64;
         matcher
     }
 
@@ -228,7 +225,7 @@ impl<'a> Matcher<'a> {
         for new in evidence.now.dump().objects().map(|(new, _)| new as u32) {
             // One of the newest generation may as well have been allocated just after the dump.
             if self.origins[new as usize] == NEW
-                && let Some(key) = key(evidence.now, new).filter(|key| Some(key.2) < evidence.before.newest)
+                && let Some(key) = key(evidence.now, new).filter(|key| Some(key.2) < evidence.before.settled)
                 && let Some(old) = missing.get_mut(&key).and_then(Vec::pop)
             {
                 self.join(old, new);
@@ -237,11 +234,9 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    pub fn shows_compaction(&self) -> bool {
+    pub fn shows_compaction(&self, has_pins: bool) -> bool {
         let (before, now) = (self.evidence.before, self.evidence.now);
-        // From Ruby 3.1 on, only a compaction pins objects, until the next major collection.
-        let has_pins =
-            now.dump().contents.has_superclasses && now.dump().slots().iter().any(|slot| slot.is(flag::PINNED));
+        let named: FxHashSet<u64> = Classes::of(now.dump()).named().map(|(address, _)| address).collect();
         let (mut moved, mut stable_moved, mut stayed) = (0, 0, 0);
         for (old, new) in self.pairs() {
             if !self.evidence.has_moved(old, new) {
@@ -249,14 +244,14 @@ impl<'a> Matcher<'a> {
                 continue;
             }
             let (slot, dump) = (now.slot(new), now.dump());
-            let form = dump.form(slot);
-            let is_code = form.imemo_type.is_some_and(|id| dump.imemo_types[id as usize] == b"iseq");
-            let is_proof = dump.details(slot).generation.is_some_and(|born| Some(born) < before.newest);
+            let is_code = now.is_imemo(new, b"iseq");
+            let is_proof = dump.details(slot).generation.is_some_and(|born| Some(born) < before.settled);
             // While allocations are traced, no new object is without a trace.
             let was_traced = before.dump().details(before.slot(old)).generation.is_some();
             let lost_its_trace = was_traced && self.evidence.generation(new).is_none() && now.newest > before.newest;
             moved += 1;
-            stable_moved += u64::from(is_code || form.ty == Type::CLASS || slot.is(flag::INTERNED) || lost_its_trace);
+            stable_moved +=
+                u64::from(is_code || named.contains(&slot.address) || slot.is(flag::INTERNED) || lost_its_trace);
             stable_moved += u64::from(is_proof) * LEAST_STABLE_MOVED;
         }
         // A compaction leaves most of the VM's own objects in place; another process has none there.

@@ -3,14 +3,17 @@
 //! An address alone does not: a slot is reused, and a compaction moves objects. Allocation tracing
 //! settles it. Without it, the two reference graphs are walked side by side from their roots.
 
+mod caches;
 mod evidence;
 mod matcher;
+mod relation;
 mod side;
 
 use std::collections::BTreeSet;
 
 use self::evidence::Evidence;
 use self::matcher::Matcher;
+pub use self::relation::Relation;
 use self::side::Side;
 use super::PlacedDump;
 use super::classes::Kind;
@@ -31,10 +34,9 @@ pub struct Pairing {
     pub untraced: bool,
     /// The untraced objects for which the evidence points both ways.
     pub doubtful: u64,
-    /// The later dump has only older objects.
-    pub backwards: bool,
-    /// The dumps seem to be of different processes.
-    pub unrelated: bool,
+    /// A moved object has lost its trace, as before Ruby 3.4.
+    pub traces_lost: bool,
+    pub relation: Relation,
     /// The dump before lacks objects.
     pub after_partial: bool,
 }
@@ -45,23 +47,23 @@ pub fn pair(before: &PlacedDump, now: &PlacedDump, kinds: &Table<Kind>) -> Pairi
     // Whether the heap was compacted shows only in a pairing that allows for moves. If it was not, those
     // "moves" were lookalikes, and the pairing is done again without them.
     let following = Matcher::run(&evidence, true);
-    let compacted = following.shows_compaction();
+    let pinned = evidence.has_new_pins();
+    let compacted = following.shows_compaction(pinned);
     let lookalikes = following.pairs().filter(|&(old, new)| evidence.has_moved(old, new)).count() as u64;
     let matcher = if compacted { following } else { Matcher::run(&evidence, false) };
 
     let kind_of = |(old, new)| (before.placed.kind(before.slot(old)), now.placed.kind(now.slot(new)));
     let names_it = |&(old, new): &(u32, u32)| kinds[old as usize].nameless != 0 && kinds[new as usize].nameless == 0;
-    let (objects, is_partial) = (before.dump().objects().count(), before.dump().is_partial());
-    let stayed = matcher.pairs().filter(|&(old, new)| !evidence.has_moved(old, new)).count();
+    let relation = relation::find(&evidence, &matcher, compacted, pinned);
     Pairing {
         renamed: matcher.pairs().map(kind_of).filter(names_it).collect(),
-        compacted,
+        compacted: compacted || pinned,
         moved: if compacted { lookalikes } else { 0 },
         untraced: now.newest.is_none() || before.newest.is_some() && !evidence.traces_last,
         doubtful: matcher.doubtful + if compacted { 0 } else { lookalikes },
-        backwards: now.newest.is_some() && now.newest < before.newest && stayed > 0,
-        unrelated: stayed * 1000 < objects && !is_partial && !now.dump().is_partial(),
-        after_partial: is_partial,
+        traces_lost: (compacted || pinned) && now.dump().moves_traces() == Some(false),
+        relation,
+        after_partial: before.dump().is_partial(),
         origins: matcher.origins,
     }
 }

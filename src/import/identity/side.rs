@@ -12,6 +12,9 @@ pub struct Side<'a> {
     pub placed: &'a PlacedDump,
     /// The latest generation of any object; `None` if none was traced.
     pub newest: Option<u32>,
+    /// The dump has every living object of the generations before this one. Other threads can allocate and collect
+    /// while it is written, so with those this is the generation of the File that it was written to.
+    pub settled: Option<u32>,
     /// Where each slot's references start in `targets`. The roots come after the last slot's.
     starts: Vec<usize>,
     targets: Vec<u32>,
@@ -42,7 +45,12 @@ impl<'a> Side<'a> {
         targets.extend(roots.filter_map(|&address| by_address.find(address)));
         starts.push(targets.len());
 
-        let mut side = Side { placed, newest, starts, targets, fingerprints: Vec::new(), reachable: Vec::new() };
+        let files = dump.objects().filter(|(_, slot)| dump.form(slot).ty.name() == "FILE");
+        let settled =
+            if dump.has_threads() { files.filter_map(|(_, slot)| dump.details(slot).generation).max() } else { newest };
+
+        let mut side =
+            Side { placed, newest, settled, starts, targets, fingerprints: Vec::new(), reachable: Vec::new() };
         let fingerprint = |(index, &own_hash): (usize, &u32)| {
             let mut hasher = FxBuildHasher.build_hasher();
             hasher.write_u32(own_hash);
@@ -63,6 +71,16 @@ impl<'a> Side<'a> {
     #[inline]
     pub fn slot(&self, index: u32) -> &'a Slot {
         &self.dump().slots()[index as usize]
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = u32> + 'a {
+        self.dump().objects().map(|(index, _)| index as u32)
+    }
+
+    /// Whether the slot has an internal object with this `imemo_type`.
+    pub fn is_imemo(&self, index: u32, name: &[u8]) -> bool {
+        let dump = self.dump();
+        dump.form(self.slot(index)).imemo_type.is_some_and(|id| dump.imemo_types[id as usize] == name)
     }
 
     /// The index that stands for the roots in [`Side::targets`].

@@ -105,7 +105,7 @@ impl Fact {
             (Fact::Birth(Birth::Cycle(cycle)), false) => format!("cycle {cycle}"),
             (Fact::Birth(Birth::Cycle(dump)), true) => format!("first seen in dump {dump}"),
             (Fact::Death(Death::Cycle(cycle)), false) => format!("found dead in cycle {cycle}"),
-            (Fact::Death(Death::Cycle(dump)), true) => format!("gone in dump {dump}"),
+            (Fact::Death(Death::Cycle(dump)), true) => format!("not in dump {dump}"),
             (Fact::Death(Death::NotSeen), false) => "no marking finds it dead".into(),
             (Fact::Death(Death::NotSeen), true) => "still in the last dump".into(),
             (Fact::Birth(Birth::Unknown) | Fact::Death(Death::Unknown), _) => "unknown".into(),
