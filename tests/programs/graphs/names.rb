@@ -5,9 +5,11 @@
 end
 
 KEPT = [InConstant.new].freeze
+# rubocop:disable Style/GlobalVars
 $kept = InGlobal.new
 alias $-z $aliased
 $aliased = InAlias.new
+# rubocop:enable Style/GlobalVars
 HOLDER = Object.new.tap { |holder| holder.instance_variable_set(:@kept, InVariable.new) }
 top = InLocal.new
 ready = Queue.new

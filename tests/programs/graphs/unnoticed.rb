@@ -40,8 +40,7 @@ end
 check "a traced global keeps its one trace" do
   seen = []
   trace_var(:$traced) { |value| with_graph { collect } && (seen << value) }
-  $traced = 1
-  $traced = 2
+  [1, 2].each { |value| $traced = value } # rubocop:disable Style/GlobalVars
   same [[1, 2], 1], [seen, untrace_var(:$traced).size]
 end
 

@@ -8,12 +8,20 @@ const LEAST_GROWTH: u64 = 1 << 20;
 /// A graph is due after this many segments, a quarter of what `--max-size` keeps. It rejects a reel that is cut so
 /// often that its newest graph is deleted before the allocations have grown enough for the next.
 const MOST_SEGMENTS: u64 = 4;
+/// A program that keeps most of what it makes, as one that loads a document does, would spend a quarter of its time on
+/// graphs. So once they take over this fraction of the run, they wait until such a heap has grown by this factor.
+const COSTLY_FRACTION: u64 = 12;
+const LOADING_STEP: f64 = 1.7;
+/// Its objects grow by at least this factor from graph to graph. It rejects a leak beside a large, steady heap.
+const LOADING_OBJECTS: f64 = 1.1;
+/// Its bytes grow at most so many times as fast as its allocations. It rejects a peak in a program that has been running.
+const LOADING_SLOPE: f64 = 1.5;
 /// What the first graph is expected to take for each object.
 const FIRST_NANOS_PER_OBJECT: u64 = 150;
 /// Unless the heap is at a new height, one graph follows another only after so many times as long as it takes, and
 /// after this time at least. They reject spending the budget on a run's first cycles.
 const PACE: u64 = 5;
-const LEAST_PAUSE_NANOS: u64 = 120_000_000;
+const LEAST_PAUSE_NANOS: u64 = 150_000_000;
 
 /// How long graphs may take in all: a fixed time, so that a short run gets some, and a share of the run so far.
 struct Budget {
@@ -62,12 +70,24 @@ impl Schedule {
         let has_outgrown = |bytes: u64| now.bytes >= step(bytes).max(bytes + LEAST_GROWTH);
         let cost = now.objects * self.nanos_per_object.unwrap_or(FIRST_NANOS_PER_OBJECT);
         let fits = |budget: Budget| self.spent + cost <= budget.nanos + now.nanos / 1000 * budget.per_mille;
+        if (self.spent + cost) * COSTLY_FRACTION > now.nanos && self.is_loading(now) {
+            return false;
+        }
         // Cycles can be far apart, and the run may end before the next.
         let is_stale = now.allocated + now.allocated_lately >= step(self.last.allocated)
             || now.segment >= self.last.segment + MOST_SEGMENTS;
         let has_waited = now.nanos >= self.last.nanos + LEAST_PAUSE_NANOS.max(cost * PACE);
         has_outgrown(self.height) && fits(AT_NEW_HEIGHT)
             || (has_outgrown(self.floor) || is_stale) && has_waited && fits(USUAL)
+    }
+
+    /// Whether the heap has grown in step with the allocations since the last graph, and not yet by [`LOADING_STEP`].
+    fn is_loading(&self, now: &Progress) -> bool {
+        let factor = |count: fn(&Progress) -> u64| count(now) as f64 / count(&self.last).max(1) as f64;
+        let (bytes, objects, allocated) = (factor(|it| it.bytes), factor(|it| it.objects), factor(|it| it.allocated));
+        objects >= LOADING_OBJECTS
+            && bytes - 1.0 <= (allocated - 1.0) * LOADING_SLOPE
+            && bytes.max(allocated) < LOADING_STEP
     }
 
     pub fn note_sweep(&mut self, now: &Progress) {
@@ -119,6 +139,14 @@ mod tests {
             assert!(run(1200, |cycle| mib + cycle % 2 * mib).1 < 0.05);
             assert!(run(1200, |cycle| mib + cycle * mib / 50).1 < 0.05);
         }
+    }
+
+    #[test]
+    fn a_heap_that_keeps_all_gets_fewer_graphs_and_a_climb_in_mid_run_does_not() {
+        let loading = run(80, |cycle| cycle * 2).0;
+        assert!(loading.len() < 10 && loading.last() > Some(&45), "{loading:?}");
+        let climb = run(80, |cycle| 5 + cycle.saturating_sub(60) * 6).0;
+        assert!(climb.last() >= Some(&76), "{climb:?}");
     }
 
     #[test]
