@@ -4,6 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::Report;
+use super::causes::Cause;
 use crate::replay::Reel;
 
 /// A process is idle if it allocated less than the busiest did, divided by this. A server's master is.
@@ -90,7 +91,9 @@ impl Budget {
             obstacles.iter().find(|(stands, _)| *stands).map_or(Outcome::Kept, |&(_, why)| Outcome::Unjudged(why))
         };
         match (self, &report.gc) {
-            (Budget::NoLeaks, _) if !report.leaks.found.is_empty() => Outcome::Broken,
+            (Budget::NoLeaks, _) if report.causes.iter().any(|cause| cause.is_leak() && cause.certain) => {
+                Outcome::Broken
+            }
             (Budget::NoLeaks, _) => unless(&[(report.leaks.unjudged.is_some(), Obstacle::Leaks)]),
             (Budget::Allocated { class, most }, _) if allocated(report, class.as_deref()) > *most => Outcome::Broken,
             (_, None) => Outcome::Unjudged(Obstacle::Import),
@@ -119,13 +122,14 @@ pub fn check_all<'a>(reels: &[&'a Reel], budgets: &'a [Budget]) -> Result<Vec<Ch
     let work = |reel: &Reel| reel.last().allocated.saturating_sub(reel.moments[0].allocated);
     let busiest = reels.iter().map(|reel| work(reel)).max().unwrap_or(0);
     let check = |&reel: &&'a Reel| {
-        let report = Report::of(reel)?;
+        let report = Report::with_causes(reel)?;
         let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(reel, &report))).collect();
         if work(reel) < busiest / IDLE_DIVISOR {
             outcomes.retain(|&(budget, outcome)| match budget {
                 Budget::GcPercent(_) => false,
                 // What was deleted may be all its work, and its peak.
                 Budget::Rss(_) | Budget::Growth(_) if reel.deleted_segments > 0 => true,
+                Budget::NoLeaks => report.causes.iter().any(Cause::is_leak),
                 _ => outcome == Outcome::Broken,
             });
         }

@@ -1,7 +1,7 @@
 //! A census counts the live objects at one marking, by class and by time of birth. The leak rules work
 //! from a bounded number of them, however long the reel is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ const PERIODS: u64 = 48;
 /// The run is cut into this many parts, and a census is taken at the last major marking in each.
 const CENSUSES: u64 = 20;
 /// An object is old once it has survived this many cycles.
-const OLD_AGE: u64 = 3;
+pub const OLD_AGE: u64 = 3;
 
 /// Whether the objects that an event leaves alive are free of old garbage.
 pub fn is_exact(kind: EventKind, major: bool) -> bool {
@@ -66,7 +66,7 @@ pub struct Censuses {
     /// At the last marking if that is a minor one, which counts old garbage as alive.
     pub latest: Option<Census>,
     /// The periods of birth of the objects in the last of `exact`, for each line that allocated them.
-    pub lines: FxHashMap<(ClassId, FrameId), Vec<u32>>,
+    pub lines: BTreeMap<(ClassId, FrameId), Vec<u32>>,
 }
 
 pub struct Pass<'a> {
@@ -93,6 +93,10 @@ impl<'a> Pass<'a> {
         };
         let (died, found) = (vec![Vec::new(); reel.kinds.classes.len()], Censuses { periods, ..Censuses::default() });
         Pass { reel, live_at, chosen, died, majors: None, found }
+    }
+
+    pub fn periods(&self) -> &[Period] {
+        &self.found.periods
     }
 
     pub fn observe(&mut self, heap: &Heap) {

@@ -36,9 +36,24 @@ pub struct Memory {
     pub reads: Ledgers,
 }
 
+impl Memory {
+    /// The two reads of the ledger that show best where the growth since start-up went.
+    pub fn compared_reads(&self) -> Option<(LedgerRead, LedgerRead)> {
+        // A read that could not split malloc's memory is of no use beside one that could.
+        let (reads, near) = (self.reads.ledgers.as_ref()?, self.reads.start_ledger?);
+        let any_knows = reads.iter().any(LedgerRead::knows_malloc);
+        let usable = || reads.iter().filter(|read| read.knows_malloc() || !any_knows);
+        let start = usable().min_by_key(|read| (read.rss.abs_diff(near.rss), read.moment.abs_diff(near.moment)))?;
+        Some((*start, *usable().next_back()?))
+    }
+}
+
 /// In bytes. The three parts add up to `rss`, unless some pages are not resident.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Sample {
+    /// The place of its event in the reel's moments.
+    #[serde(skip)]
+    pub moment: usize,
     pub cycle: u64,
     pub event: &'static str,
     pub time_s: f64,
@@ -53,6 +68,7 @@ impl Sample {
     pub fn of(heap: &Heap) -> Sample {
         let (event, SlotBytes { total, live: live_slots }) = (&heap.event, heap.slot_bytes());
         Sample {
+            moment: heap.index,
             cycle: event.cycle,
             event: event.kind.name(),
             time_s: seconds(event.time),
@@ -80,8 +96,7 @@ pub(super) struct Pass<'a> {
     stride: usize,
     markings: usize,
     peak: u64,
-    /// Each with its place in `moments`.
-    samples: Vec<(Sample, usize)>,
+    samples: Vec<Sample>,
     reads: Vec<LedgerRead>,
 }
 
@@ -103,19 +118,19 @@ impl<'a> Pass<'a> {
         self.markings += usize::from(event.kind == EventKind::EndMark);
         let due = event.kind == EventKind::EndMark && self.markings.is_multiple_of(self.stride);
         if event.rss > 0 && (due || heap.index == 0 || heap.index + 1 == self.moments.len()) {
-            self.samples.push((Sample::of(heap), heap.index));
+            self.samples.push(Sample::of(heap));
         }
         self.reads.extend(LedgerRead::of(heap));
     }
 
     pub fn finish(self, start_up_until: Option<u64>) -> Option<Memory> {
-        let begin = self.samples.iter().position(|(sample, _)| Some(sample.cycle) >= start_up_until);
+        let begin = self.samples.iter().position(|sample| Some(sample.cycle) >= start_up_until);
         let run = &self.samples[begin.unwrap_or(self.samples.len().checked_sub(1)?)..];
-        let (first, last) = (run[0].0, run[run.len() - 1].0);
+        let (first, last) = (run[0], run[run.len() - 1]);
         let change = |part: fn(Sample) -> u64| (part(last) as i64).wrapping_sub(part(first) as i64);
         let allocated = |index: usize| self.moments[index].allocated as f64;
         let rest: Vec<_> =
-            run.iter().map(|&(sample, index)| Count { at: allocated(index), value: sample.rest as f64 }).collect();
+            run.iter().map(|sample| Count { at: allocated(sample.moment), value: sample.rest as f64 }).collect();
         let growth = MemoryGrowth {
             from_cycle: first.cycle,
             rss: change(|sample| sample.rss),
@@ -125,9 +140,9 @@ impl<'a> Pass<'a> {
                 .then(|| growth::by_counts(&rest, LEAST_STEADY_BYTES).is_some()),
         };
         Some(Memory {
-            reads: Ledgers::of(self.reads, run[0].1, first.rss),
+            reads: Ledgers::of(self.reads, first.moment, first.rss),
             ends_with_garbage: !ends_collected(self.moments),
-            samples: self.samples.into_iter().map(|(sample, _)| sample).collect(),
+            samples: self.samples,
             peak_rss: self.peak,
             growth,
         })

@@ -1,9 +1,10 @@
 //! Heap states in, plain findings out. Nothing here prints.
 //!
-//! [`Report::of`] replays a reel once, and shows each event to a `Pass` for each topic. The findings
+//! [`Report::with_causes`] replays a reel once, and shows each event to a `Pass` for each topic. The findings
 //! serialize as the JSON that `docs/report.md` describes.
 
 pub mod budgets;
+pub mod causes;
 mod census;
 pub mod classes;
 pub mod diff;

@@ -107,7 +107,7 @@ impl<'a> Origins<'a> {
         self.frames[id.0 as usize].0
     }
 
-    fn is_app(&self, id: FrameId) -> bool {
+    pub fn is_app(&self, id: FrameId) -> bool {
         self.owner(id) == Owner::Application
     }
 }

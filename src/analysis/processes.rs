@@ -36,6 +36,8 @@ pub struct Process {
     pub leaks_judged: bool,
     /// The largest leak.
     pub leak: Option<ProcessLeak>,
+    /// The bytes of its largest cause that is certainly a leak, native ones included.
+    pub leaked_bytes: Option<u64>,
     pub stands_out: Option<Distinction>,
 }
 
@@ -75,11 +77,12 @@ impl Process {
             ledger_cycle: ledger.map(|read| read.cycle),
             ledger_is_at_end: reel.last().has_ledger,
             leaks_judged: report.leaks.unjudged.is_none(),
-            leak: report.leaks.found.first().map(|leak| ProcessLeak {
+            leak: report.leaks.found.iter().find(|leak| leak.certain).map(|leak| ProcessLeak {
                 class: leak.head.class.clone(),
                 objects: leak.head.objects,
                 total_bytes: leak.total_bytes,
             }),
+            leaked_bytes: report.causes.iter().find(|it| it.is_leak() && it.certain).map(|cause| cause.bytes),
             stands_out: None,
         }
     }
@@ -92,7 +95,7 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
     }
     let process = |reel: &Reel| match reel.id == known.reel {
         true => Ok(Process::of(reel, known)),
-        false => Report::of(reel).map(|report| Process::of(reel, &report)),
+        false => Report::with_causes(reel).map(|report| Process::of(reel, &report)),
     };
     let mut processes = reels.par_iter().map(process).collect::<Result<Vec<_>>>()?;
 
@@ -104,7 +107,7 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
         (ranked[0].0 >= least.max(ranked[1].0.saturating_mul(lead))).then_some(ranked[0].1)
     };
     let leaders = [
-        (leader(|process| process.leak.as_ref().map_or(0, |leak| leak.total_bytes), 1, 1), Distinction::Leak),
+        (leader(|process| process.leaked_bytes.unwrap_or(0), 1, 1), Distinction::Leak),
         (leader(|process| process.rss_growth.unwrap_or(0).max(0) as u64, NOTABLE_BYTES, LEAD), Distinction::RssGrowth),
         (leader(|process| process.allocated, 1, LEAD), Distinction::Allocations),
     ];

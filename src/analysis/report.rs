@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::causes::{self, Cause, Findings};
 use super::classes::{self, ClassRow, Slots};
 use super::fragmentation::{self, Fragmentation};
 use super::gc::{self, GcProfile};
-use super::holders::{Graph, Holders};
 use super::leaks::{self, Leaks};
 use super::malloc::{self, Malloc};
 use super::memory::{self, Memory};
@@ -27,6 +27,9 @@ pub struct Report {
     pub live: Option<u64>,
     pub live_as_of: Option<u64>,
     pub coverage: Coverage,
+    /// The largest first. `present` adds their remedies.
+    #[serde(skip)]
+    pub causes: Vec<Cause>,
     #[serde(flatten)]
     pub leaks: Leaks,
     /// `None` for an import.
@@ -74,25 +77,16 @@ pub struct MarkerRow {
 }
 
 impl Report {
-    /// [`Report::of`], and if the reel has a reference graph, each leak's holder and each class's real bytes.
-    pub fn with_holders(reel: &Reel) -> Result<Report> {
-        let (report, graph) = rayon::join(|| Report::of(reel), || Graph::read(reel));
-        let mut report = report?;
-        let Some(graph) = graph? else { return Ok(report) };
-        let bytes = graph.bytes_by_class();
-        for row in &mut report.classes {
-            row.real_bytes = Some(bytes.get(row.name.as_str()).copied().unwrap_or(0));
-        }
-        if !report.leaks.found.is_empty() {
-            let listings = Holders::of(&graph).of_cohorts(reel, &report.leaks.found, 1)?;
-            for (leak, listing) in report.leaks.found.iter_mut().zip(listings) {
-                leak.holder = listing.rows.into_iter().next();
-            }
-        }
-        Ok(report)
+    /// Without the causes, which take longest. Its `leaks` are then only what the censuses say.
+    pub fn of(reel: &Reel) -> Result<Report> {
+        Report::new(reel, false)
     }
 
-    pub fn of(reel: &Reel) -> Result<Report> {
+    pub fn with_causes(reel: &Reel) -> Result<Report> {
+        Report::new(reel, true)
+    }
+
+    fn new(reel: &Reel, with_causes: bool) -> Result<Report> {
         let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
         let mut gc = gc::Pass::new(reel);
         let mut classes = classes::Pass::new(reel);
@@ -101,6 +95,7 @@ impl Report {
         let mut fragmentation = fragmentation::Pass::new(reel, live_at);
         let mut memory = memory::Pass::new(reel);
         let mut malloc = malloc::Pass::new(reel);
+        let mut causes = with_causes.then(|| causes::Pass::new(reel, censuses.periods(), live_at));
         let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
         let mut player = reel.play();
@@ -112,6 +107,7 @@ impl Report {
             fragmentation.observe(heap);
             memory.observe(heap);
             malloc.observe(heap);
+            causes.iter_mut().try_for_each(|causes| causes.observe(heap))?;
             moves_at_last = moves_counted_as_allocations(reel, heap);
             if heap.index == 0 {
                 moves_at_first = moves_at_last;
@@ -121,11 +117,28 @@ impl Report {
             }
         }
 
+        drop(player);
+
         let censuses = censuses.finish();
-        let leaks = leaks::find(reel, &censuses);
+        let mut leaks = leaks::find(reel, &censuses);
+        if let Some(causes) = &mut causes {
+            leaks.start_up_until = causes.end_of_start_up(&leaks);
+        }
         let memory = memory.finish(leaks.start_up_until);
         let last = censuses.exact.last();
-        let classes = classes.finish(last);
+        let mut classes = classes.finish(last);
+        let fragmentation = fragmentation.finish();
+        let malloc = malloc.finish(memory.as_ref().map_or(0, |memory| memory.growth.from_cycle));
+        let findings = Findings {
+            censuses: &censuses,
+            memory: memory.as_ref(),
+            fragmentation: fragmentation.as_ref(),
+            trusts_blocks: malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false)),
+        };
+        let causes = causes.map(|causes| causes.finish(findings, &mut leaks)).transpose()?;
+        if let Some(bytes) = causes.as_ref().and_then(|causes| causes.real_bytes.as_ref()) {
+            classes.iter_mut().for_each(|row| row.real_bytes = Some(bytes.get(&row.name).copied().unwrap_or(0)));
+        }
         let allocated = classes.iter().map(|class| class.allocated).sum();
         let live = last.map(|census| census.classes.values().map(|alive| alive.objects).sum());
         let (first_event, last_event) = (&reel.moments[0], reel.last());
@@ -142,7 +155,7 @@ impl Report {
             live,
             live_as_of: last.map(|census| census.at.cycle),
             coverage: Coverage {
-                exact: reel.moments[1..].iter().all(|moment| !moment.fresh),
+                exact: !reel.has_gaps(),
                 complete: reel.is_complete(),
                 missed_cycles: reel.missed_cycles(),
                 deleted_segments: reel.deleted_segments,
@@ -155,8 +168,9 @@ impl Report {
             slots,
             sites: sites.finish(&classes),
             classes,
-            fragmentation: fragmentation.finish(),
-            malloc: malloc.finish(memory.as_ref().map_or(0, |memory| memory.growth.from_cycle)),
+            fragmentation,
+            malloc,
+            causes: causes.map(|causes| causes.all).unwrap_or_default(),
             memory,
             leaks,
             probes: Probes::of(reel)?,

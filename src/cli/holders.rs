@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::output::Output;
 use super::source::Source;
 use super::{emit, say};
 use crate::analysis::Report;
-use crate::analysis::holders::{Graph, Holders};
+use crate::analysis::holders::{Graph, Holders, Listing};
 use crate::present::holders::{self, Findings};
 use crate::reel::text::shell_path;
 use crate::reel::wire::notes::Topic;
@@ -45,8 +45,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let opened = args.source.open()?;
     let reel = opened.reel();
-    let graph = Graph::read(reel)?.ok_or_else(|| no_graph(&args, reel))?;
+    ensure!(!reel.graphs().is_empty(), no_graph(&args, reel));
     let class = args.class.as_deref().map(|name| name.trim_start_matches("::"));
+    // Fewer than three dumps show no leak, and a large one takes long to replay.
+    let may_leak = class.is_none() && (!reel.is_import() || reel.moments.len() >= 3);
+    let leaks = if may_leak { Report::with_causes(reel)?.leaks.found } else { Vec::new() };
+    let graph = Graph::read_last(reel)?.ok_or_else(|| no_graph(&args, reel))?;
     if let Some(class) = class.filter(|&class| !graph.bytes_by_class().contains_key(class)) {
         match graph.similar_class(class) {
             Some(similar) => bail!("no object of the class {class} was left; did you mean --class {similar}?"),
@@ -54,27 +58,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
             None => bail!("the recording has no object of a class {class}; `heapreel report --all` lists its classes"),
         }
     }
-    // Fewer than three dumps show no leak, and a large one takes long to replay.
-    let may_leak = class.is_none() && (!reel.is_import() || reel.moments.len() >= 3);
-    let (found, report) = rayon::join(|| Holders::of(&graph), || may_leak.then(|| Report::of(reel)).transpose());
-    let leaks = report?.map(|report| report.leaks.found).unwrap_or_default();
+    let found = Holders::of(&graph);
     let Output { all, json } = args.output;
     let limit = |rows| if all { usize::MAX } else { rows };
 
     let held = found.held();
-    let leak_classes = leaks.iter().map(|leak| leak.head.class.as_str());
     let findings = Findings {
         moment: format!("{} {}", if reel.is_import() { "dump" } else { "cycle" }, graph.scope.cycle),
         held,
         garbage: graph.objects().len() as u64 - held.objects,
         partial: !graph.scope.whole,
         named: !reel.is_import(),
-        leaks: leak_classes.zip(found.of_cohorts(reel, &leaks, limit(LEAK_ROWS))?).collect(),
+        leaks: leaks.iter().map(|leak| (&*leak.head.class, Listing::of(&leak.holders, limit(LEAK_ROWS)))).collect(),
         // JSON has no line that says how many rows are left out, so it gets them all.
         class: class.map(|class| (class, found.of_class(class, if json { usize::MAX } else { limit(ROWS) }))),
         largest: if class.is_some() { Vec::new() } else { found.largest(ROWS) },
     };
-    if !leaks.is_empty() {
+    if let Some(doubt) = reel.doubt_about_dumps().filter(|_| may_leak) {
+        say(&format!("leaks cannot be judged: {doubt}"));
+    } else if !leaks.is_empty() {
         reel.notices.iter().filter(|notice| notice.topic == Topic::IMPORT).for_each(|notice| say(&notice.text));
     }
     emit(&if json { holders::json(&findings)? } else { holders::text(&findings) })?;

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         narrow(opened.reel_mut(), range)?;
     }
     let (reel, reels) = (opened.reel(), &opened.reel_set.reels);
-    let found = Report::with_holders(reel)?;
+    let found = Report::with_causes(reel)?;
     // Each process counts its own cycles.
     let is_about_all = args.source.reel.is_none() && args.gc.is_none();
     let processes = if is_about_all { processes::compare(reels, &found)? } else { Vec::new() };

@@ -1,12 +1,16 @@
 //! A line for each budget.
 
+use super::causes;
 use super::table::Text;
-use super::verdict::{quantity, why_unjudged};
-use super::words::{grew, listed, place};
+use super::verdict::why_unjudged;
+use super::words::{grew, listed};
 use crate::analysis::Report;
 use crate::analysis::budgets::{self, Budget, CheckedReel, Obstacle, Outcome};
-use crate::analysis::leaks::Leak;
 use crate::reel::text::{counted, size};
+use crate::replay::Reel;
+
+/// How many leaks a line names.
+const MOST_LEAKS: usize = 10;
 
 /// A budget as the flag that set it.
 pub fn flag(budget: &Budget) -> String {
@@ -29,14 +33,14 @@ fn exact_size(bytes: u64) -> String {
 pub fn text(checked: &[CheckedReel], name_reels: bool) -> String {
     let mut text = Text::default();
     for CheckedReel { reel, report, outcomes } in checked {
-        let reel = if name_reels { format!(" in reel {}", reel.id) } else { String::new() };
+        let name = if name_reels { format!(" in reel {}", reel.id) } else { String::new() };
         for &(budget, outcome) in outcomes {
             let (label, detail) = match outcome {
                 Outcome::Kept => ("ok", measured(budget, report)),
                 Outcome::Broken => ("FAIL", measured(budget, report)),
-                Outcome::Unjudged(why) => ("FAIL", format!("cannot be judged: {}", obstacle(why, report))),
+                Outcome::Unjudged(why) => ("FAIL", format!("cannot be judged: {}", obstacle(why, reel, report))),
             };
-            text.line(0, &format!("{label:<4}  {}{reel}: {detail}", flag(budget)));
+            text.line(0, &format!("{label:<4}  {}{name}: {detail}", flag(budget)));
         }
     }
     text.finish()
@@ -45,13 +49,15 @@ pub fn text(checked: &[CheckedReel], name_reels: bool) -> String {
 fn measured(budget: &Budget, report: &Report) -> String {
     let at_least = if report.coverage.exact { "" } else { "at least " };
     match budget {
-        Budget::NoLeaks if report.leaks.found.is_empty() => "no class kept piling up survivors".into(),
         Budget::NoLeaks => {
-            let leak = |leak: &Leak| {
-                let site = leak.sites.first().map(|site| format!(" from {}", place(&site.place)));
-                quantity(&leak.head) + &site.unwrap_or_default()
-            };
-            format!("{} piled up", listed(report.leaks.found.iter().map(leak)))
+            let leaks = report.causes.iter().filter(|cause| cause.is_leak() && cause.certain);
+            let leak =
+                |cause| format!("{} ({}){}", causes::what(report, cause), size(cause.bytes), causes::origin(cause));
+            let mut named: Vec<String> = leaks.clone().take(MOST_LEAKS).map(leak).collect();
+            named.extend(
+                leaks.count().checked_sub(MOST_LEAKS).filter(|&more| more > 0).map(|more| format!("{more} more")),
+            );
+            if named.is_empty() { "nothing kept piling up".into() } else { format!("{} piled up", listed(named)) }
         }
         Budget::Allocated { class: Some(name), .. } if report.classes.iter().all(|class| class.name != *name) => {
             "no object of a class of that name was seen".into()
@@ -68,9 +74,9 @@ fn measured(budget: &Budget, report: &Report) -> String {
     }
 }
 
-fn obstacle(why: Obstacle, report: &Report) -> String {
+fn obstacle(why: Obstacle, reel: &Reel, report: &Report) -> String {
     match why {
-        Obstacle::Leaks => why_unjudged(report).unwrap_or_default(),
+        Obstacle::Leaks => why_unjudged(reel, report).unwrap_or_default(),
         Obstacle::Import => "heap dumps do not show what happened between them; use `heapreel record`".into(),
         Obstacle::Gaps => "the reel has gaps; `heapreel info` says why".into(),
         Obstacle::DeletedSegments => "the start of the reel was deleted; record with a larger --max-size".into(),

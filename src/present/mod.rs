@@ -1,5 +1,6 @@
 //! Findings and frames in; text, JSON, exports or the viewer out.
 
+mod causes;
 pub mod check;
 pub mod diff;
 pub mod export;
@@ -10,6 +11,7 @@ mod ledger;
 mod malloc;
 mod origins;
 pub mod probes;
+mod remedies;
 pub mod report;
 mod table;
 pub mod verdict;

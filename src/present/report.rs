@@ -4,10 +4,12 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::remedies::remedy;
 use super::table::Text;
 use super::verdict::{Sentence, Subject, quantity};
 use super::words::{amount, cell, duration, grew, listed, percent, place, short_path, signed};
 use crate::analysis::Report;
+use crate::analysis::causes::Cause;
 use crate::analysis::classes::ClassRow;
 use crate::analysis::fragmentation::{ClassShare, Fragmentation};
 use crate::analysis::gc::{CycleRow, GcProfile, Pauses};
@@ -15,15 +17,27 @@ use crate::analysis::memory::Memory;
 use crate::analysis::processes::Process;
 use crate::reel::text::{counted, grouped, size};
 
+/// How many of the classes that leak with another are named.
+const MOST_IN_STEP: usize = 5;
+
 pub fn json(subject: &Subject, out: &mut impl Write) -> io::Result<()> {
     #[derive(Serialize)]
     struct Whole<'a> {
         verdict: Vec<Sentence>,
+        causes: Vec<WithRemedy<'a>>,
         #[serde(flatten)]
         report: &'a Report,
         processes: &'a [Process],
     }
-    let whole = Whole { verdict: subject.verdict(), report: subject.report, processes: subject.processes };
+    #[derive(Serialize)]
+    struct WithRemedy<'a> {
+        #[serde(flatten)]
+        cause: &'a Cause,
+        remedy: Option<String>,
+    }
+    let Subject { reel, report, processes, .. } = *subject;
+    let causes = report.causes.iter().map(|cause| WithRemedy { cause, remedy: remedy(reel, report, cause) }).collect();
+    let whole = Whole { verdict: subject.verdict(), causes, report, processes };
     serde_json::to_writer_pretty(&mut *out, &whole)?;
     writeln!(out)
 }
@@ -42,6 +56,7 @@ pub fn text(subject: &Subject, all: bool) -> String {
     }
     notes(&mut text, subject);
     processes(&mut text, subject.processes);
+    causes(&mut text, report);
     leaks(&mut text, report);
     report.gc.iter().for_each(|profile| gc(&mut text, profile, all));
     classes(&mut text, report, all);
@@ -129,6 +144,7 @@ fn processes(text: &mut Text, processes: &[Process]) {
             cell(process.private, size) + &early.unwrap_or_default(),
             match &process.leak {
                 Some(leak) => format!("{} {}", grouped(leak.objects), leak.class),
+                None if process.leaked_bytes.is_some() => cell(process.leaked_bytes, size),
                 None if process.leaks_judged => "none seen".into(),
                 None => "cannot be judged".into(),
             },
@@ -138,6 +154,22 @@ fn processes(text: &mut Text, processes: &[Process]) {
         text.blank();
         text.paragraph("`shared` is what another process mapped too, and `owned` the rest of RSS, as each process ended. One that outlives its parent and siblings also owns the pages that it only inherited.");
     }
+}
+
+fn causes(text: &mut Text, report: &Report) {
+    if report.causes.len() < 2 {
+        return;
+    }
+    text.heading("Causes");
+    text.table(["<kind", "bytes", "objects", "<class or library", "<line"], &report.causes, 10, |cause| {
+        [
+            super::causes::title(cause).into(),
+            size(cause.bytes),
+            cell(cause.objects, grouped),
+            cause.class.clone().or(cause.library.clone()).unwrap_or_default(),
+            cause.sites.first().map(|site| place(site.app.as_ref().unwrap_or(&site.place))).unwrap_or_default(),
+        ]
+    });
 }
 
 fn leaks(text: &mut Text, report: &Report) {
@@ -153,7 +185,7 @@ fn leaks(text: &mut Text, report: &Report) {
             leak.per_second.map(amount).unwrap_or_default(),
             leak.per_cycle.map(amount).unwrap_or_default(),
             size(leak.total_bytes),
-            leak.with.iter().map(quantity).collect::<Vec<_>>().join(", "),
+            leak.with.iter().take(MOST_IN_STEP).map(quantity).collect::<Vec<_>>().join(", "),
             leak.sites.first().map(|site| place(&site.place)).unwrap_or_default(),
         ]
     });

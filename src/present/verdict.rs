@@ -1,46 +1,53 @@
 //! The few sentences that a report opens with.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::Serialize;
 
-use super::growth::{self, Growth};
-use super::holders::arrows;
-use super::words::{amount, duration, grew, listed, percent, place};
-use crate::analysis::holders::{GARBAGE, Row};
-use crate::analysis::leaks::{Basis, Leak, Leaked, Unjudged};
-use crate::analysis::ledger::Part;
+use super::remedies::remedy;
+use super::words::{duration, grew, percent, place};
+use super::{causes, growth};
+use crate::analysis::Report;
+use crate::analysis::causes::{Cause, Kind, Manner};
+use crate::analysis::leaks::{Leaked, Unjudged};
 use crate::analysis::processes::{Distinction, Process};
-use crate::analysis::{Report, share};
 use crate::reel::text::{counted, grouped, shell_path, shell_word, size};
 use crate::reel::wire::chunk::Tag;
+use crate::reel::wire::event::EventKind;
 use crate::replay::Reel;
 
-/// How many leaks get a sentence.
-const MOST_LEAKS: usize = 3;
-/// Nearly empty pages get a sentence only if they are this share of the heap's pages, since every heap has a few.
-const FRAGMENTED_SHARE: f64 = 0.4;
-/// They must also take this many bytes: a small heap wastes too little to matter.
-const FRAGMENTED_BYTES: u64 = 2 << 20;
-/// A line that allocated more than this share of a leak is named as its only one.
-const SOLE_SITE_SHARE: f64 = 0.95;
+/// How many leaks get a sentence, and how many of what is held.
+const MOST_OF_A_SORT: usize = 3;
 
 #[derive(Debug, Serialize)]
 pub struct Sentence {
     #[serde(flatten)]
     pub about: Finding,
+    /// An index into the report's causes, if it tells of one.
+    pub cause: Option<usize>,
     /// Holds names as the program spelled them: escape it before it is shown.
     pub text: String,
     /// A shell command that shows the finding.
     pub command: Option<String>,
 }
 
+impl Sentence {
+    fn new(about: Finding, text: String, command: Option<String>) -> Sentence {
+        Sentence { about, cause: None, text, command }
+    }
+}
+
 /// What a sentence is about; a number is an index into the report's list of such findings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(tag = "about", content = "index", rename_all = "snake_case")]
 pub enum Finding {
+    /// The opening; it is `Memory` instead if much of the growth lies outside the slots.
+    Growth,
     Process(usize),
     Leak(usize),
+    /// One that has no row in `leaks`.
+    Cause(usize),
     MoreLeaks,
     NoLeak,
     LeaksUnjudged,
@@ -63,31 +70,79 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// What matters most comes first.
+    /// It opens with the growth, and then gives its causes, the largest first.
     pub fn verdict(&self) -> Vec<Sentence> {
-        let (process, leaks) = (self.process(), &self.report.leaks);
+        let (process, causes) = (self.process(), &self.report.causes);
         let (first, last) = match &process {
             Some(Sentence { about: Finding::Process(index), .. })
-                if self.processes[*index].leak.is_some() && leaks.found.is_empty() =>
+                if self.processes[*index].leaked_bytes.is_some()
+                    && !causes.iter().any(|it| it.is_leak() && it.certain) =>
             {
                 (process, None)
             }
             _ => (None, process),
         };
-        let mut sentences: Vec<Sentence> = first.into_iter().collect();
-        sentences.extend(leaks.found.iter().enumerate().take(MOST_LEAKS).map(|(index, leak)| self.leak(index, leak)));
-        let rest = [
-            self.more_leaks(),
-            self.memory(),
-            self.no_leak(),
-            self.released(),
-            last,
-            self.fragmentation(),
-            self.compaction(),
-            self.gc(),
-        ];
+        let mut sentences: Vec<Sentence> = first.into_iter().chain(self.opening()).collect();
+        let mut told = BTreeMap::new();
+        for (index, cause) in causes.iter().enumerate() {
+            // Certain leaks are counted apart, so that larger growth which is not certain never hides them.
+            let count = told.entry((causes::title(cause), cause.is_leak())).or_insert(0);
+            *count += 1;
+            sentences.extend((*count <= MOST_OF_A_SORT).then(|| self.cause(index, cause)));
+        }
+        let more =
+            told.iter().filter(|((_, is_leak), _)| *is_leak).map(|(_, count)| count.saturating_sub(MOST_OF_A_SORT));
+        let rest = [more_leaks(more.sum()), self.no_leak(), self.released(), last, self.compaction(), self.gc()];
         sentences.extend(rest.into_iter().flatten());
+
+        let mut suggested = BTreeSet::new();
+        sentences.iter_mut().for_each(|it| _ = it.command.take_if(|command| !suggested.insert(command.clone())));
         sentences
+    }
+
+    fn opening(&self) -> Option<Sentence> {
+        let (memory, coverage) = (self.report.memory.as_ref()?, &self.report.coverage);
+        let text = growth::opening(memory, coverage.deleted_segments == 0 && coverage.range.is_none());
+        Some(match growth::is_outside_slots(memory) {
+            true => Sentence::new(Finding::Memory, text, self.command("export", "--to trace -o trace.json")),
+            false => Sentence::new(Finding::Growth, text, None),
+        })
+    }
+
+    fn cause(&self, index: usize, cause: &Cause) -> Sentence {
+        let about = match (cause.leak, cause.kind) {
+            (Some(leak), _) => Finding::Leak(leak),
+            (None, Kind::Fragmentation) => Finding::Fragmentation,
+            _ => Finding::Cause(index),
+        };
+        let words = [Some(causes::sentence(self.report, cause)), remedy(self.reel, self.report, cause)];
+        let text = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        Sentence { cause: Some(index), ..Sentence::new(about, text, self.command_for(cause)) }
+    }
+
+    /// One that shows something which the sentence does not say.
+    fn command_for(&self, cause: &Cause) -> Option<String> {
+        let has_samples = self.report.malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false));
+        let other_paths = cause.leak.is_some_and(|leak| self.report.leaks.found[leak].holders.len() > 1);
+        let holders = || self.command("holders", "").map(|command| command.trim_end().into());
+        match (cause.kind, &cause.class) {
+            (Kind::Fragmentation, _) => {
+                let found = self.report.fragmentation.as_ref()?;
+                self.picture_of_pages(found.as_of, self.reel.moments[found.moment].kind.name())
+            }
+            (Kind::Allocator, _) if self.reel.has(Tag::RESIDENT) => {
+                self.command("gif", "--picker memory -o memory.gif")
+            }
+            (Kind::Allocator | Kind::GcDisabled, _) => None,
+            (Kind::Leak, _) if other_paths => holders(),
+            (Kind::Leak | Kind::Peak, Some(class)) if cause.manner != Manner::Swelling => {
+                self.film_of(class, if cause.is_leak() { "leak.gif" } else { "peak.gif" })
+            }
+            (Kind::Peak, _) => None,
+            _ if has_samples => self.command("export", "--to pprof -o heap.pprof"),
+            _ if cause.kind != Kind::NativeLeak && self.reel.has(Tag::GRAPH) => holders(),
+            _ => None,
+        }
     }
 
     fn command(&self, name: &str, flags: &str) -> Option<String> {
@@ -100,20 +155,21 @@ impl Subject<'_> {
         shell_path(&Path::new(if flag_like { "." } else { "" }).join(self.dir))
     }
 
-    fn film_of(&self, leak: &Leak) -> Option<String> {
-        self.command("gif", &format!("--picker class --class {} -o leak.gif", shell_word(&leak.head.class)))
+    fn film_of(&self, class: &str, file: &str) -> Option<String> {
+        self.command("gif", &format!("--picker class --class {} -o {file}", shell_word(class)))
     }
 
     fn process(&self) -> Option<Sentence> {
         let (index, process) = self.processes.iter().enumerate().find(|(_, process)| process.stands_out.is_some())?;
-        let leaking = self.processes.iter().filter(|process| process.leak.is_some()).count() as u64;
+        let leaking = self.processes.iter().filter(|process| process.leaked_bytes.is_some()).count() as u64;
         let why = match (process.stands_out?, &process.leak) {
-            (Distinction::Leak, Some(leak)) => {
+            (Distinction::Leak, leak) => {
                 let others = match leaking - 1 {
                     0 => "no other process shows such growth".into(),
                     others => format!("that is more than in the {} that grew too", counted(others, "other")),
                 };
-                format!("{} kept growing in it, by {}, and {others}", leak.class, counted(leak.objects, "object"))
+                let what = leak.as_ref().map(|leak| format!(" and {} {}", grouped(leak.objects), leak.class));
+                format!("it leaked {}{}, and {others}", size(process.leaked_bytes?), what.unwrap_or_default())
             }
             (Distinction::RssGrowth, _) => {
                 format!("its RSS {}, at least twice as much as any other's", grew(process.rss_growth?))
@@ -125,6 +181,7 @@ impl Subject<'_> {
             if elsewhere { format!(" The rest of this report is about reel {}.", self.reel.id) } else { String::new() };
         Some(Sentence {
             about: Finding::Process(index),
+            cause: None,
             text: format!(
                 "Of {}, {} stands out: {why}.{aside}",
                 counted(self.processes.len() as u64, "reel"),
@@ -135,136 +192,47 @@ impl Subject<'_> {
         })
     }
 
-    fn leak(&self, index: usize, leak: &Leak) -> Sentence {
-        let (class, first, last) = (&leak.head.class, leak.first_cycle, leak.last_cycle);
-        let objects = format!("{}{}", about(&leak.head), counted(leak.head.objects, "object"));
-        let rate = leak.per_second.map(|rate| format!(" ({} a second)", amount(rate))).unwrap_or_default();
-        let mut text = match leak.basis {
-            Basis::Births => format!(
-                "{class} keeps growing: {objects} born all through cycles {first} to {last}{rate} were still alive at the last major collection."
-            ),
-            Basis::Counts => format!(
-                "{class} keeps growing: its count rose steadily by {objects}{rate} over the major collections from cycle {first} to {last}."
-            ),
-            Basis::Dumps => format!("{class} piles up: dump {last} still has {objects} born between dumps 1 and 2."),
-        };
-        let mut with: Vec<String> = leak.with.iter().take(3).map(quantity).collect();
-        with.extend((leak.with.len() > 3).then(|| "other".into()));
-        text += &match with.is_empty() {
-            true => format!(" That is {} of slots.", size(leak.total_bytes)),
-            false => {
-                format!(
-                    " With the {} objects that grew in step, that is {} of slots.",
-                    listed(with),
-                    size(leak.total_bytes)
-                )
-            }
-        };
-        match leak.sites.first() {
-            Some(site) if site.share > SOLE_SITE_SHARE => text += &format!(" Allocated at {}.", place(&site.place)),
-            Some(site) => {
-                text += &format!(" Of these, {} were allocated at {}.", percent(site.share), place(&site.place))
-            }
-            None => {}
-        }
-        if let Some(Row { objects, retained_bytes, path, .. }) = &leak.holder {
-            let some = if objects * 20 >= leak.head.objects * 19 {
-                "They".into()
-            } else {
-                format!("Of them, {}", grouped(*objects))
-            };
-            text += &match path[0] == GARBAGE {
-                true => format!(" {some} are garbage that awaits a collection; call GC.start before each dump."),
-                false => format!(" {some} are held by {}, and retain {}.", arrows(path), size(*retained_bytes)),
-            };
-        }
-        let lacking = [
-            (self.report.sites.site_rate == 0, "--sites to get their line"),
-            (leak.holder.is_none(), "--holders to see what holds them"),
-        ];
-        let advice = listed(lacking.iter().filter(|(lacks, _)| *lacks).map(|(_, flag)| format!("with {flag}")));
-        if index == 0 && leak.basis != Basis::Dumps && !advice.is_empty() {
-            text += &format!(" Record {advice}.");
-        }
-        Sentence { about: Finding::Leak(index), text, command: self.film_of(leak) }
-    }
-
-    fn more_leaks(&self) -> Option<Sentence> {
-        let more = self.report.leaks.found.get(MOST_LEAKS..).filter(|more| !more.is_empty())?;
-        let text = format!("The table of leaks has {} more, smaller than these.", grouped(more.len() as u64));
-        Some(Sentence { about: Finding::MoreLeaks, text, command: None })
-    }
-
     fn no_leak(&self) -> Option<Sentence> {
-        let (leaks, as_of) = (&self.report.leaks, self.report.live_as_of.unwrap_or(0));
-        let (about, text) = match leaks.unjudged {
-            _ if !leaks.found.is_empty() => return None,
-            Some(_) => (Finding::LeaksUnjudged, format!("Leaks cannot be judged: {}.", why_unjudged(self.report)?)),
-            None if self.reel.is_import() => (
-                Finding::NoLeak,
-                format!("No leak seen: next to nothing that was born between dumps 1 and 2 is still in dump {as_of}."),
-            ),
-            None => (
-                Finding::NoLeak,
-                format!(
-                    "No leak of objects seen: from cycle {} to the last major collection (cycle {as_of}), no class kept piling up survivors.",
-                    leaks.start_up_until?
-                ),
+        let (report, reel) = (self.report, self.reel);
+        if report.causes.iter().any(Cause::is_leak) {
+            return None;
+        }
+        if let Some(why) = why_unjudged(reel, report) {
+            return Some(Sentence::new(Finding::LeaksUnjudged, format!("Leaks cannot be judged: {why}."), None));
+        }
+        let last = report.live_as_of.max(reel.graphs().last().map(|graph| graph.cycle))?;
+        let text = match report.leaks.start_up_until {
+            None => format!("No leak seen: nothing kept piling up from dump 1 to dump {last}."),
+            Some(first) if reel.graphs().len() > 1 && reel.has_blocks() => {
+                format!("No leak seen: from cycle {first} to {last}, no holder and no caller of malloc kept growing.")
+            }
+            Some(first) => format!(
+                "No leak of objects seen: from cycle {first} to {last}, none kept piling up. A few large objects, or a leak in C, would show only past some MiB; --diagnose sees those."
             ),
         };
-        Some(Sentence { about, text, command: None })
+        let is_diagnosed = reel.header.holders_on_growth && reel.header.malloc_rate > 0;
+        let text = if is_diagnosed { text.replace("; --diagnose sees those", "") } else { text };
+        Some(Sentence::new(Finding::NoLeak, text, None))
     }
 
     fn released(&self) -> Option<Sentence> {
-        let leak = self.report.leaks.released.first()?;
+        let is_told = |class: &String| {
+            self.report.causes.iter().any(|it| it.holder.is_some() && it.class.as_ref() == Some(class))
+        };
+        let (index, leak) =
+            self.report.leaks.released.iter().enumerate().find(|(_, leak)| !is_told(&leak.head.class))?;
         let text = format!(
             "{} grew steadily up to cycle {}, by {}{}, but the last major collection freed them. If that was only because the program was ending, they leak while it runs.",
             leak.head.class,
             leak.last_cycle,
-            about(&leak.head),
+            if leak.head.exact { "" } else { "about " },
             counted(leak.head.objects, "object"),
         );
-        Some(Sentence { about: Finding::Released(0), text, command: self.film_of(leak) })
-    }
-
-    fn memory(&self) -> Option<Sentence> {
-        let Growth { text, largest } = growth::outside_slots(self.reel, self.report)?;
-        let command = match largest {
-            Some(Part::MallocUsed) if self.report.malloc.as_ref().is_some_and(|it| it.trusted != Some(false)) => {
-                self.command("export", "--to pprof -o heap.pprof")
-            }
-            Some(Part::MallocFree) if self.reel.has(Tag::RESIDENT) => {
-                self.command("gif", "--picker memory -o memory.gif")
-            }
-            Some(Part::MallocUsed) if self.reel.has(Tag::GRAPH) => {
-                self.command("holders", "").map(|command| command.trim_end().into())
-            }
-            _ => self.command("export", "--to trace -o trace.json"),
-        };
-        Some(Sentence { about: Finding::Memory, text, command })
+        Some(Sentence::new(Finding::Released(index), text, self.film_of(&leak.head.class, "leak.gif")))
     }
 
     fn picture_of_pages(&self, cycle: u64, event: &str) -> Option<String> {
         self.command("compare", &format!("--picker class,age --gc {cycle}..{cycle} --event {event} -o pages.png"))
-    }
-
-    fn fragmentation(&self) -> Option<Sentence> {
-        let found = self.report.fragmentation.as_ref()?;
-        if share(found.nearly_empty_pages, found.pages) < FRAGMENTED_SHARE
-            || found.nearly_empty_bytes < FRAGMENTED_BYTES
-        {
-            return None;
-        }
-        let text = format!(
-            "The heap is fragmented: {} of its {} ({}) are at most a tenth full, kept alive mostly by {}. The live objects would fit in {}; GC.compact packs those that are not pinned.",
-            grouped(found.nearly_empty_pages),
-            counted(found.pages, "page"),
-            size(found.nearly_empty_bytes),
-            found.kept_by.first()?.class,
-            counted(found.pages_needed, "page"),
-        );
-        let command = self.picture_of_pages(found.as_of, self.reel.moments[found.moment].kind.name());
-        Some(Sentence { about: Finding::Fragmentation, text, command })
     }
 
     fn compaction(&self) -> Option<Sentence> {
@@ -285,7 +253,7 @@ impl Subject<'_> {
             counted(best.pinned, "object") + " stayed",
         );
         let command = self.command("gif", &format!("--picker change --gc {0}..{0} -o compaction.gif", best.cycle));
-        Some(Sentence { about: Finding::Compaction(index), text, command })
+        Some(Sentence::new(Finding::Compaction(index), text, command))
     }
 
     fn gc(&self) -> Option<Sentence> {
@@ -309,12 +277,13 @@ impl Subject<'_> {
             let about = if report.sites.sites_estimated { "about " } else { "" };
             text += &format!(" The busiest line, with {about}{}, is {}.", percent(line.share), place(&line.place));
         }
-        Some(Sentence { about: Finding::Gc, text, command: self.command("gif", "--picker age -o heap.gif") })
+        Some(Sentence::new(Finding::Gc, text, self.command("gif", "--picker age -o heap.gif")))
     }
 }
 
-fn about(leaked: &Leaked) -> &'static str {
-    if leaked.exact { "" } else { "about " }
+fn more_leaks(more: usize) -> Option<Sentence> {
+    let text = format!("The table of causes has {} more, smaller than these.", grouped(more as u64));
+    (more > 0).then(|| Sentence::new(Finding::MoreLeaks, text, None))
 }
 
 /// `600 String`, or `~600 String` for an estimate.
@@ -323,14 +292,25 @@ pub(super) fn quantity(leaked: &Leaked) -> String {
 }
 
 /// The cause and the remedy, if a report cannot say whether anything leaks.
-pub(super) fn why_unjudged(report: &Report) -> Option<String> {
-    const FINAL_GC: &str = "record with --final-gc, which runs one at the end";
+pub(super) fn why_unjudged(reel: &Reel, report: &Report) -> Option<String> {
+    let final_gc = match reel.last().kind {
+        _ if report.coverage.range.is_some() => "choose a range that ends with one",
+        EventKind::Finish if !reel.header.final_gc => "record with --final-gc, which runs one at the end",
+        _ if reel.header.holders_on_growth => "let the process run longer, or end the reel with `heapreel stop`",
+        _ => "for a process that is killed or still runs, record with --holders=growth",
+    };
     Some(match report.leaks.unjudged? {
-        Unjudged::NoMajor => format!("too few major collections ran (none), and only those tell live objects from old garbage; {FINAL_GC}"),
-        Unjudged::EarlyMajor => format!("too few major collections ran (none after cycle {}), and only those tell live objects from old garbage; {FINAL_GC}", report.live_as_of?),
+        Unjudged::NoMajor => format!("too few major collections ran (none), and only those tell live objects from old garbage; {final_gc}"),
+        Unjudged::EarlyMajor => format!("too few major collections ran (none after cycle {}), and only those tell live objects from old garbage; {final_gc}", report.live_as_of?),
         Unjudged::TooFewCycles => "too few collections ran to tell growth from start-up; record more work, or call GC.start now and then".into(),
         Unjudged::OnlyStartUp => "the program was loading code or data for most of the run, and too few collections came after; record more work".into(),
         Unjudged::Gaps => "gaps in the reel hide when objects were born, and too few major collections were seen to judge from counts; call GC.start now and then".into(),
+        Unjudged::DoubtfulDumps => reel.doubt_about_dumps()?.trim_end_matches('.').into(),
+        Unjudged::UncertainGrowth => {
+            let cause = report.causes.iter().find(|cause| cause.is_leak())?;
+            let (bytes, what) = (size(cause.bytes), causes::what(report, cause) + &causes::origin(cause));
+            format!("{bytes} may be a leak or a cache that is still filling ({what}); `heapreel report` says how to tell")
+        }
         Unjudged::TooFewDumps => "that takes three dumps of one process; import them together, oldest first".into(),
     })
 }

@@ -6,6 +6,9 @@ use super::{Fate, KindId, SiteId};
 use crate::reel::wire::bits;
 use crate::reel::wire::pages::{Flag, Shape};
 
+/// See [`Slot::progress`].
+pub const PROGRESS_STEPS: usize = 128;
+
 /// Counts a reel's pages from 0 in order of appearance, alike in every replay. A page that leaves
 /// the heap and comes back gets a new id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -110,6 +113,8 @@ pub struct Page {
     pub(super) births: Box<[u32]>,
     /// Each site's id plus 1; empty until the page has one.
     pub(super) sites: Vec<u32>,
+    /// For each object with a site, as in [`Slot::progress`].
+    progress: Vec<u8>,
     /// For the few objects that have one, by their slots.
     pub(super) whole_stacks: BTreeMap<usize, WholeStack>,
     /// Each object's note from the `FateTracker`; empty in a replay without fates.
@@ -120,7 +125,7 @@ pub struct Page {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Identity {
     birth: u32,
-    site: Option<SiteId>,
+    site: Option<(SiteId, u8)>,
     whole_stack: Option<WholeStack>,
     pub note: Option<u64>,
     /// Whether it is in each of [`HISTORY`].
@@ -142,6 +147,7 @@ impl Page {
             kinds: vec![KindId::FREE; slots].into(),
             births: vec![0; slots].into(),
             sites: Vec::new(),
+            progress: Vec::new(),
             whole_stacks: BTreeMap::new(),
             notes: vec![0; if with_notes { slots } else { 0 }],
         }
@@ -214,17 +220,19 @@ impl Page {
         self.changed = true;
     }
 
-    pub(super) fn set_site(&mut self, index: usize, site: Option<SiteId>) {
+    /// A site comes with the object's [`Slot::progress`].
+    pub(super) fn set_site(&mut self, index: usize, site: Option<(SiteId, u8)>) {
         if site.is_some() || !self.sites.is_empty() {
             self.sites.resize(self.kinds.len(), 0);
-            self.sites[index] = site.map_or(0, |site| site.0 + 1);
+            self.progress.resize(self.kinds.len(), 0);
+            (self.sites[index], self.progress[index]) = site.map_or((0, 0), |(site, progress)| (site.0 + 1, progress));
         }
     }
 
     pub(super) fn identity(&self, index: usize) -> Identity {
         Identity {
             birth: self.births[index],
-            site: self.slot(index).site(),
+            site: self.slot(index).site().zip(self.slot(index).progress()),
             whole_stack: self.whole_stacks.get(&index).copied(),
             note: self.notes.get(index).copied(),
             history: HISTORY.map(|set| self.slot(index).is(set)),
@@ -304,5 +312,12 @@ impl Slot<'_> {
     #[inline]
     pub fn site(self) -> Option<SiteId> {
         self.page.sites.get(self.index)?.checked_sub(1).map(SiteId)
+    }
+
+    /// For an object with a site, in which of [`PROGRESS_STEPS`] equal parts of the reel's allocations it was born.
+    /// Sites are recorded in order, so this is finer than a cycle.
+    #[inline]
+    pub fn progress(self) -> Option<u8> {
+        self.site().map(|_| self.page.progress[self.index])
     }
 }

@@ -10,7 +10,9 @@ use super::fate::{FateTable, FateTracker};
 use super::ledger::{self, PendingLedger};
 use super::page::Identity;
 use super::reel::SegmentRange;
-use super::{Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, Page, PageId, Reel, Set, SiteId, WholeStack};
+use super::{
+    Birth, Fate, Heap, KindId, MAX_SLOTS, Moment, PROGRESS_STEPS, Page, PageId, Reel, Set, SiteId, WholeStack,
+};
 use crate::reel::Chunks;
 use crate::reel::text::grouped;
 use crate::reel::wire::bits::{self, MAX_WORDS};
@@ -379,6 +381,11 @@ impl HeapBuilder<'_> {
         // Only objects born since the last event get a site: after a gap, a site that was noted before it
         // may belong to an object that has died. The first dump is the exception, as it has the sites of all.
         let new = if moment.fresh && moment.kind == EventKind::Dump { Set::Objects } else { Set::Born };
+        let (first, before) = (self.reel.moments[0].allocated, self.moments[self.next.saturating_sub(1)].allocated);
+        let step = self.reel.last().allocated.saturating_sub(first).max(1) as f64 / PROGRESS_STEPS as f64;
+        let each = moment.allocated.saturating_sub(before) as f64 / self.allocations.len() as f64 / step;
+        let end = moment.allocated.saturating_sub(first) as f64 / step;
+        let progress = |later: usize| ((end - each * (later as f64 + 0.5)) as usize).min(PROGRESS_STEPS - 1) as u8;
         let mut rest = self.allocations.as_slice();
         let mut unlisted = Vec::new();
         while let Some(&first) = rest.first() {
@@ -391,7 +398,7 @@ impl HeapBuilder<'_> {
                 && let Some(index) = page.shape.slot_at(address)
             {
                 if page.slot(index).is(new) {
-                    page.set_site(index, Some(site));
+                    page.set_site(index, Some((site, progress(later.len()))));
                 }
                 rest = later;
             }

@@ -114,6 +114,11 @@ impl Reel {
         self.gaps.iter().map(|gap| gap.cycles.end - gap.cycles.start).sum()
     }
 
+    /// Whether the heap was read afresh after the first event, so that some births are unknown.
+    pub fn has_gaps(&self) -> bool {
+        self.moments[1..].iter().any(|moment| moment.fresh)
+    }
+
     pub fn last(&self) -> &Moment {
         &self.moments[self.moments.len() - 1]
     }

@@ -24,7 +24,7 @@ module Heapreel
     # Whether leaks were judged, and there is none.
     def leak_free? = !leaks_unjudged && found.empty?
 
-    def causes = @fields.fetch(:causes, [])
+    def causes = @fields[:causes]
     def leaks_unjudged = @fields[:leaks_unjudged]
     def memory = @fields[:memory]
     def allocated = @fields[:allocated]
@@ -44,9 +44,6 @@ module Heapreel
 
     private
 
-    def found
-      leaking = causes.select { |cause| LEAK_KINDS.include?(cause[:kind]) }
-      leaking.empty? ? @fields[:leaks] : leaking
-    end
+    def found = causes.select { |cause| LEAK_KINDS.include?(cause[:kind]) }
   end
 end

@@ -18,8 +18,9 @@ impl Retention {
     pub fn of(graph: &Graph) -> Retention {
         let search = DepthFirst::of(graph);
         let dominators = search.dominators(graph);
+        let sizes = (0..graph.nodes() as Node).map(|node| graph.size(node));
         // A dominator is found before all that it dominates.
-        let (mut bytes, mut counts) = (graph.sizes.clone(), vec![1; dominators.len()]);
+        let (mut bytes, mut counts) = (Vec::from_iter(sizes), vec![1; dominators.len()]);
         for (number, &dominator) in dominators.iter().enumerate().skip(1).rev() {
             bytes[search.nodes[dominator as usize] as usize] += bytes[search.nodes[number] as usize];
             counts[dominator as usize] += counts[number];
@@ -62,9 +63,9 @@ struct DepthFirst {
 
 impl DepthFirst {
     fn of(graph: &Graph) -> DepthFirst {
-        let mut search = DepthFirst { numbers: vec![NONE; graph.sizes.len()], nodes: vec![ROOT], parents: vec![0] };
+        let mut search = DepthFirst { numbers: vec![NONE; graph.nodes()], nodes: vec![ROOT], parents: vec![0] };
         search.numbers[ROOT as usize] = 0;
-        let mut path = vec![(0, graph.edges(ROOT).iter())];
+        let mut path = vec![(0, graph.edges(ROOT))];
         while let Some((parent, edges)) = path.last_mut() {
             match edges.find(|edge| search.numbers[edge.to as usize] == NONE) {
                 Some(edge) => {
@@ -72,7 +73,7 @@ impl DepthFirst {
                     search.numbers[edge.to as usize] = number;
                     search.nodes.push(edge.to);
                     search.parents.push(*parent);
-                    path.push((number, graph.edges(edge.to).iter()));
+                    path.push((number, graph.edges(edge.to)));
                 }
                 None => drop(path.pop()),
             }
@@ -82,7 +83,7 @@ impl DepthFirst {
 
     /// For each number, those that refer to it: all in one list, and where each one's part starts.
     fn referrers(&self, graph: &Graph) -> (Vec<u32>, Vec<usize>) {
-        let targets = |node: Node| graph.edges(node).iter().map(|edge| self.numbers[edge.to as usize] as usize);
+        let targets = |node: Node| graph.edges(node).map(|edge| self.numbers[edge.to as usize] as usize);
         let mut starts = vec![0; self.nodes.len() + 1];
         self.nodes.iter().flat_map(|&node| targets(node)).for_each(|target| starts[target] += 1);
         (1..starts.len()).for_each(|number| starts[number] += starts[number - 1]);
@@ -168,10 +169,10 @@ mod tests {
 
     /// The nodes that a root leads to if `without` is gone.
     fn reachable(graph: &Graph, without: Node) -> Vec<bool> {
-        let (mut reached, mut pending) = (vec![false; graph.sizes.len()], vec![ROOT]);
+        let (mut reached, mut pending) = (vec![false; graph.nodes()], vec![ROOT]);
         while let Some(node) = pending.pop() {
             if node != without && !std::mem::replace(&mut reached[node as usize], true) {
-                pending.extend(graph.edges(node).iter().map(|edge| edge.to));
+                pending.extend(graph.edges(node).map(|edge| edge.to));
             }
         }
         reached
@@ -183,7 +184,7 @@ mod tests {
         let is_freed = |node: &Node| {
             nodes.contains(node) || after.iter().any(|after| before[*node as usize] != after[*node as usize])
         };
-        graph.objects().filter(is_freed).map(|node| graph.sizes[node as usize]).sum()
+        graph.objects().filter(is_freed).map(|node| graph.size(node)).sum()
     }
 
     proptest! {

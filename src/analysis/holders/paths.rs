@@ -54,10 +54,6 @@ impl Paths {
         Paths { steps: vec![empty], repeats: vec![false], known: FxHashMap::default(), classes }
     }
 
-    pub fn count(&self) -> usize {
-        self.steps.len()
-    }
-
     /// The path that goes on from `before`, by `name`, to the object `to`. A step that the path has taken
     /// already leads back to there, so a list or a tree of any size has only a few paths.
     #[inline]

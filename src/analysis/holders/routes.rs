@@ -1,171 +1,111 @@
-//! Chooses, for each object, the way from a root that tells a Ruby programmer the most.
-//!
-//! The search is breadth first, and starts from the names that a program can spell: globals,
-//! constants and threads. It takes a step through the VM's internals only when no plain step is left.
+//! Groups objects by the path through their owners, and puts each group in words.
 
-use std::collections::VecDeque;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::Serialize;
 
-use super::graph::{Edge, Graph, NO_NODE, Node, ROOT, STACK_ROOT, UNKNOWN_ROOT};
+use super::graph::{Graph, NO_NODE, Node, ROOT};
+use super::owners::{Owners, PathRole};
 use super::paths::{CAPTURED, PathId, Paths};
-use crate::reel::wire::graph::{UNNAMED, Via};
-use crate::reel::wire::kinds::{Role, Type};
+use crate::reel::wire::graph::UNNAMED;
 
 /// The path of an object that no root leads to.
 pub const UNREACHED: PathId = NO_NODE;
+/// The first word of that path.
+pub const GARBAGE: &str = "(garbage: no root leads to it)";
 
-/// How a kind of object takes part in paths.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum PathRole {
-    Plain,
-    Module,
-    /// A thread or a fiber, whose stack refers to whatever it is working on.
-    Stack,
-    /// The hidden storage of its holder. Paths leave it out.
-    Storage,
-    /// The local variables of a block. Paths leave it out.
-    Locals,
-    Internal,
+/// Objects of one class that are held the same way.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Row {
+    pub class: String,
+    pub objects: u64,
+    /// Their own bytes and those of the objects that only one of them keeps alive.
+    pub retained_bytes: u64,
+    /// Root first.
+    pub path: Vec<String>,
 }
 
-pub struct Routes {
-    pub paths: Paths,
-    /// For each node, its path or [`UNREACHED`].
-    pub node_paths: Vec<PathId>,
-    /// By kind.
-    roles: Vec<PathRole>,
+/// A row before it is put in words.
+pub struct Group {
+    /// Which of the caller's sets it is part of.
+    pub set: u32,
+    /// The path that most of its objects have.
+    pub path: PathId,
+    sample: Node,
+    pub objects: u64,
+    /// The caller's to fill in.
+    pub bytes: u64,
 }
 
-impl Routes {
-    pub fn of(graph: &Graph) -> Routes {
-        let roles = graph.kinds.iter().map(|kind| match (kind.role, kind.ty, kind.class.as_str()) {
-            (Role::Internal, Type::ARRAY | Type::HASH | Type::STRING, _) | (_, _, "(internal fields)") => {
-                PathRole::Storage
-            }
-            (_, _, "(internal env)") => PathRole::Locals,
-            (Role::Internal, ..) | (_, _, "RubyVM" | "RubyVM::InstructionSequence") => PathRole::Internal,
-            (_, Type::CLASS | Type::MODULE, _) => PathRole::Module,
-            (_, _, "Thread" | "Fiber") => PathRole::Stack,
-            _ => PathRole::Plain,
-        });
-        let routes =
-            Routes { paths: Paths::new(graph), node_paths: vec![UNREACHED; graph.sizes.len()], roles: roles.collect() };
-        let mut search = RouteSearch { graph, routes, queue: VecDeque::new(), delayed: Default::default() };
-        search.run();
-        search.routes
-    }
-
-    /// Whether paths leave the node out, so that it has the same path as its holder.
-    pub fn is_left_out(&self, graph: &Graph, node: Node) -> bool {
-        matches!(self.role(graph, node), PathRole::Storage | PathRole::Locals)
-    }
-
-    #[inline]
-    fn role(&self, graph: &Graph, node: Node) -> PathRole {
-        self.roles[graph.node_kinds[node as usize] as usize]
-    }
-}
-
-struct RouteSearch<'a> {
+/// It works out the paths of only those objects that it is asked about.
+pub struct Routes<'a> {
     graph: &'a Graph,
-    routes: Routes,
-    queue: VecDeque<Node>,
-    /// The steps that wait for the next round, and for the one after it.
-    delayed: [Vec<(Node, Edge)>; 2],
+    owners: &'a Owners,
+    pub paths: Paths,
+    node_paths: Vec<PathId>,
+    pending: Vec<Node>,
 }
 
-impl RouteSearch<'_> {
-    fn run(&mut self) {
-        let graph = self.graph;
-        self.routes.node_paths[ROOT as usize] = Paths::EMPTY;
-        self.start_from_modules();
-        let mut threads: Vec<Node> =
-            graph.titles.keys().copied().filter(|&node| self.is_titled(node, Via::Thread)).collect();
-        threads.sort_unstable();
-        threads.into_iter().for_each(|to| self.take(ROOT, Edge { to, name: UNNAMED }));
-        self.queue.push_front(ROOT);
-        self.drain();
-        graph.edges(ROOT).iter().for_each(|&edge| self.take(ROOT, edge));
-        self.drain();
+impl<'a> Routes<'a> {
+    pub fn new(graph: &'a Graph, owners: &'a Owners) -> Self {
+        let mut node_paths = vec![Owners::UNSET; graph.nodes()];
+        node_paths[ROOT as usize] = Paths::EMPTY;
+        Routes { graph, owners, paths: Paths::new(graph), node_paths, pending: Vec::new() }
     }
 
-    fn drain(&mut self) {
-        while !self.queue.is_empty() || self.delayed.iter().any(|steps| !steps.is_empty()) {
-            while let Some(node) = self.queue.pop_front() {
-                self.expand(node);
-            }
-            std::mem::take(&mut self.delayed[0]).into_iter().for_each(|(from, edge)| self.take(from, edge));
-            self.delayed.rotate_left(1);
-        }
-    }
-
-    /// A class or module that `Object`'s constants lead to needs no path but its name.
-    fn start_from_modules(&mut self) {
-        let graph = self.graph;
-        let is_object =
-            |node: &Node| graph.title(*node).is_some_and(|title| (title.via, &*title.text) == (Via::Module, "Object"));
-        let mut pending: Vec<Node> = graph.titles.keys().copied().filter(is_object).collect();
-        while let Some(module) = pending.pop() {
-            if self.routes.node_paths[module as usize] == UNREACHED {
-                self.take(ROOT, Edge { to: module, name: UNNAMED });
-                let constants = graph.edges(module).iter().filter(|edge| edge.name == UNNAMED);
-                pending.extend(constants.map(|edge| edge.to).filter(|&to| self.is_titled(to, Via::Module)));
-            }
-        }
-    }
-
-    fn is_titled(&self, node: Node, via: Via) -> bool {
-        self.graph.title(node).is_some_and(|title| title.via == via)
-    }
-
-    fn expand(&mut self, from: Node) {
-        let graph = self.graph;
-        graph.aliases.get(&from).into_iter().flatten().for_each(|&alias| self.take(from, alias));
-        for &edge in graph.edges(from) {
-            if self.routes.node_paths[edge.to as usize] == UNREACHED {
-                match self.delay(from, edge) {
-                    Some(0) => self.take(from, edge),
-                    Some(rounds) => self.delayed[rounds - 1].push((from, edge)),
-                    None => {}
-                }
-            }
-        }
-    }
-
-    /// For how many rounds of the search a step is put off, so that a more telling path can reach its object
-    /// first. `None` puts it off until no other step is left.
     #[inline]
-    fn delay(&self, from: Node, edge: Edge) -> Option<usize> {
-        let to = self.routes.role(self.graph, edge.to);
-        if from == ROOT {
-            return match self.graph.names[edge.name as usize].text.as_str() {
-                // A stack's words may be stale, and an orphan may be garbage.
-                STACK_ROOT | UNKNOWN_ROOT => None,
-                // `$LOAD_PATH` refers to the whole VM.
-                "global_tbl" => Some(if to == PathRole::Internal { 2 } else { 0 }),
-                _ => Some(1),
-            };
-        }
-        Some(match (self.routes.role(self.graph, from), to) {
-            _ if edge.name != UNNAMED => 0,
-            (_, PathRole::Internal) => 2,
-            (PathRole::Stack, _) | (_, PathRole::Module) => 1,
-            _ => 0,
+    fn path(&mut self, node: Node) -> PathId {
+        let Routes { graph, owners, paths, node_paths, pending } = self;
+        owners.inherit_at(node, node_paths, pending, &mut |node, path| match owners.name(node) {
+            UNNAMED if is_left_out(owners.role(graph, node)) => path,
+            UNNAMED if owners.role(graph, owners.owner(node)) == PathRole::Locals => {
+                paths.extend(graph, path, CAPTURED, node)
+            }
+            name => paths.extend(graph, path, name, node),
         })
     }
 
-    #[inline]
-    fn take(&mut self, from: Node, edge: Edge) {
-        let (graph, routes) = (self.graph, &mut self.routes);
-        if routes.node_paths[edge.to as usize] != UNREACHED {
-            return;
+    /// Groups each set's objects by their path; all the links of one list or tree go in one group. `joins` is told
+    /// each object's group. The order depends on the graph alone.
+    pub fn groups(
+        &mut self,
+        members: impl Iterator<Item = (u32, Node)> + Clone,
+        mut joins: impl FnMut(Node, usize),
+    ) -> Vec<Group> {
+        // Where a list begins is known only once all of its links have their paths.
+        let mut counts = IndexMap::<(u32, PathId), (u64, Node), FxBuildHasher>::default();
+        for (set, node) in members.clone() {
+            counts.entry((set, self.path(node))).or_insert((0, node)).0 += 1;
         }
-        let path = routes.node_paths[from as usize];
-        let is_captured = edge.name == UNNAMED && routes.role(graph, from) == PathRole::Locals;
-        routes.node_paths[edge.to as usize] = if routes.is_left_out(graph, edge.to) && edge.name == UNNAMED {
-            path
-        } else {
-            routes.paths.extend(graph, path, if is_captured { CAPTURED } else { edge.name }, edge.to)
-        };
-        self.queue.push_back(edge.to);
+        let mut groups = IndexMap::<_, (u64, Group), FxBuildHasher>::default();
+        let mut places = FxHashMap::default();
+        for ((set, path), (objects, sample)) in counts {
+            let entry = groups.entry((set, if path == UNREACHED { path } else { self.paths.head(path) }));
+            places.insert((set, path), entry.index());
+            let (most, group) = entry.or_insert((0, Group { set, path, sample, objects: 0, bytes: 0 }));
+            (*most, group.path) = (*most, group.path).max((objects, path));
+            group.objects += objects;
+        }
+        members.for_each(|(set, node)| joins(node, places[&(set, self.node_paths[node as usize])]));
+        groups.into_values().map(|(_, group)| group).collect()
     }
+
+    pub fn row(&self, group: &Group) -> Row {
+        let class = self.graph.kind(group.sample).class.clone();
+        let mut path = match group.path {
+            UNREACHED => vec![GARBAGE.into(), class.clone()],
+            path => self.paths.words(self.graph, path),
+        };
+        if group.path == Paths::EMPTY
+            || is_left_out(self.owners.role(self.graph, group.sample)) && path.last() != Some(&class)
+        {
+            path.push(class.clone());
+        }
+        Row { class, objects: group.objects, retained_bytes: group.bytes, path }
+    }
+}
+
+/// Whether paths leave such an object out, so that it has the same path as its holder.
+fn is_left_out(role: PathRole) -> bool {
+    matches!(role, PathRole::Storage | PathRole::Locals)
 }

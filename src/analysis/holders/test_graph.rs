@@ -1,8 +1,8 @@
 //! Builds small graphs for tests, by way of the wire format.
 
-use super::graph::{Builder, Graph};
+use super::graph::Graph;
 use crate::reel::wire::bytes::Cursor;
-use crate::reel::wire::graph::{GraphWriter, Record, Scope, Targets, Via};
+use crate::reel::wire::graph::{GraphWriter, Scope, Targets, Via};
 use crate::reel::wire::kinds::{KindRecord, Role, Type};
 
 /// Objects are numbered from 1, as their nodes will be; 0 is the root.
@@ -40,9 +40,9 @@ impl TestGraph {
 
     pub fn graph(mut self) -> Graph {
         let scope = Scope { cycle: 1, scale: 1, whole: true };
-        let mut builder = Builder::new(scope);
+        let mut chunks = Vec::new();
         let mut chunk = |payload: &[u8]| {
-            Record::decode_all(Cursor(payload)).for_each(|record| builder.add(record.unwrap()).unwrap());
+            chunks.push(payload.to_vec());
             Ok(())
         };
         let mut writer = GraphWriter::begin(scope, &mut chunk);
@@ -70,6 +70,6 @@ impl TestGraph {
             writer.alias(from * 8, name, to * 8).unwrap();
         }
         writer.end().unwrap();
-        builder.finish()
+        Graph::of_chunks(|visit| chunks.iter().try_for_each(|payload| visit(Cursor(payload)))).unwrap()
     }
 }

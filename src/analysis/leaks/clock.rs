@@ -17,6 +17,13 @@ pub fn count_in(counts: &[u32], period: usize) -> f64 {
     counts.get(period).map_or(0.0, |&count| count.into())
 }
 
+/// Whether periods of these lengths can tell when objects were born.
+pub fn has_enough_cycles(mut lengths: impl Iterator<Item = f64> + Clone) -> bool {
+    let total: f64 = lengths.clone().sum();
+    let counted = lengths.clone().filter(|&length| length > total * LEAST_PERIOD_SHARE).count();
+    counted >= LEAST_PERIODS && lengths.all(|length| length <= total * MOST_PERIOD_SHARE)
+}
+
 /// The length of each period up to a census, in allocations. Those of start-up count as 0, and so do
 /// those whose time of birth a gap has erased.
 pub struct AllocationClock {
@@ -33,10 +40,8 @@ impl AllocationClock {
         AllocationClock { total: lengths.iter().sum(), lengths }
     }
 
-    /// Whether it has enough cycles to tell when objects were born.
     pub fn has_enough_cycles(&self) -> bool {
-        let counted = self.lengths.iter().filter(|&&length| length > self.total * LEAST_PERIOD_SHARE).count();
-        counted >= LEAST_PERIODS && self.lengths.iter().all(|&length| length <= self.total * MOST_PERIOD_SHARE)
+        has_enough_cycles(self.lengths.iter().copied())
     }
 
     pub fn length(&self, period: usize) -> f64 {

@@ -3,14 +3,11 @@
 use super::clock::AllocationClock;
 use super::core_classes::is_core;
 use super::growth::{self, Count, SURGE, Trend, WINDOWS};
+use super::ranks::{LEAST_CORE, LEAST_OWN};
 use super::{Basis, Unjudged};
 use crate::analysis::census::{Alive, Census, Censuses, Period};
 use crate::replay::{ClassId, Reel};
 
-/// The fewest objects that make a leak of one of the program's classes. It rejects singletons made on first use.
-const LEAST_OWN: f64 = 20.0;
-/// The same for a class that all code uses. It rejects the odd strings and arrays that libraries memoize.
-const LEAST_CORE: f64 = 50.0;
 /// Births are used only if they are known for this share of the run. It rejects judging by a short tail
 /// after a gap, in which any cache looks like a leak.
 const LEAST_DATED_SHARE: f64 = 0.4;
@@ -87,7 +84,7 @@ impl<'a> GrowthFinder<'a> {
         let steps = censuses.windows(2).map(|pair| since(pair[0].at.allocated) - since(pair[1].at.allocated));
         let spacing = if span >= LEAST_CENSUS_SPAN { steps.fold(0.0, f64::max) / span } else { 1.0 };
 
-        let has_gaps = reel.moments[1..].iter().any(|moment| moment.fresh);
+        let has_gaps = reel.has_gaps();
         if clock.is_none() && spacing >= MOST_SPACING {
             let starting = start_up.iter().filter(|&&starting| starting).count();
             return Err(match has_gaps {

@@ -1,25 +1,29 @@
-//! Classes whose objects keep being born and never die. `docs/leaks.md` describes the method.
+//! The report's `leaks`, and how censuses find them: classes whose objects keep being born and never die. The
+//! causes start from these where a reel has no graph. `docs/leaks.md` describes the method.
 
-mod clock;
+pub(super) mod clock;
 mod core_classes;
 mod finder;
 mod grouping;
 pub(super) mod growth;
-mod start_up;
+mod ranks;
+pub(super) mod start_up;
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use self::clock::AllocationClock;
-use self::core_classes::is_core;
+pub(super) use self::core_classes::is_core;
 use self::finder::{ClassGrowth, GrowthFinder};
+pub(super) use self::ranks::{Rank, Ranks};
 use super::census::{Census, Censuses};
-use super::holders::{Cohort, Row};
+use super::holders::Row;
 use super::sites::Place;
 use super::{seconds, share};
 use crate::reel::wire::kinds::Role;
-use crate::replay::{Birth, ClassId, Reel};
+use crate::replay::{Birth, ClassId, FrameId, Reel};
 
 /// A leak is reported only if the last major marking came after this share of the allocations. It rejects
 /// early growth that may have stopped long before the end.
@@ -61,6 +65,9 @@ pub struct Leaks {
     pub released: Vec<Leak>,
     /// The first cycle after start-up.
     pub start_up_until: Option<u64>,
+    /// For each period of the censuses, whether it was start-up.
+    #[serde(skip)]
+    pub start_up: Vec<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -74,6 +81,10 @@ pub enum Unjudged {
     /// Gaps erased the births, and the major markings are too few to do without.
     Gaps,
     TooFewDumps,
+    /// As [`Reel::doubt_about_dumps`] says.
+    DoubtfulDumps,
+    /// Something grows, and the recording cannot tell it from a cache that is still filling.
+    UncertainGrowth,
 }
 
 /// What shows a leak.
@@ -86,9 +97,11 @@ pub enum Basis {
     Counts,
     /// Objects born between the first two dumps are in the last.
     Dumps,
+    /// The objects themselves kept growing.
+    Sizes,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Leak {
     /// The class that names the leak.
     #[serde(flatten)]
@@ -98,6 +111,8 @@ pub struct Leak {
     /// Slot bytes of all these together.
     pub total_bytes: u64,
     pub basis: Basis,
+    /// As in its cause.
+    pub certain: bool,
     /// The leaked objects were born from this cycle on; for an import, in this dump alone.
     pub first_cycle: u64,
     /// The marking or dump at which they were counted.
@@ -109,24 +124,12 @@ pub struct Leak {
     pub sites: Vec<LeakSite>,
     /// The most common way in which the leaked objects of `head` are held, if the reel has a graph.
     pub holder: Option<Row>,
+    /// All the ways.
+    #[serde(skip)]
+    pub holders: Vec<Row>,
 }
 
-impl Cohort for Leak {
-    fn class(&self) -> ClassId {
-        self.head.id
-    }
-
-    fn includes(&self, birth: Birth) -> bool {
-        match (self.basis, birth) {
-            (Basis::Dumps, birth) => birth == Birth::Cycle(self.first_cycle as u32),
-            (_, Birth::Cycle(cycle)) => u64::from(cycle) >= self.first_cycle,
-            (basis, Birth::Unknown) => basis == Basis::Counts,
-            (_, Birth::Before) => false,
-        }
-    }
-}
-
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Leaked {
     #[serde(skip)]
     pub id: ClassId,
@@ -140,7 +143,7 @@ pub struct Leaked {
     pub live: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct LeakSite {
     #[serde(flatten)]
     pub place: Place,
@@ -181,7 +184,8 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
             let mut growing = GrowthFinder::new(reel, censuses, &start_up, then).ok()?.growing();
             let gone = |class| then.of(class).objects.saturating_sub(now.of(class).objects);
             growing.retain(|growth| gone(growth.class) * 10 >= growth.objects * RELEASED_TENTHS);
-            growing.retain(|growth| found.iter().all(|leak| leak.classes().all(|class| class != growth.class)));
+            let leaked: FxHashSet<ClassId> = found.iter().flat_map(Leak::classes).collect();
+            growing.retain(|growth| !leaked.contains(&growth.class));
             let mut released = findings(reel, &Censuses::default(), then, None, growing);
             released.retain(|leak| !is_core(reel.kinds.class(leak.head.id)));
             Some(released)
@@ -189,10 +193,20 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
         Ok(Leaks { found, released: released.unwrap_or_default(), ..Leaks::default() })
     };
     let leaks = now.ok_or(Unjudged::NoMajor).and_then(judged).unwrap_or_else(unjudged);
-    Leaks { start_up_until: Some(begin.map_or(reel.last().cycle, |period| period.first_cycle)), ..leaks }
+    Leaks { start_up_until: Some(begin.map_or(reel.last().cycle, |period| period.first_cycle)), start_up, ..leaks }
 }
 
 impl Leak {
+    /// Whether an object of its class with this birth may be one of the leaked.
+    pub fn includes(&self, birth: Birth) -> bool {
+        match (self.basis, birth) {
+            (Basis::Dumps, birth) => birth == Birth::Cycle(self.first_cycle as u32),
+            (_, Birth::Cycle(cycle)) => u64::from(cycle) >= self.first_cycle,
+            (basis, Birth::Unknown) => basis == Basis::Counts,
+            (_, Birth::Before) => false,
+        }
+    }
+
     /// The classes of all the leaked objects.
     pub fn classes(&self) -> impl Iterator<Item = ClassId> {
         std::iter::once(&self.head).chain(&self.with).map(|leaked| leaked.id)
@@ -266,7 +280,9 @@ fn findings(
             per_second: per(seconds(now.at.time.saturating_sub(first.from.time))),
             per_cycle: per(now.at.cycle.saturating_sub(first.from.first_cycle) as f64),
             sites: sites(reel, censuses, clock, first),
+            certain: true,
             holder: None,
+            holders: Vec::new(),
             head,
             with,
         }
@@ -290,8 +306,12 @@ fn sites(reel: &Reel, censuses: &Censuses, clock: Option<&AllocationClock>, grow
             since.map(|(_, &born)| f64::from(born)).sum()
         }
     };
-    let of_class = censuses.lines.iter().filter(|((class, _), _)| *class == growth.class);
-    let mut lines: Vec<_> = of_class.map(|(&(_, frame), born)| (weight(born), frame)).collect();
+    let of_class = censuses.lines.range((growth.class, FrameId(0))..=(growth.class, FrameId(u32::MAX)));
+    ranked_sites(reel, of_class.map(|(&(_, frame), born)| (weight(born), frame)).collect())
+}
+
+/// The heaviest of some lines, each with its weight.
+pub(super) fn ranked_sites(reel: &Reel, mut lines: Vec<(f64, FrameId)>) -> Vec<LeakSite> {
     lines.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     let total: f64 = lines.iter().map(|(weight, _)| weight).sum();
     let site = |&(weight, frame): &(f64, _)| LeakSite { place: Place::of(reel, frame), share: weight / total };

@@ -59,7 +59,7 @@ fn loading_code(kinds: &Kinds, periods: &[Period], census: &Census) -> Vec<bool>
 
 /// While a program boots, some periods compile nothing, as when a library builds its tables. So this finds
 /// the last period that loads code and up to which most periods did, and marks all before it.
-fn add_pauses_in_loading(starting: &mut [bool]) {
+pub fn add_pauses_in_loading(starting: &mut [bool]) {
     let loading_up_to = |end: usize| starting[..=end].iter().filter(|&&loads| loads).count();
     let ends_loading = |&end: &usize| starting[end] && loading_up_to(end) * LOADING_TWO_IN > (end + 1) * 2;
     if let Some(end) = (0..starting.len()).rfind(ends_loading) {
@@ -67,16 +67,22 @@ fn add_pauses_in_loading(starting: &mut [bool]) {
     }
 }
 
+/// Given the share of each period's objects that survive, the share from which a period builds data.
+pub fn least_survival(survival: &[f64]) -> f64 {
+    let late = match survival.len() {
+        ..LEAST_PERIODS_TO_COMPARE => 1.0,
+        count => growth::median(&survival[count - (count / LATE_PART).max(LATE_PART)..]),
+    };
+    f64::max(LEAST_SURVIVAL, SURVIVAL_OVER_LATE * late)
+}
+
 /// Marks the periods at the beginning from which far more objects survive than from those at the end.
 fn add_building_data(starting: &mut [bool], periods: &[Period], census: &Census) {
     let count = periods.len();
     let survivors = |period| census.classes.values().map(|alive| count_in(&alive.born, period)).sum::<f64>();
     let survival: Vec<f64> = (0..count).map(|index| survivors(index) / periods[index].dated.max(1) as f64).collect();
-    let late = match count {
-        ..LEAST_PERIODS_TO_COMPARE => 1.0,
-        _ => growth::median(&survival[count - (count / LATE_PART).max(LATE_PART)..]),
-    };
-    let builds = |survival: f64| survival >= f64::max(LEAST_SURVIVAL, SURVIVAL_OVER_LATE * late);
+    let least = least_survival(&survival);
+    let builds = |survival: f64| survival >= least;
 
     // These sum the periods since the last one that was found to build data. Their survival must be high as
     // a whole, so that one burst in mid-run does not turn the work before it into start-up.

@@ -109,7 +109,7 @@ fn check_sites(reel: &Reel) -> Result<String> {
 }
 
 fn check_holders(reel: &Reel) -> Result<String> {
-    let graph = Graph::read(reel)?.context("the trial's reel has no reference graph")?;
+    let graph = Graph::read_last(reel)?.context("the trial's reel has no reference graph")?;
     let rows = Holders::of(&graph).of_class(CLASS, usize::MAX).rows;
     let rows = rows.iter().filter(|row| row.path.iter().any(|step| step.contains("$heapreel_trial")));
     let found: u64 = rows.map(|row| row.objects).sum();

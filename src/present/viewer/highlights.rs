@@ -1,8 +1,8 @@
 //! What a click on a sentence of the verdict highlights. The page and its address call that a "light".
 
 use super::occupant::{Death, Object, Occupant};
-use crate::analysis::holders::Cohort;
-use crate::analysis::leaks::Leak;
+use crate::analysis::leaks::{Basis, Leak};
+use crate::present::causes;
 use crate::present::verdict::{Finding, Subject};
 use crate::reel::wire::event::EventKind;
 use crate::replay::{Birth, Reel};
@@ -28,7 +28,9 @@ impl<'a> Highlight<'a> {
             moments.iter().position(|moment| moment.cycle == cycle && kinds.contains(&moment.kind))
         };
         let of_leak = |leak: &'a Leak| {
-            let event = find(leak.last_cycle, &[EventKind::EndMark, EventKind::Dump])?;
+            // Objects that swell cannot be told from the others of their class.
+            let event =
+                find(leak.last_cycle, &[EventKind::EndMark, EventKind::Dump]).filter(|_| leak.basis != Basis::Sizes)?;
             Some(Highlight { event, target: Target::Leak(leak) })
         };
         match finding {
@@ -73,8 +75,11 @@ pub struct Tag {
     pub alarming: bool,
 }
 
-pub fn tag(finding: Finding) -> Tag {
+pub fn tag(subject: &Subject, finding: Finding) -> Tag {
     match finding {
+        Finding::Growth => Tag { word: "RSS", alarming: false },
+        Finding::Cause(index) => Tag { word: causes::title(&subject.report.causes[index]), alarming: true },
+        Finding::Leak(index) if !subject.report.leaks.found[index].certain => Tag { word: "Growth", alarming: true },
         Finding::Process(_) => Tag { word: "Process", alarming: true },
         Finding::Leak(_) | Finding::MoreLeaks => Tag { word: "Leak", alarming: true },
         Finding::NoLeak => Tag { word: "No leak", alarming: false },

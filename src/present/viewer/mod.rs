@@ -60,7 +60,7 @@ impl Viewer {
     pub fn new(request: &Request, progress: &ProgressBar) -> Result<Viewer> {
         let Request { dir, main, reels, one_of_several, .. } = *request;
         request.selection.choose(main)?;
-        let report = Report::with_holders(main)?;
+        let report = Report::with_causes(main)?;
         let compared = processes::compare(reels, &report)?;
 
         let mut others: Vec<usize> = (0..reels.len()).filter(|&index| reels[index].id != main.id).collect();
@@ -72,7 +72,7 @@ impl Viewer {
         let room = request.max_bytes.saturating_sub(html::shell_bytes() + INDEX_BYTES);
         let (mut parts, mut used) = (Vec::new(), 0);
         for (done, reel) in others.iter().map(|&index| &reels[index]).enumerate() {
-            let subject = Subject { dir, reel, one_of_several, report: &Report::with_holders(reel)?, processes: &[] };
+            let subject = Subject { dir, reel, one_of_several, report: &Report::with_causes(reel)?, processes: &[] };
             let share = (room / 2 - used) / (others.len() - done) as u64;
             if let Some(part) = ReelPart::within(share, &subject, request, progress)? {
                 used += part.bytes();

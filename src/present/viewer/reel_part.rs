@@ -195,7 +195,7 @@ impl ChosenFrames<'_> {
             Finding::Process(index) => Some(&self.subject.processes[index].reel),
             _ => None,
         };
-        let Tag { word, alarming } = tag(sentence.about);
+        let Tag { word, alarming } = tag(self.subject, sentence.about);
         let text = printable(&sentence.text);
         json!({ "tag": word, "alarming": alarming, "text": text, "light": highlight, "reel": reel })
     }

@@ -1,0 +1,92 @@
+//! All that the rules have to go on, but for the graphs.
+
+use super::loading::Loading;
+use super::strata::Strata;
+use super::timeline::{OLDER, Period, Scale, Timeline};
+use crate::analysis::census::{self, Censuses};
+use crate::analysis::leaks::{Ranks, is_core};
+use crate::analysis::memory::Memory;
+use crate::analysis::origin::Origins;
+use crate::replay::{Block, ClassId, FrameId, Reel, SiteId};
+
+/// A major marking is late if it came after this share of the run.
+pub const LATE: f64 = 0.75;
+/// Objects from before a reel have made room for a class's new ones if this share as many have died. It rejects a
+/// full cache whose entries outlive the reel.
+const REPLACED: f64 = 0.7;
+/// A reel began in mid-run after this many allocations; Ruby's own start takes far fewer.
+const BEGAN_LATE: u64 = 300_000;
+
+pub struct Evidence<'a> {
+    pub reel: &'a Reel,
+    pub origins: Origins<'a>,
+    pub ranks: Ranks,
+    pub timeline: Timeline<'a>,
+    pub strata: Strata,
+    pub loading: Loading,
+    pub censuses: &'a Censuses,
+    pub memory: Option<&'a Memory>,
+}
+
+/// Whether new objects have only taken the place of some from before the reel.
+#[derive(PartialEq, Eq)]
+pub enum Replacement {
+    No,
+    /// As many have died, but they may have been garbage all along.
+    Perhaps,
+    Yes,
+}
+
+impl Evidence<'_> {
+    pub fn has_every_site(&self) -> bool {
+        self.timeline.periods.scale == Scale::Allocations
+    }
+
+    /// What loading code made counts as older than the reel.
+    #[inline]
+    pub fn period(&self, site: Option<SiteId>, born: Period) -> Period {
+        if site.is_some_and(|site| self.loading.includes(site, born)) { OLDER } else { born }
+    }
+
+    pub fn period_of_block(&self, block: &Block) -> Period {
+        let periods = &self.timeline.periods;
+        let born = block.born.filter(|born| born.time > self.reel.moments[0].time);
+        born.map_or(OLDER, |born| self.period(block.site(), periods.containing(periods.of_clock(born.time))))
+    }
+
+    pub fn line(&self, site: Option<SiteId>) -> Option<FrameId> {
+        site.map(|site| self.reel.sites.top(site))
+    }
+
+    /// The first library outside Ruby and the system that asked for a block.
+    pub fn foreign_library(&self, block: &Block) -> Option<u32> {
+        let is_foreign = |id: &u32| self.reel.libraries.get(id).is_some_and(|library| !library.is_runtime);
+        block.native.iter().map(|frame| frame.library).find(is_foreign)
+    }
+
+    /// Whether the living were counted without old garbage, and late in the run.
+    pub fn has_late_major(&self) -> bool {
+        let moment = self.reel.moments[self.strata.counted_at];
+        census::is_exact(moment.kind, moment.major)
+    }
+
+    /// For `objects` new ones of a class, born all through the run.
+    pub fn replacement(&self, class: ClassId, objects: f64) -> Replacement {
+        let Some((first, now)) = self.censuses.exact.first().zip(self.censuses.exact.last()) else {
+            return Replacement::No;
+        };
+        let left = now.of(class).from_before;
+        let rest = 1.0 - self.timeline.progress(first.at.allocated as f64);
+        if !self.reel.is_import() && rest >= 1.0 - LATE {
+            let died = first.of(class).from_before.saturating_sub(left);
+            return if died as f64 >= REPLACED * rest * objects { Replacement::Yes } else { Replacement::No };
+        }
+        let began_late = self.reel.deleted_segments > 0 || self.reel.moments[0].allocated > BEGAN_LATE;
+        match self.strata.old_at_first[class.0 as usize].saturating_sub(left) as f64 >= REPLACED * objects {
+            true if is_core(self.reel.kinds.class(class)) && !began_late => Replacement::No,
+            true if is_core(self.reel.kinds.class(class)) || left == 0 => Replacement::Perhaps,
+            true => Replacement::Yes,
+            false => Replacement::No,
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The growth that no leak explains, from the ledger and from RSS.
+
+use super::blocks::Blocks;
+use super::bulk;
+use super::cause::{Cause, Kind, Manner};
+use super::draft::Draft;
+use super::evidence::Evidence;
+use super::summary::{Sum, Summary};
+use crate::analysis::fragmentation::Fragmentation;
+use crate::analysis::leaks::growth::{self, Count};
+use crate::analysis::ledger::{LedgerRead, Part};
+use crate::analysis::memory::{Memory, NOTABLE_BYTES};
+use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
+use crate::replay::Ledger;
+
+/// Freed memory is a cause with this many bytes. It rejects what malloc keeps at hand in any program.
+const LEAST_FREED: i64 = 8 << 20;
+/// And with one in this many of the bytes that RSS grew by.
+const FREED_ONE_IN: i64 = 10;
+/// Memory that only the ledger shows keeps growing if this many bytes of its growth are steady. It rejects the VM's
+/// tables and caches.
+const LEAST_STEADY: i64 = 4 << 20;
+/// For each so many bytes of slots, the collector and the objects' holders take about one from malloc.
+const SLOTS_PER_MALLOC: i64 = 4;
+/// The main arena lies at least this far below the mappings, among which those of threads are.
+const BELOW_MAPPINGS: u64 = 1 << 36;
+/// Nearly empty pages are a cause only if they are this share of the heap's pages, since every heap has a few.
+const FRAGMENTED_SHARE: f64 = 0.4;
+/// They must also take this many bytes: a small heap wastes too little to matter.
+const FRAGMENTED_BYTES: u64 = 2 << 20;
+
+/// Whether most of malloc's free pages lie in the arenas of threads. Only `--malloc` records where they lie.
+pub fn is_in_arenas(ledger: &Ledger) -> bool {
+    let runs = |uses: [PageUse; 2]| ledger.resident.iter().filter(move |run| uses.contains(&run.used_for));
+    let Some(mappings) = runs([PageUse::Stack; 2]).map(|run| run.address).min() else { return false };
+    let free = runs([PageUse::MallocFree, PageUse::MallocMostlyFree]);
+    let in_arenas = free.filter(|run| run.address.saturating_add(BELOW_MAPPINGS) > mappings).map(|run| run.pages);
+    in_arenas.fold(0, u64::saturating_add) > ledger.parts.malloc_free.unwrap_or(0) / PAGE_BYTES / 2
+}
+
+pub fn allocator(memory: &Memory, is_in_arenas: bool) -> Option<Draft> {
+    let (start, end) = memory.compared_reads()?;
+    let bytes = end
+        .growth_since(&start, Part::MallocFree)
+        .filter(|&it| it >= LEAST_FREED.max(memory.growth.rss / FREED_ONE_IN))?;
+    let manner = if is_in_arenas { Manner::InArenas } else { Manner::Plain };
+    let cause = Cause { manner, last_cycle: Some(end.cycle), ..Cause::new(Kind::Allocator, bytes as u64) };
+    Some(Draft { cause, ..Draft::default() })
+}
+
+pub fn fragmentation(evidence: &Evidence, found: &Fragmentation) -> Option<Draft> {
+    if (found.nearly_empty_pages as f64) < FRAGMENTED_SHARE * found.pages as f64
+        || found.nearly_empty_bytes < FRAGMENTED_BYTES
+    {
+        return None;
+    }
+    let (kept_by, mut summary) = (found.kept_by.first()?, Summary::default());
+    for (&(class, site), fates) in evidence.strata.fates.iter().filter(|(_, fates)| fates.scattered > 0) {
+        let bytes = (fates.slot_bytes as f64 * fates.scattered as f64 / fates.alive.total()) as u64;
+        summary.add(Some(class), site, Sum { objects: fates.scattered, slot_bytes: bytes, bytes, ..Sum::default() });
+    }
+    let cause = Cause {
+        class: Some(kept_by.class.clone()),
+        objects: Some(kept_by.objects),
+        last_cycle: Some(found.as_of),
+        ..Cause::new(Kind::Fragmentation, found.nearly_empty_bytes.saturating_sub(summary.total().bytes))
+    };
+    Some(Draft { cause, summary, ..Draft::default() })
+}
+
+/// What the recording has seen, and so has among its causes already.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub leaks: bool,
+    /// The objects' sizes at the end, and over time.
+    pub last_graph: bool,
+    pub earlier_graphs: bool,
+    pub blocks: bool,
+}
+
+pub struct Remainder<'a> {
+    pub evidence: &'a Evidence<'a>,
+    pub memory: &'a Memory,
+    pub blocks: &'a Blocks,
+    pub seen: Seen,
+}
+
+impl Remainder<'_> {
+    pub fn add_to(&self, drafts: &mut Vec<Draft>) {
+        let (memory, reads) = (self.memory, self.memory.compared_reads());
+        let grown = |part| reads.and_then(|(start, end): (LedgerRead, LedgerRead)| end.growth_since(&start, part));
+        let recorder = reads.map_or(0, |(start, end)| end.recorder as i64 - start.recorder as i64);
+        let in_use = grown(Part::MallocUsed).map_or(memory.growth.rest, |used| used - recorder.max(0));
+        let is_live = |it: &&Draft| {
+            matches!(it.cause.kind, Kind::Leak | Kind::NativeLeak | Kind::Held) && !it.cause.freed_at_exit
+        };
+        let (all, outside) =
+            drafts.iter().filter(is_live).fold((0, 0), |sum, it| (sum.0 + it.cause.bytes, sum.1 + it.outside));
+        let slots = grown(Part::LiveSlots).unwrap_or(memory.growth.slots).max(0);
+        let rest = in_use - outside as i64 - slots / SLOTS_PER_MALLOC;
+        let mapped = grown(Part::MallocUsed).and(grown(Part::Other)).unwrap_or(0);
+        let has = |kind| drafts.iter().any(|draft| draft.cause.kind == kind);
+        if has(Kind::GcDisabled) {
+            return;
+        }
+        let has_peak = has(Kind::Peak) || drafts.iter().any(|draft| draft.cause.freed_at_exit);
+
+        let least = if memory.ends_with_garbage { NOTABLE_BYTES as i64 } else { LEAST_STEADY };
+        let steady = |bytes: i64| self.steady_growth(bytes).min(bytes);
+        if !self.seen.blocks && steady(rest) >= least {
+            let kind = if self.seen.earlier_graphs { Kind::NativeLeak } else { Kind::Leak };
+            drafts.push(self.uncertain(kind, steady(rest), Manner::InMalloc));
+        } else if self.seen.leaks && self.evidence.has_late_major() {
+            let slots = if self.seen.last_graph { 0 } else { (slots - (all - outside) as i64).max(0) };
+            drafts.extend(self.held(slots + rest.max(0)));
+        }
+        if steady(mapped) >= NOTABLE_BYTES as i64 {
+            drafts.push(self.uncertain(Kind::NativeLeak, steady(mapped), Manner::Mapped));
+        }
+        if !has_peak {
+            let start = memory.samples.iter().find(|sample| sample.cycle >= memory.growth.from_cycle);
+            let rise = start.map_or(0, |start| memory.peak_rss as i64 - start.rss as i64);
+            drafts.extend(self.peak(rise - slots - in_use.max(0) - mapped.max(0)));
+        }
+    }
+
+    /// By how much RSS outside the slots grew while no code was being loaded, if it did so steadily, and by at least
+    /// half of `bytes`; else 0.
+    fn steady_growth(&self, bytes: i64) -> i64 {
+        let (timeline, samples) = (&self.evidence.timeline, &self.memory.samples);
+        let samples = &samples[samples.partition_point(|sample| sample.cycle < self.memory.growth.from_cycle)..];
+        let mut counts = vec![Count { at: 0.0, value: 0.0 }];
+        for pair in
+            samples.windows(2).filter(|pair| timeline.is_after_start_up(timeline.periods.of_cycle(pair[0].cycle)))
+        {
+            let Count { at, value } = counts[counts.len() - 1];
+            let length = timeline.periods.at(pair[1].moment) - timeline.periods.at(pair[0].moment);
+            counts.push(Count { at: at + length, value: value + pair[1].rest as f64 - pair[0].rest as f64 });
+        }
+        let grown = counts[counts.len() - 1].value;
+        let is_steady =
+            counts.len() > growth::WINDOWS / 2 + 1 && growth::by_counts(&counts, bytes as f64 / 2.0).is_some();
+        if is_steady { grown as i64 } else { 0 }
+    }
+
+    fn uncertain(&self, kind: Kind, bytes: i64, manner: Manner) -> Draft {
+        let (samples, from) = (&self.memory.samples, self.memory.growth.from_cycle);
+        let (first, last) = (samples[samples.partition_point(|it| it.cycle < from)], samples[samples.len() - 1]);
+        let cause = Cause {
+            certain: false,
+            manner,
+            bytes_per_second: Some(bytes as f64 / (last.time_s - first.time_s)).filter(|it| it.is_finite()),
+            first_cycle: Some(from),
+            last_cycle: Some(last.cycle),
+            ..Cause::new(kind, bytes as u64)
+        };
+        Draft { cause, ..Draft::default() }
+    }
+
+    /// With no graph to tell holders apart, or beside what a graph shows, all that stayed is one cause.
+    fn held(&self, bytes: i64) -> Option<Draft> {
+        let evidence = self.evidence;
+        if bytes < NOTABLE_BYTES as i64 {
+            return None;
+        }
+        let mut summary = self.blocks.held(evidence);
+        for (&(class, site), fates) in evidence.strata.fates.iter().filter(|_| !self.seen.last_graph) {
+            let objects = fates.alive.sum(|period| evidence.timeline.is_after_start_up(evidence.period(site, period)));
+            let bytes = (fates.slot_bytes as f64 * objects / fates.alive.total().max(1.0)) as u64;
+            summary.add(Some(class), site, Sum { objects: objects as u64, slot_bytes: bytes, bytes, ..Sum::default() });
+        }
+        // Loading code takes memory too, and is no cause.
+        let bytes = if self.seen.blocks { summary.total().bytes.min(bytes as u64) } else { bytes as u64 };
+        (bytes >= NOTABLE_BYTES).then(|| self.named(Kind::Held, bytes, summary))
+    }
+
+    /// `bytes` were resident at the peak and are not in use at the end. They may have been mere garbage, unless a major
+    /// marking saw many objects that have died since, or blocks lasted.
+    fn peak(&self, bytes: i64) -> Option<Draft> {
+        let (now, earlier) = self.evidence.censuses.exact.split_last().filter(|_| bytes >= NOTABLE_BYTES as i64)?;
+        let freed = |then: &crate::analysis::census::Census| {
+            let mut summary = Summary::default();
+            for (&class, alive) in
+                then.classes.iter().filter(|(class, alive)| now.of(**class).objects * 2 < alive.objects)
+            {
+                let (objects, bytes) =
+                    (alive.objects - now.of(class).objects, alive.bytes.saturating_sub(now.of(class).bytes));
+                summary.add(Some(class), None, Sum { objects, slot_bytes: bytes, bytes, ..Sum::default() });
+            }
+            summary
+        };
+        let earlier = earlier.iter().filter(|census| census.at.cycle >= self.memory.growth.from_cycle);
+        let most = earlier.map(freed).max_by_key(|summary| summary.total().bytes);
+        let mut summary = most.filter(|it| it.total().bytes >= bulk::LEAST_BYTES / 4).unwrap_or_default();
+        summary.absorb(self.blocks.peak(self.evidence));
+        let seen = summary.total().bytes;
+        let bytes = if self.seen.blocks { (bytes as u64).min(2 * seen) } else { bytes as u64 };
+        (seen > 0 && bytes >= NOTABLE_BYTES).then(|| self.named(Kind::Peak, bytes, summary))
+    }
+
+    /// It has a class only if objects are a fair part of it.
+    fn named(&self, kind: Kind, bytes: u64, summary: Summary) -> Draft {
+        let mut draft = Draft::new(self.evidence, kind, summary, 1.0);
+        if draft.summary.total().slot_bytes < bulk::LEAST_BYTES / 4 {
+            (draft.head, draft.cause.class, draft.cause.objects, draft.cause.heaviest) = Default::default();
+        }
+        draft.cause.bytes = bytes;
+        draft
+    }
+}
