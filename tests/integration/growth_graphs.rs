@@ -82,6 +82,7 @@ fn the_program_does_not_notice_a_graph() {
     on_each_ruby(|ruby, scratch| {
         record_eagerly(scratch, ruby, &["--diagnose"], &[&program("graphs/unnoticed")]).all_checked();
         assert!(scratch.reels().iter().all(|reel| reel["complete"] == true));
+        assert!(!has_notice(scratch, "graphs of the growing heap"));
     });
 }
 
@@ -175,6 +176,26 @@ fn no_graph_is_taken_while_memory_is_short() {
         assert!(cycles.ends_with(&[short - 1, short + 1, short + 2]), "{short} {cycles:?}");
         assert!(has_notice(scratch, "too little memory"));
     });
+}
+
+#[test]
+fn a_walk_that_meets_an_array_too_large_for_the_memory_ends_and_the_recording_goes_on() {
+    const LARGE: &str = r#"large = Array.new(3_000_000, +"item")
+        Process.setrlimit(:AS, (File.read("/proc/self/status")[/VmSize:\s*(\d+)/, 1].to_i + 20_000) * 1024, Process::RLIM_INFINITY)
+        require "heapreel"
+        Heapreel.record("out", frames: false, holders: :growth) do
+          GC.start
+          print GC.count, " ", GC.enable
+          large.clear
+          GC.start
+        end"#;
+    let (ruby, scratch) = (newest_ruby(), Scratch::new());
+    let words = ["record", "-o", "outer", "--no-frames", "--paused", "--", &ruby.path, "-e", LARGE];
+    let ran = Ran::of(scratch.command(HEAPREEL, &words).env("HEAPREEL_GRAPH_SPACING", "0")).ok();
+    let short: u64 = ran.stdout.strip_suffix(" false").unwrap().parse().unwrap();
+    let reel = scratch.reels().remove(0);
+    assert!(reel["complete"] == true && graph_cycles(&reel)[0] == short + 1, "{short} {reel}");
+    assert!(has_notice(&scratch, "too little memory"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::observe::reel_file::ReelFile;
 use crate::observe::spacing;
 use crate::observers::graph::{GrowthGraphs, Obstacle, Order, Taken};
 use crate::os::headroom::headroom;
+use crate::os::memory;
 use crate::runtime::hook_table;
 use crate::vm::access::{self, Jumps, SafePoint};
 use crate::vm::{Vm, hooks};
@@ -20,6 +21,11 @@ pub fn take_due(safe_point: &mut SafePoint) -> Jumps<()> {
             || vm.stats.is_marking()
             || !access::has_ample_stack()
         {
+            continue;
+        }
+        // On Ruby 3 the pages are not even listed beside another Ractor, which may be adding one.
+        if vm.version.hooks_belong_to_ractors() && hook_table::ractors_started() {
+            with_observer(safe_point, id, |graphs, file| graphs.conclude(Err(Obstacle::Ractors), 0, file));
             continue;
         }
         // Listing the pages finishes the sweep.
@@ -45,12 +51,7 @@ fn with_observer<T>(
 fn take(safe_point: &mut SafePoint, vm: &'static Vm, order: Order) -> Result<Taken, Obstacle> {
     let walk = |safe_point: &mut SafePoint| {
         // Another Ractor would change its objects while they are read.
-        let is_alone = if vm.version.hooks_belong_to_ractors() {
-            !hook_table::ractors_started()
-        } else {
-            safe_point.has_one_ractor()?
-        };
-        if !is_alone {
+        if !vm.version.hooks_belong_to_ractors() && !safe_point.has_one_ractor()? {
             return Ok(Err(Obstacle::Ractors));
         }
         if headroom() < order.memory {
@@ -58,9 +59,9 @@ fn take(safe_point: &mut SafePoint, vm: &'static Vm, order: Order) -> Result<Tak
         }
         // The few objects that asking for names makes are not the running line's.
         hooks::skip_to_allocation(u64::MAX);
-        let outcome = safe_point.with_frozen_heap(vm, |heap| order.carry_out(heap));
+        let outcome = memory::attempt(|| safe_point.with_frozen_heap(vm, |heap| order.carry_out(heap)));
         hooks::skip_to_allocation(0);
-        outcome
+        outcome.unwrap_or(Ok(Err(Obstacle::Memory)))
     };
     safe_point.ignoring_jumps(walk).unwrap_or(Err(Obstacle::Memory))
 }

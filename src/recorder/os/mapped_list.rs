@@ -6,10 +6,14 @@
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
+use super::headroom::headroom;
 use super::{c, memory};
 
 /// A multiple of every system's page size.
 const FIRST_BYTES: usize = 64 << 10;
+/// From this size on, a list grows only into memory that the process has to spare: under a cgroup's limit `mmap`
+/// succeeds, and the process is killed as it fills the pages. It rejects reading `/proc` for an ordinary list.
+const CHECKED_BYTES: usize = 1 << 20;
 
 pub struct MappedList<T: Copy> {
     items: NonNull<T>,
@@ -46,10 +50,11 @@ impl<T: Copy> MappedList<T> {
 
     #[cold]
     fn grow(&mut self) -> bool {
-        if memory::has_failed() {
+        let bytes = FIRST_BYTES.max(2 * self.bytes);
+        if memory::has_failed() || bytes >= CHECKED_BYTES && headroom() < bytes as u64 {
+            memory::note_failure();
             return false;
         }
-        let bytes = FIRST_BYTES.max(2 * self.bytes);
         // SAFETY: it asks for new memory, wherever the system has some.
         let mapped = unsafe { c::mmap(0, bytes, c::PROT_READ | c::PROT_WRITE, c::MAP_PRIVATE_ANONYMOUS, -1, 0) };
         let Some(items) = NonNull::new(mapped.cast::<T>()).filter(|_| mapped as isize != -1) else {

@@ -7,6 +7,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -83,12 +84,26 @@ pub fn note_failure() {
 /// For a request that has been refused.
 #[cold]
 pub fn unwind() -> ! {
-    std::panic::resume_unwind(Box::new(OutOfMemory))
+    panic::resume_unwind(Box::new(OutOfMemory))
 }
 
 /// Forgets the failure, once it has been dealt with.
 pub fn recover() {
     ALLOCATOR.failed.store(false, Relaxed);
+}
+
+/// Runs work that leaves nothing half done if it unwinds. `None` if it was refused a large block, which is then no
+/// fault. If `malloc` has failed for a small one, it unwinds further.
+pub fn attempt<T>(work: impl FnOnce() -> T) -> Option<T> {
+    check();
+    match panic::catch_unwind(AssertUnwindSafe(|| (work(), check()).0)) {
+        Ok(result) => Some(result),
+        Err(panic) if panic.is::<OutOfMemory>() && !ALLOCATOR.spare.load(Relaxed).is_null() => {
+            recover();
+            None
+        }
+        Err(panic) => panic::resume_unwind(panic),
+    }
 }
 
 #[inline]

@@ -94,13 +94,19 @@ pub fn is_stack_nearly_full() -> bool {
 
 /// Whether about 64 KiB are left, for work that goes deep into the VM and the C library.
 pub fn has_ample_stack() -> bool {
+    has_stack_for(48 << 10)
+}
+
+/// Whether so many bytes can be used before the stack is nearly full.
+pub(super) fn has_stack_for(bytes: usize) -> bool {
+    const STEP: usize = 8 << 10;
     #[inline(never)]
-    fn has_room_below(steps: u32) -> bool {
+    fn has_room_below(steps: usize) -> bool {
         // Each step fits in what the check before it has found.
-        let step = std::mem::MaybeUninit::<[u8; 8 << 10]>::uninit();
-        let has_room = !is_stack_nearly_full() && (steps == 1 || has_room_below(steps - 1));
+        let step = std::mem::MaybeUninit::<[u8; STEP]>::uninit();
+        let has_room = !is_stack_nearly_full() && (steps <= 1 || has_room_below(steps - 1));
         std::hint::black_box(&step);
         has_room
     }
-    !is_stack_nearly_full() && has_room_below(6)
+    !is_stack_nearly_full() && has_room_below(bytes.div_ceil(STEP))
 }

@@ -83,6 +83,7 @@ unsafe extern "C" {
     pub fn rb_class_get_superclass(class: Raw) -> Raw;
     pub fn rb_class_path_cached(class: Raw) -> Raw;
     pub fn rb_attr_get(object: Raw, name: Id) -> Raw;
+    pub fn rb_ivar_count(object: Raw) -> usize;
     pub fn rb_ivar_foreach(object: Raw, visit: PairVisitor, data: usize);
     pub fn rb_struct_size(object: Raw) -> Raw;
     pub fn rb_struct_aref(object: Raw, index: Raw) -> Raw;
@@ -102,6 +103,8 @@ unsafe extern "C" {
     pub fn rb_thread_main() -> Raw;
     pub fn rb_thread_local_aref(thread: Raw, key: Id) -> Raw;
     pub fn rb_ractor_local_storage_value(key: usize) -> Raw;
+    pub fn rb_ractor_stdout() -> Raw;
+    pub fn rb_ractor_stderr() -> Raw;
     pub fn rb_errinfo() -> Raw;
     pub fn rb_set_errinfo(error: Raw);
     pub fn rb_protect(body: Routine, data: usize, state: &mut c_int) -> Raw;

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_long};
 
 use super::Vm;
-use super::access::{Jumps, SafePoint, Still};
+use super::access::{self, Jumps, SafePoint, Still};
 use super::api::{self, FALSE, Raw};
 use super::object::Object;
 use super::page::{self, Extent};
@@ -16,6 +16,11 @@ use crate::os::memory;
 use crate::wire::kinds::Type;
 
 const STRUCT: Type = Type(9);
+
+/// From 3.2 the VM lists variables by recursion. This is more than one level takes, so it rejects an overflow.
+const STACK_PER_VARIABLE: usize = 256;
+/// So many fit in the stack that a walk starts with. It rejects measuring the stack for ordinary objects.
+const FEW_VARIABLES: usize = 64;
 
 /// The VM's number for a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -140,11 +145,11 @@ impl<'a> FrozenHeap<'a> {
         object.plain_size().map_or_else(measure, Ok).map(|size| size as u64)
     }
 
-    /// The name that the C code of a DATA object gives its type, if it gives one.
+    /// The name of a DATA object's C type, if that is one of Ruby's own. An extension may use the same names.
     #[inline]
     pub(super) fn data_type(&self, object: Object) -> Option<&'a CStr> {
         // SAFETY: a type and its name outlive their objects.
-        self.data_type_name(object).map(|name| unsafe { CStr::from_ptr(name) })
+        self.data_type_name(object).filter(|&name| self.is_in_ruby(name)).map(|name| unsafe { CStr::from_ptr(name) })
     }
 
     #[inline]
@@ -157,8 +162,12 @@ impl<'a> FrozenHeap<'a> {
     /// Whether [`FrozenHeap::size`] would run an extension's code.
     #[inline]
     pub fn is_sized_by_extension(&self, object: Object) -> bool {
-        let is_rubys = |name| self.still.vm.binary.as_ref().is_some_and(|binary| binary.contains(name as usize));
-        self.data_type_name(object).is_some_and(|name| !is_rubys(name))
+        self.data_type_name(object).is_some_and(|name| !self.is_in_ruby(name))
+    }
+
+    #[inline]
+    fn is_in_ruby(&self, name: *const c_char) -> bool {
+        self.still.vm.binary.as_ref().is_some_and(|binary| binary.contains(name as usize))
     }
 
     fn text(&self, mut string: impl FnMut() -> Raw) -> Jumps<Option<&'a [u8]>> {
@@ -177,13 +186,19 @@ impl<'a> FrozenHeap<'a> {
         self.text(|| unsafe { api::rb_sym2str(symbol) })
     }
 
-    /// Replaces `list` with the instance and class variables of an object that Ruby code can see.
+    /// Replaces `list` with the instance and class variables of an object that Ruby code can see. It stays empty if
+    /// they are too many for the stack that is left.
     #[inline]
     pub fn variables(&self, object: Object, list: &mut MappedList<(NameId, u64)>) -> Jumps<()> {
         list.clear();
         assert!(object.is_visible());
-        // SAFETY: the function takes any such object.
-        self.protect(|| unsafe { api::rb_ivar_foreach(object.raw, collect_name, lend(list)) })
+        // SAFETY: both functions take any such object.
+        self.protect(|| unsafe {
+            let count = api::rb_ivar_count(object.raw);
+            if count <= FEW_VARIABLES || access::has_stack_for(count * STACK_PER_VARIABLE) {
+                api::rb_ivar_foreach(object.raw, collect_name, lend(list));
+            }
+        })
     }
 
     /// The names of the members of a Struct or Data; none for other objects.

@@ -11,9 +11,8 @@ use crate::os::collections::{List, Table};
 /// Ruby's variables with a getter, such as `$LOAD_PATH` and `$FILENAME`, keep an object of one of these types in place
 /// of their value.
 const STAND_INS: [&CStr; 2] = [c"VM", c"ARGF"];
-/// The variables with a getter whose value can grow, as `$stdout` does if it is a StringIO. These getters only read a
-/// field of the VM.
-const READ_BY_NAME: [&CStr; 4] = [c"$LOAD_PATH", c"$LOADED_FEATURES", c"$stdout", c"$stderr"];
+/// Two variables with a getter whose value can grow. These getters only read a field of the VM.
+const READ_BY_NAME: [&CStr; 2] = [c"$LOAD_PATH", c"$LOADED_FEATURES"];
 
 impl<'a> FrozenHeap<'a> {
     /// The global variables that hold an object. One such as `$>` is left out if another names its object in words.
@@ -27,6 +26,10 @@ impl<'a> FrozenHeap<'a> {
             // SAFETY: these getters run no Ruby code.
             globals.push((name.to_bytes(), self.protect(|| unsafe { api::rb_gv_get(name.as_ptr()) })? as u64));
         }
+        // These grow if they are StringIOs. A program can alias their names to a variable with any getter.
+        // SAFETY: both functions only read.
+        let (stdout, stderr) = unsafe { (api::rb_ractor_stdout(), api::rb_ractor_stderr()) };
+        globals.extend([(&b"$stdout"[..], stdout as u64), (b"$stderr", stderr as u64)]);
         let is_word = |name: &[u8]| {
             name.get(1).is_some_and(|&first| !first.is_ascii_punctuation() && first != b'0' || first == b'_')
         };
@@ -43,10 +46,12 @@ impl<'a> FrozenHeap<'a> {
         let mut traces = Traces(Table::default());
         // SAFETY: the function runs no Ruby code, and the collector is off.
         for symbol in unsafe { raw::items(self.protect(|| api::rb_f_global_variables())?) } {
-            // `$1` to `$9` are listed but are no variables, and tracing them would make them some.
-            if let Some(name) = self.symbol_name(symbol)?.filter(|name| !matches!(name, [_, b'1'..=b'9'])) {
+            // `$1` and the other groups of a match are listed but are no variables, and tracing them would make them some.
+            if let Some(name) = self.symbol_name(symbol)?.filter(|name| !matches!(name, [_, b'1'..=b'9', ..])) {
+                // While the variable's own trace runs, `untrace_var` still lists one that was removed, and the
+                // program may put it back. So it is an empty String, which as a trace does nothing.
                 // SAFETY: Ruby may allocate here.
-                let trace = self.protect(|| unsafe { api::rb_ary_new() })?;
+                let trace = self.protect(|| unsafe { api::rb_utf8_str_new(c"".as_ptr().cast(), 0) })?;
                 traces.0.insert(trace as u64, (symbol, name));
                 // SAFETY: the function runs no Ruby code, and no variable is assigned while it has its trace.
                 self.protect(|| unsafe { api::rb_f_trace_var(2, [symbol, trace].as_ptr()) })?;

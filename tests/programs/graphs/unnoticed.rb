@@ -14,6 +14,13 @@ end
 
 def collect = GC.start(full_mark: false)
 
+# Only a cycle that an allocation starts has its graph taken in the frame with the match.
+def collect_after_match
+  ("a" * 12) =~ Regexp.new("(.)" * 12)
+  last = GC.count + 2
+  Array.new(100) while GC.count < last
+end
+
 check "no TracePoint sees it, and no redefined method runs" do
   %i[keys thread_variables []].each { |name| Thread.define_method(name) { |*| abort name.to_s } }
   Thread.define_singleton_method(:list) { abort "list" }
@@ -42,6 +49,20 @@ check "a traced global keeps its one trace" do
   trace_var(:$traced) { |value| with_graph { collect } && (seen << value) }
   [1, 2].each { |value| $traced = value } # rubocop:disable Style/GlobalVars
   same [[1, 2], 1], [seen, untrace_var(:$traced).size]
+end
+
+check "a trace that takes itself off can put back all that it was given" do
+  trace_var(:$paused) do
+    with_graph { collect }
+    untrace_var(:$paused).each { |trace| trace_var(:$paused, trace) }
+  end
+  [1, 2].each { |value| $paused = value } # rubocop:disable Style/GlobalVars
+end
+
+check "the groups of a match become no variables" do
+  before = global_variables
+  with_graph { collect_after_match }
+  same [], global_variables - before
 end
 
 check "no timeout and no exception from another thread is lost" do
@@ -82,13 +103,15 @@ check "compaction and stress" do
   end
 end
 
-check "near the end of a stack" do
+check "near the end of a stack, with an object of very many variables" do
+  crowded = +""
+  5000.times { |index| crowded.instance_variable_set("@v#{index}", crowded) }
   Fiber.new do
     depth = 0
     dive = ->(stop) { (depth += 1) == stop ? collect : [1].each { [1].sort_by { dive.call(stop) } } }
     raises(SystemStackError) { dive.call(nil) }
     deepest = depth
-    [1, 2, 4, 8, 16, 32].each do |spare|
+    [1, 2, 4, 8, 16, 32, 64].each do |spare|
       depth = 0
       dive.call(deepest - spare)
     rescue SystemStackError
@@ -96,6 +119,7 @@ check "near the end of a stack" do
     end
   end.resume
   with_graph { collect }
+  same 5000, crowded.instance_variables.size
 end
 
 check "a forked child has graphs of its own" do

@@ -70,19 +70,19 @@ struct PageState {
 pub struct Mirror {
     /// In address order.
     pages: List<PageState>,
-    scratch: Box<MappedList>,
+    scratch: Box<Scratch>,
 }
 
 /// On the heap, since a hook has little stack.
-struct MappedList {
+struct Scratch {
     slots: Vec<u16>,
     kinds: Vec<u32>,
     sets: [[u64; MAX_WORDS]; 3],
 }
 
-impl Default for MappedList {
+impl Default for Scratch {
     fn default() -> Self {
-        MappedList { slots: vec![0; MAX_SLOTS + SLOTS_AHEAD], kinds: vec![0; MAX_SLOTS], sets: [[0; MAX_WORDS]; 3] }
+        Scratch { slots: vec![0; MAX_SLOTS + SLOTS_AHEAD], kinds: vec![0; MAX_SLOTS], sets: [[0; MAX_WORDS]; 3] }
     }
 }
 
@@ -163,7 +163,7 @@ impl Mirror {
         mut classify: impl FnMut(P::Head) -> u32,
         out: &mut impl Output,
     ) {
-        let MappedList { kinds, sets: [objects, unused, flags], .. } = &mut *self.scratch;
+        let Scratch { kinds, sets: [objects, unused, flags], .. } = &mut *self.scratch;
         for (known, page) in self.pages.iter().zip(pages) {
             let (shape, words, changes) = (known.shape, known.words.len(), out.changes());
             changes.open(shape);
@@ -218,10 +218,10 @@ impl PageState {
         &mut self,
         page: &P,
         classify: &mut impl FnMut(P::Head) -> u32,
-        scratch: &mut MappedList,
+        scratch: &mut Scratch,
         changes: &mut PageChanges,
     ) {
-        let MappedList { slots, kinds, sets } = scratch;
+        let Scratch { slots, kinds, sets } = scratch;
         let [born, unused, zombies] = sets.each_mut().map(|set| &mut set[..self.words.len()]);
         let mut unknown = 0;
         for (index, word) in self.words.iter().enumerate() {
@@ -270,7 +270,7 @@ impl PageState {
     }
 
     #[inline]
-    fn read_flags(&mut self, page: &impl PageSource, plan: Plan, scratch: &mut MappedList, changes: &mut PageChanges) {
+    fn read_flags(&mut self, page: &impl PageSource, plan: Plan, scratch: &mut Scratch, changes: &mut PageChanges) {
         let [shady, old, other] = scratch.sets.each_mut().map(|set| &mut set[..self.words.len()]);
         page.flag(Flag::Shady, shady);
         page.flag(Flag::Old, old);

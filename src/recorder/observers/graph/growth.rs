@@ -24,11 +24,11 @@ const MALLOC_RATE: u64 = 512 << 10;
 /// Graphs may take this fraction of `--max-size`, so that they leave room for events.
 const ROOM_FRACTION: u64 = 2;
 
-/// A walk takes at most so much memory: for its names and buffers; for each object, to note that it is still to be
-/// written, and for its record if the file is in memory; and for the references of the largest Array or Hash.
+/// A walk is begun only with so much memory to spare: for its names and buffers; and for each object, to note that it
+/// is still to be written, and for its record if the file is in memory. The list of a huge Array's references asks for
+/// its own as it grows.
 const FIXED_BYTES: u64 = 8 << 20;
 const BYTES_PER_OBJECT: u64 = 40;
-const LARGEST_BLOCK_FACTOR: u64 = 3;
 
 /// What the last marking has found.
 #[derive(Default)]
@@ -46,7 +46,6 @@ pub struct GrowthGraphs {
     origin: (u64, u64, u64),
     marking: Marking,
     now: Progress,
-    largest_block: u64,
     /// It has asked for the postponed job.
     is_waiting: bool,
     kept: Vec<Kept>,
@@ -124,16 +123,12 @@ impl Observer<ReelFile> for GrowthGraphs {
 impl GrowthGraphs {
     pub fn new() -> GrowthGraphs {
         let is_always_due = std::env::var_os("HEAPREEL_GRAPH_SPACING").is_some_and(|value| value == "0");
-        let (schedule, origin, marking, now, largest_block, is_waiting, kept) = Default::default();
-        GrowthGraphs { schedule, is_always_due, origin, marking, now, largest_block, is_waiting, kept }
+        let (schedule, origin, marking, now, is_waiting, kept) = Default::default();
+        GrowthGraphs { schedule, is_always_due, origin, marking, now, is_waiting, kept }
     }
 
     fn count_bytes(&mut self, heap: &HeapEvent) {
-        (self.now.bytes, self.largest_block) = (self.marking.slot_bytes, 0);
-        for block in heap.blocks.live.values() {
-            self.now.bytes += block.weight;
-            self.largest_block = self.largest_block.max(block.size);
-        }
+        self.now.bytes = self.marking.slot_bytes + heap.blocks.live.values().map(|block| block.weight).sum::<u64>();
     }
 
     fn is_due(&self) -> bool {
@@ -150,7 +145,7 @@ impl GrowthGraphs {
         (self.marking.is_swept && self.marking.cycle == stats::cycle() && self.is_due()).then(|| Order {
             path: out.graph_path(self.marking.cycle),
             room: out.size_limit() / ROOM_FRACTION,
-            memory: FIXED_BYTES + self.now.objects * BYTES_PER_OBJECT + self.largest_block * LARGEST_BLOCK_FACTOR,
+            memory: FIXED_BYTES + self.now.objects * BYTES_PER_OBJECT,
         })
     }
 
