@@ -30,7 +30,7 @@ module Heapreel
       end
       read
     ensure
-      remove if !@kept && Native.pid == @pid
+      remove(@folder) if !@kept && Native.pid == @pid
     end
 
     private
@@ -66,9 +66,14 @@ module Heapreel
       Report.new(JSON.parse(output[/^\{.*\}$/m], symbolize_names: true, freeze: true), kept: @kept)
     end
 
-    def remove
-      require "fileutils"
-      FileUtils.rm_rf(@folder)
+    # It runs in an `ensure`, so it raises nothing and loads nothing: `require` fails in a signal's handler.
+    def remove(path)
+      return File.unlink(path) unless File.lstat(path).directory?
+
+      Dir.children(path).each { |name| remove(File.join(path, name)) }
+      Dir.rmdir(path)
+    rescue SystemCallError
+      nil
     end
   end
 end

@@ -41,4 +41,10 @@ check "an exception passes through, and nothing is left" do
   assert ObjectSpace.each_object(TracePoint).none?(&:enabled?)
 end
 
+check "a block that raises in a signal's handler keeps its exception, and leaves no folder" do
+  trap(:USR1) { Heapreel.report { raise IOError } }
+  raises(IOError) { Process.kill(:USR1, Process.pid) && sleep }
+  same [], Dir.children(TEMPORARY)
+end
+
 puts "all checked"
