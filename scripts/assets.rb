@@ -31,9 +31,9 @@ Dir.mktmpdir do |scratch|
     record("forked", %w[--malloc], "samples/fork.rb")
     heapreel("gif", "forked", "--picker", "shared", "--fps", "2", "-o", picture("shared.gif"))
 
-    record("out", %w[--sites --holders], "samples/leak.rb")
+    record("out", %w[--diagnose], "samples/leak.rb")
     heapreel("view", "out", "--picker", "class,birth")
-    system("node", File.join(ROOT, "tests/viewer/screenshot.js"), "out/viewer.html#light=finding:0",
+    system("node", File.join(ROOT, "tests/viewer/screenshot.js"), "out/viewer.html#light=finding:1",
            picture("viewer.png"), "1440x900", exception: true)
 
     verdict = IO.popen([HEAPREEL, "report", "out"], encoding: "UTF-8", &:read)[/^Verdict\n.*?^ +\$ [^\n]*\n/m]

@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
 
-    /// No class may keep growing
+    /// Nothing may keep growing: no objects, no buffer and no native memory
     #[arg(long)]
     no_leaks: bool,
 

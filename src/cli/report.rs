@@ -14,12 +14,12 @@ use crate::present::report;
 use crate::present::verdict::Subject;
 use crate::replay::Reel;
 
-/// Say why a process grows or is slow: leaks, GC profile, classes, sites, fragmentation, memory
+/// Say why a process grows or is slow: causes, GC profile, classes, sites, fragmentation, memory
 ///
-/// The report opens with a verdict in a few sentences, each with the command that shows it. Leaks
-/// can be judged only after a major collection late in the run; `record --final-gc` runs one.
+/// The report opens with a verdict: how much RSS grew, and each cause with its bytes, line, holder and
+/// remedy. `record --diagnose` records all that it can use; with less, it says what it cannot tell.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  heapreel record -o out --final-gc --sites -- ruby app.rb\n  heapreel report out")]
+#[command(after_help = "Example:\n  heapreel record -o out --diagnose -- ruby app.rb\n  heapreel report out")]
 pub struct Args {
     #[command(flatten)]
     source: Source,

@@ -47,7 +47,7 @@ pub(super) fn what(report: &Report, cause: &Cause) -> String {
             (Kind::Fragmentation, _) => fragments(report, cause),
             (_, Manner::InMalloc) => "malloc's blocks in use keep growing".into(),
             (_, Manner::Mapped) => "memory that is mapped directly, and not by malloc, keeps growing".into(),
-            (Kind::NativeLeak, _) => {
+            (kind, _) if kind == Kind::NativeLeak || library.is_some() => {
                 let function = cause.function.as_ref().map(|function| format!("{function} in ")).unwrap_or_default();
                 format!(
                     "blocks that {function}{} allocates and no Ruby object accounts for",
@@ -104,6 +104,7 @@ fn course(report: &Report, cause: &Cause) -> String {
         (Kind::Peak, Manner::InLocalVariable) => " They piled up in a local variable until its method returned.",
         (Kind::Peak, _) if cause.class.is_some() => " They have died since.",
         (Kind::Peak, _) => " It has been freed since.",
+        (Kind::Held, _) if !cause.certain => " This recording cannot tell whether that keeps growing, or how much is garbage.",
         (Kind::Held, _) => " It was taken after start-up, and does not keep growing.",
         (Kind::Leak, Manner::InMalloc) if !report.leaks.found.is_empty() => {
             " That may be what the objects which pile up own, or a cause of its own."
@@ -115,7 +116,7 @@ fn course(report: &Report, cause: &Cause) -> String {
     if cause.freed_at_exit {
         text += " They were freed only as the program ended.";
     }
-    if !cause.certain && !matches!(cause.manner, Manner::InMalloc | Manner::Mapped) {
+    if !cause.certain && cause.is_leak() && !matches!(cause.manner, Manner::InMalloc | Manner::Mapped) {
         let moment = if report.gc.is_some() { "cycle" } else { "dump" };
         let since = cause.first_cycle.map(|first| format!(" since {moment} {first}")).unwrap_or_default();
         text +=

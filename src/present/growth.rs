@@ -39,6 +39,7 @@ fn parts(memory: &Memory) -> Option<String> {
     let (rss, read) = (growth.rss, end.rss as i64 - start.rss as i64);
     let stretch = match (rss - read).abs() <= rss / NAMED_ONE_IN {
         true => "The growth is".into(),
+        false if read < LEAST_SPLIT => return None,
         false => format!("From cycle {} to {} it {},", start.cycle, end.cycle, grew(read)),
     };
     let parts = grown_parts(&start, &end)?;

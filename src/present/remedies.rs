@@ -23,6 +23,7 @@ fn to_mend(report: &Report, cause: &Cause) -> Option<String> {
         .any(|word| word.starts_with("thread-local") || word.starts_with("thread variable"));
     Some(match (cause.kind, cause.manner) {
         (_, Manner::InMalloc | Manner::Mapped) => return None,
+        (Kind::Held, _) if !cause.certain => return None,
         _ if !cause.certain => "Record for longer to see whether it levels off.".into(),
         (Kind::Leak, Manner::Backlog) => "Bound the queue, or empty it faster.".into(),
         (Kind::Leak, _) if root == Some("an at_exit block") => {

@@ -194,24 +194,22 @@ impl Subject<'_> {
 
     fn no_leak(&self) -> Option<Sentence> {
         let (report, reel) = (self.report, self.reel);
-        if report.causes.iter().any(Cause::is_leak) {
-            return None;
-        }
-        if let Some(why) = why_unjudged(reel, report) {
+        // Growth that is not certain has said so itself.
+        if let Some(why) = why_unjudged(reel, report).filter(|_| report.leaks.unjudged != Some(Unjudged::UncertainGrowth)) {
             return Some(Sentence::new(Finding::LeaksUnjudged, format!("Leaks cannot be judged: {why}."), None));
         }
         let last = report.live_as_of.max(reel.graphs().last().map(|graph| graph.cycle))?;
         let text = match report.leaks.start_up_until {
+            _ if report.causes.iter().any(Cause::is_leak) => return None,
             None => format!("No leak seen: nothing kept piling up from dump 1 to dump {last}."),
-            Some(first) if reel.graphs().len() > 1 && reel.has_blocks() => {
-                format!("No leak seen: from cycle {first} to {last}, no holder and no caller of malloc kept growing.")
+            Some(first) if reel.has_blocks() => {
+                format!("No leak seen: from cycle {first} to {last}, neither objects nor malloc's blocks kept piling up.")
             }
             Some(first) => format!(
-                "No leak of objects seen: from cycle {first} to {last}, none kept piling up. A few large objects, or a leak in C, would show only past some MiB; --diagnose sees those."
+                "No leak of objects seen: from cycle {first} to {last}, none kept piling up. Outside the slots, a leak of under a few MiB would not show{}.",
+                if reel.header.malloc_rate == 0 { "; --diagnose looks there too" } else { "" },
             ),
         };
-        let is_diagnosed = reel.header.holders_on_growth && reel.header.malloc_rate > 0;
-        let text = if is_diagnosed { text.replace("; --diagnose sees those", "") } else { text };
         Some(Sentence::new(Finding::NoLeak, text, None))
     }
 
@@ -302,6 +300,7 @@ pub(super) fn why_unjudged(reel: &Reel, report: &Report) -> Option<String> {
     Some(match report.leaks.unjudged? {
         Unjudged::NoMajor => format!("too few major collections ran (none), and only those tell live objects from old garbage; {final_gc}"),
         Unjudged::EarlyMajor => format!("too few major collections ran (none after cycle {}), and only those tell live objects from old garbage; {final_gc}", report.live_as_of?),
+        Unjudged::TooFewCycles if reel.header.site_rate == 1 => "too little ran to tell growth from start-up; record more work".into(),
         Unjudged::TooFewCycles => "too few collections ran to tell growth from start-up; record more work, or call GC.start now and then".into(),
         Unjudged::OnlyStartUp => "the program was loading code or data for most of the run, and too few collections came after; record more work".into(),
         Unjudged::Gaps => "gaps in the reel hide when objects were born, and too few major collections were seen to judge from counts; call GC.start now and then".into(),

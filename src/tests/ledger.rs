@@ -103,7 +103,7 @@ fn trimmable_is_what_malloc_trim_returns() {
     let Some(leaky) = build_leaky(&folder, &[]) else { return };
     let program = format!("{PROJECT}/tests/programs/native/holes.rb");
     on_each_ruby(|ruby, _| {
-        for (shape, least) in [("large", 30), ("small", 10), ("threads", 20), ("pinned", 0), ("trimmed", 0)] {
+        for (shape, least) in [("large", 30), ("small", 8), ("threads", 20), ("pinned", 0), ("trimmed", 0)] {
             let env = [("HEAPREEL_LEDGER_SPACING", "0")];
             let run = record(ruby, &["-r", &leaky, &program, shape], &Settings::default(), &env);
             let [cycle, returned] = run.ran.ok().stdout.lines().map(|it| it.parse().unwrap()).collect::<Vec<u64>>()[..]

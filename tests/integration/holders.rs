@@ -95,8 +95,8 @@ fn planted_leaks_are_traced_to_their_holders() {
         );
 
         let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
-        let verdict = report["verdict"][0]["text"].as_str().unwrap();
-        assert!(verdict.contains("held by") && verdict.contains(" → "), "{verdict}");
+        let verdict = report["verdict"][1]["text"].as_str().unwrap();
+        assert!(verdict.contains("Held by") && verdict.contains(" → "), "{verdict}");
         let class = |name: &str| report["classes"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();
         assert_eq!(class("Audit")["real_bytes"], sizes[0]);
         assert!(

@@ -46,7 +46,7 @@ fn a_leak_is_one_finding_with_what_it_holds() {
         let mut with: Vec<_> = report["leaks"][0]["with"].as_array().unwrap().iter().map(|it| &it["class"]).collect();
         with.sort_by_key(|class| class.as_str());
         assert_eq!(with, ["Array", "String"]);
-        assert!(report["verdict"][0]["text"].as_str().unwrap().starts_with("Audit keeps growing: 400 objects"));
+        assert!(report["verdict"][1]["text"].as_str().unwrap().contains("second): 400 Audit."));
         assert!(!report["verdict"].to_string().contains("Entry"));
     });
 }
@@ -121,11 +121,14 @@ fn start_up_batches_and_old_garbage_are_no_leaks() {
 fn growth_outside_the_slots_is_named_as_such() {
     on_one_ruby(|ruby, scratch| {
         let growing = report(ruby, scratch, &[], "large_string");
-        assert_eq!(topics(&growing)[..2], ["memory", "no_leak"]);
+        assert_eq!(topics(&growing)[..2], ["memory", "cause"]);
+        assert_eq!(growing["leaks_unjudged"], "uncertain_growth");
         let growth = &growing["memory"]["growth"];
         assert!((70e6..100e6).contains(&growth["rest"].as_f64().unwrap()), "{growth}");
         assert_eq!(growth["rest_keeps_growing"], true);
-        assert_eq!(report(ruby, scratch, &[], "large_garbage")["memory"]["growth"]["rest_keeps_growing"], false);
+        let garbage = report(ruby, scratch, &[], "large_garbage");
+        assert_eq!(garbage["memory"]["growth"]["rest_keeps_growing"], false);
+        assert_leaks(&garbage, &[], 0.0);
     });
 }
 
@@ -137,7 +140,7 @@ fn a_leak_of_strings_names_its_line_and_not_the_caches() {
         let report = report(&ruby, &scratch, &[flag], "strings fifo start_up majors");
         assert_leaks(&report, &[("String", 1000)], 0.15);
         assert_eq!(report["leaks"][0]["sites"][0]["line"], line);
-        assert!(report["verdict"][0]["text"].as_str().unwrap().contains(&format!("app.rb:{line} ")));
+        assert!(report["verdict"][1]["text"].as_str().unwrap().contains(&format!("app.rb:{line} ")));
     }
 }
 
@@ -154,8 +157,8 @@ fn without_a_late_major_collection_nothing_is_judged() {
         ] {
             scratch.record(ruby, &[flags, &["--force"]].concat(), program);
             let report = json(scratch);
-            assert_eq!((&report["leaks_unjudged"], topics(&report)[0]), (&why.into(), "leaks_unjudged"));
-            assert!(report["verdict"][0]["text"].as_str().unwrap().contains(remedy));
+            assert_eq!((&report["leaks_unjudged"], topics(&report)[1]), (&why.into(), "leaks_unjudged"));
+            assert!(report["verdict"][1]["text"].as_str().unwrap().contains(remedy));
             let check = scratch.heapreel(&["check", "out", "--no-leaks"]);
             check.refused(1, &["--no-leaks"]);
             assert!(check.stdout.contains("cannot be judged"));
@@ -237,7 +240,8 @@ fn the_worker_that_leaks_stands_out() {
         let check = scratch.heapreel(&["check", "out", "--no-leaks"]);
         check.refused(1, &["--no-leaks"]);
         let failures: Vec<_> = check.stdout.lines().filter(|line| line.starts_with("FAIL")).collect();
-        assert_eq!(failures, [format!("FAIL  --no-leaks in reel {pid}-1: 400 Audit piled up")]);
+        let expected = format!("FAIL  --no-leaks in reel {pid}-1: 400 Audit (");
+        assert!(failures.len() == 1 && failures[0].starts_with(&expected), "{failures:?}");
     });
 }
 

@@ -5,6 +5,7 @@ mod harness;
 
 mod architecture;
 mod budgets;
+mod causes;
 mod compare;
 mod doctor;
 mod endings;

@@ -64,16 +64,12 @@ fn size(bytes: &Value) -> String {
     indicatif::HumanBytes(bytes.as_u64().unwrap()).to_string()
 }
 
-/// What the verdict says of memory.
+/// The verdict's sentences, which must open with memory outside the slots.
 #[track_caller]
-fn finding(report: &Value) -> &Value {
-    let found = rows(&report["verdict"]).iter().find(|sentence| sentence["about"] == "memory");
-    found.unwrap_or_else(|| panic!("{}", report["verdict"]))
-}
-
-#[track_caller]
-fn sentence(report: &Value) -> &str {
-    finding(report)["text"].as_str().unwrap()
+fn verdict(report: &Value) -> String {
+    let sentences = rows(&report["verdict"]);
+    assert_eq!(sentences[0]["about"], "memory", "{sentences:?}");
+    sentences.iter().map(|sentence| sentence["text"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -95,8 +91,8 @@ fn the_report_splits_rss_and_names_the_part_that_grew() {
     let used = [start, peak, end].map(|read| size(&read["parts"]["malloc_used"])).join(" ");
     let printed = text(&scratch, &["report", "out"]);
     assert_says(&printed, &["after start-up peak end", &format!("malloc in use {used} +"), "includes garbage"]);
-    assert_says(sentence(&report), &["growth is in malloc's blocks in use (+", "--final-gc", "Record with --malloc"]);
-    assert!(!sentence(&report).contains("malloc_trim") && !printed.contains("Who called malloc"));
+    assert_says(&verdict(&report), &["growth is in malloc's blocks in use (+", "Record with --diagnose"]);
+    assert!(!verdict(&report).contains("malloc_trim") && !printed.contains("Who called malloc"));
     assert_says(&text(&scratch, &["info", "out"]), &["the ledger (glibc)"]);
     let info = &scratch.reels()[0];
     assert_eq!(
@@ -114,8 +110,8 @@ fn freed_memory_is_told_from_a_leak_in_the_verdict_and_the_diff() {
     let report = json(&scratch, &["report", "out"]);
     let end = &report["memory"]["ledger"];
     let trim = format!("malloc_trim(0) would return {}", size(&end["trimmable"]));
-    assert_says(sentence(&report), &["freed memory that malloc keeps resident", &trim]);
-    assert!(!sentence(&report).contains("--malloc") && report["memory"]["ends_with_garbage"] == false);
+    assert_says(&verdict(&report), &["freed memory that malloc keeps resident", &trim]);
+    assert!(!verdict(&report).contains("--malloc") && report["memory"]["ends_with_garbage"] == false);
 
     let memory = &json(&scratch, &["diff", "keeps", "out"])["memory"];
     let freed = &memory["ledger"]["parts"]["malloc_free"];
@@ -135,14 +131,14 @@ fn the_verdicts_command_fits_the_part_and_what_was_recorded() {
     let scratch = Scratch::new();
     for (flag, program, word, phrase) in [
         ("--malloc", FREES, "memory.gif", "from app.rb:2 "),
-        ("--malloc", KEEPS, "pprof", "at app.rb:2 "),
-        ("--holders", KEEPS, "holders", "Record with --malloc"),
+        ("--malloc", KEEPS, "leak.gif", "from app.rb:2 "),
+        ("--holders", KEEPS, "leak.gif", "Record with --sites"),
     ] {
         record(&scratch, &[flag], program);
         let report = json(&scratch, &["report", "out"]);
-        let words: Vec<&str> = finding(&report)["command"].as_str().unwrap().split(' ').collect();
-        assert!(words.contains(&word), "{words:?}");
-        assert_says(sentence(&report), &[phrase]);
+        let command = rows(&report["verdict"]).iter().filter_map(|it| it["command"].as_str()).find(|it| it.contains(word));
+        let words: Vec<&str> = command.unwrap_or_else(|| panic!("{}", report["verdict"])).split(' ').collect();
+        assert_says(&verdict(&report), &[phrase]);
         scratch.heapreel(&words[1..]).ok();
     }
 }
@@ -243,7 +239,7 @@ fn samples_name_the_line_that_grew_and_the_one_that_peaked() {
         assert_eq!([sum("rows"), sum("libraries")], [malloc[key].as_i64().unwrap(); 2], "{key}");
     }
 
-    assert_says(sentence(&report), &["were allocated at app.rb:2 in Object#keep", "for String objects"]);
+    assert_says(&verdict(&report), &["String, from app.rb:2 in Object#keep"]);
     let printed = text(&scratch, &["report", "out"]);
     assert_says(&printed, &["Estimates, from", &format!("~{}", size(&kept["live_bytes"])), "app.rb:4"]);
     assert!(!printed.contains("--malloc") && !printed.contains("--final-gc"), "{printed}");
@@ -292,7 +288,7 @@ fn a_function_is_named_only_by_a_symbol_that_holds_it_in_the_file_that_was_loade
     record(&scratch, &["--malloc=16K"], PROGRAM);
     let grow = json!([2, "shop::grow(unsigned long)", false, null]);
     assert_eq!(functions(), json!([grow, [3, "hoard", false, null]]));
-    assert_says(sentence(&json(&scratch, &["report", "out"])), &["app.rb:2", "shop::grow(unsigned long) in stock.so"]);
+    assert_says(&verdict(&json(&scratch, &["report", "out"])), &["app.rb:2", "shop::grow(unsigned long) in stock.so"]);
 
     assert!(build_extension(&scratch, &["-s"]));
     record(&scratch, &["--malloc=16K"], PROGRAM);
@@ -346,5 +342,5 @@ fn threads_that_pile_up_are_judged_before_ruby_ends_them() {
     let scratch = Scratch::new();
     record(&scratch, &[], program);
     let report = json(&scratch, &["report", "out"]);
-    assert_says(sentence(&report), &["grew with threads", "in the stacks of threads and fibers (+"]);
+    assert_says(&verdict(&report), &["grew with threads", "in the stacks of threads and fibers (+"]);
 }

@@ -21,9 +21,9 @@ fn the_verdict_names_the_leak_and_its_line_and_not_the_cache() {
     );
 
     let line = SHOP.lines().position(|line| line.contains("Audit.new")).unwrap() + 1;
-    let first = verdict[0]["text"].as_str().unwrap();
+    let first = verdict[1]["text"].as_str().unwrap();
     assert!(
-        first.starts_with("Audit ") && first.contains(&format!("app.rb:{line} in ProductsController#show")),
+        first.contains(": 300 Audit") && first.contains(&format!("app.rb:{line} in ProductsController#show")),
         "{first}"
     );
     assert!(!verdict.to_string().contains("Quote"), "{verdict:#}");
@@ -35,7 +35,7 @@ fn with_the_leak_removed_there_is_none_and_the_ledger_explains_the_memory() {
     let (Some(ruby), scratch) = (ruby_with_rails(), Scratch::new()) else { return };
     scratch.record(&ruby, &["--final-gc"], &format!("ENV['FIXED'] = '1'\n{SHOP}"));
     let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
-    assert_eq!(report["verdict"][0]["about"], "no_leak", "{:#}", report["verdict"]);
+    assert_eq!(report["verdict"][1]["about"], "no_leak", "{:#}", report["verdict"]);
     scratch.heapreel(&["check", "out", "--no-leaks"]).ok();
 
     let ledgers = report["memory"]["ledgers"].as_array().unwrap();

@@ -128,7 +128,7 @@ async function fragmentation(page) {
 async function names(page, className) {
   await page.open(FILE);
   assert.equal(await page.text("#marker"), HOSTILE);
-  assert.ok((await page.text("#verdict .text")).startsWith(`${className} keeps growing`));
+  assert.ok((await page.texts("#verdict .text"))[1].includes(` ${className}.`));
   const entries = await page.texts(".entry .name");
   assert.ok(entries.includes(className) && entries.includes(`${HOSTILE}:1`), `${entries}`);
   const swatch = await page.run((name) => {
@@ -176,7 +176,7 @@ async function processes(page) {
 async function dumps(page) {
   await page.open(FILE);
   assert.equal(await page.text("#headline"), "dump 3");
-  assert.match(await page.text("#verdict .text"), /^Ticket piles up/);
+  assert.match(await page.text("#verdict .text"), /^(Leak|Growth), .* Ticket/);
   await page.click("#verdict .clickable");
   assert.equal(await page.text("#light-amount"), "40 slots");
 }

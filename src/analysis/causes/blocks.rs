@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::cause::{Kind, Manner};
+use super::cause::{Cause, Kind, Manner};
 use super::counts::{self, Counts};
 use super::draft::{Draft, Measure};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Seen};
 use super::history::{Growth, History, Look};
 use super::summary::Summary;
 use super::{bulk, swelling};
@@ -16,7 +16,7 @@ use crate::analysis::leaks::growth::Count;
 use crate::analysis::leaks::is_core;
 use crate::analysis::symbols::{Symbols, file_name};
 use crate::reel::wire::kinds::Type;
-use crate::replay::{Block, ClassId, FrameId, Heap, Reel};
+use crate::replay::{Block, ClassId, FrameId, Heap, Moment, Reel};
 
 /// Blocks make a leak only with this many bytes. It rejects the VM's own tables and caches, which fill for as long as
 /// code runs in new ways.
@@ -27,6 +27,8 @@ const BESIDE_ONE_IN: u64 = 8;
 /// A block that was freed counts as having been in use, and not as garbage, if it outlived a whole cycle or had this
 /// many bytes.
 const HUGE_BYTES: u64 = 8 << 20;
+/// An Array or Hash takes at most this much for each entry, with its spare room.
+const MOST_BYTES_PER_ENTRY: u64 = 64;
 /// At how many moments of the run the blocks are counted.
 const LOOKS: usize = 8;
 /// The most by which a full buffer grows, with some slack.
@@ -48,15 +50,8 @@ impl Blocks {
         }
     }
 
-    /// Adds to the `drafts`. With `has_graphs`, the blocks that objects own are in those already, and so are the
-    /// blocks of the `wrapped` lines.
-    pub fn add_leaks(
-        &self,
-        evidence: &Evidence,
-        has_graphs: bool,
-        wrapped: &FxHashSet<FrameId>,
-        drafts: &mut Vec<Draft>,
-    ) {
+    /// Adds to the `drafts`. The blocks of the `wrapped` lines are in those already.
+    pub fn add_leaks(&self, evidence: &Evidence, seen: Seen, wrapped: &FxHashSet<FrameId>, drafts: &mut Vec<Draft>) {
         let mut lines = BTreeMap::<_, Vec<&Block>>::new();
         for block in &self.0 {
             lines.entry(evidence.line(block.site())).or_default().push(block);
@@ -70,25 +65,33 @@ impl Blocks {
             if !is_mostly_owned {
                 blocks.retain(|block| !is_owned(block));
             }
-            if is_mostly_owned && has_graphs || line.is_some_and(|line| wrapped.contains(&line)) {
+            if is_mostly_owned && seen.earlier_graphs || line.is_some_and(|line| wrapped.contains(&line)) {
                 continue;
             }
             let library = commonest(&blocks, |block| evidence.foreign_library(block));
+            let piles = grows(evidence, &blocks);
             let swells = || swells(evidence, &blocks).filter(|_| is_mostly_owned || library.is_some());
-            let Some((growth, manner)) =
-                grows(evidence, &blocks).map(|it| (it, Manner::Plain)).or_else(|| Some((swells()?, Manner::Swelling)))
-            else {
-                library
-                    .filter(|_| !is_mostly_owned)
-                    .into_iter()
-                    .for_each(|it| rest.entry(it).or_default().extend(&blocks));
+            let Some(growth) = piles.or_else(swells) else {
+                library.filter(|_| !is_mostly_owned).into_iter().for_each(|it| rest.entry(it).or_default().extend(&blocks));
                 continue;
             };
             let owner = commonest(&blocks, |block| Some(evidence.reel.kinds.kind(block.owner?.kind).class));
-            if let Some(draft) = drafts.iter_mut().find(|draft| is_part(evidence, draft, &blocks, owner, library)) {
+            let bytes = live_bytes(blocks.iter().copied());
+            let is_its_container = |draft: &Draft| {
+                piles.is_none() && draft.leak.as_ref().is_some_and(|it| bytes <= it.head.objects * MOST_BYTES_PER_ENTRY)
+            };
+            let is_whole = |draft: &&mut Draft| is_its_container(draft) || is_part(evidence, draft, &blocks, owner, library);
+            if is_mostly_owned && seen.last_graph && (piles.is_some() || drafts.iter().any(is_its_container)) {
+                continue;
+            } else if let Some(draft) = drafts.iter_mut().find(is_whole) {
                 add_to(evidence, draft, &blocks, growth, library);
-            } else if let Some(class) = owner.filter(|_| is_mostly_owned) {
-                drafts.extend(of_buffers(evidence, &blocks, class, growth, manner));
+            } else if let Some(class) = owner {
+                let manner = if piles.is_some() { Manner::Plain } else { Manner::Swelling };
+                let Some(mut draft) = of_buffers(evidence, &blocks, class, growth, manner) else { continue };
+                // One graph takes an object that swells for one that is held.
+                let is_same = |it: &Draft| it.cause.kind == Kind::Held && it.head == Some(class) && it.cause.bytes < 2 * bytes;
+                draft.cause.holder = drafts.iter().position(is_same).and_then(|at| drafts.remove(at).cause.holder);
+                drafts.push(draft);
             } else {
                 let (first, all) = native.entry(library).or_insert((growth, Vec::new()));
                 *first =
@@ -115,25 +118,28 @@ impl Blocks {
         summarize(self.0.iter().filter(|block| block.freed.is_none() && is_new(evidence, block)))
     }
 
-    /// Those from after start-up that have been freed, as of when they had most bytes.
+    /// Names the library that asked for most of those, unless that is Ruby.
+    pub fn name_caller(&self, evidence: &Evidence, cause: &mut Cause) {
+        let blocks: Vec<&Block> = self.0.iter().filter(|block| is_new(evidence, block)).collect();
+        if commonest(&blocks, |block| evidence.foreign_library(block)).is_some() {
+            name_caller(evidence, &blocks, cause);
+        }
+    }
+
+    /// The most that was in use at one time, was from after start-up, and has been freed. A block that lasted may
+    /// have been garbage for long, so it counts only if it survived a major marking, or is huge.
     pub fn peak(&self, evidence: &Evidence) -> Summary {
-        let freed = || {
-            self.0
-                .iter()
-                .filter(|block| is_new(evidence, block))
-                .filter_map(|it| Some((it, it.born?.time, it.freed?.time)))
+        let freed = || self.0.iter().filter(|block| is_new(evidence, block)).filter_map(|it| Some((it, it.born?, it.freed?)));
+        let at_major = |at: &Moment| {
+            summarize(freed().filter(|(_, born, freed)| born.time < at.time && freed.cycle > at.cycle).map(|it| it.0))
         };
-        let mut changes: Vec<(u64, i64)> = Vec::new();
-        freed().for_each(|(it, born, freed)| {
-            changes.extend([(born, it.resident_weight() as i64), (freed, -(it.resident_weight() as i64))])
-        });
-        changes.sort_unstable();
-        let sums =
-            changes.iter().scan(0i64, |sum, &(time, change)| (*sum = sum.saturating_add(change), Some((*sum, time))).1);
-        let top = sums.max().map_or(0, |(_, time)| time);
-        let summary =
-            summarize(freed().filter(|&(_, born, freed)| (born..freed).contains(&top)).map(|(block, ..)| block));
-        if summary.total().bytes >= bulk::LEAST_BYTES { summary } else { Summary::default() }
+        let huge: Vec<_> = freed().filter(|(block, ..)| block.size >= HUGE_BYTES).collect();
+        let beside = |time: u64| {
+            summarize(huge.iter().filter(|(_, born, freed)| born.time <= time && freed.time > time).map(|it| it.0))
+        };
+        let largest = huge.iter().max_by_key(|(block, ..)| block.resident).map(|(_, _, freed)| beside(freed.time.saturating_sub(1)));
+        let all = evidence.censuses.exact.iter().map(|census| at_major(&census.at)).chain(largest);
+        all.max_by_key(|it| it.total().bytes).filter(|it| it.total().bytes >= bulk::LEAST_BYTES).unwrap_or_default()
     }
 }
 
@@ -291,9 +297,13 @@ fn of_buffers(evidence: &Evidence, blocks: &[&Block], class: ClassId, growth: Gr
 
 fn of_native(evidence: &Evidence, blocks: &[&Block], growth: Growth) -> Draft {
     let mut draft = draft(evidence, Kind::NativeLeak, blocks, growth);
+    name_caller(evidence, blocks, &mut draft.cause);
+    draft
+}
+
+fn name_caller(evidence: &Evidence, blocks: &[&Block], cause: &mut Cause) {
     let symbols = Symbols::new(evidence.reel);
     let caller = |block: &Block| symbols.caller(&block.native);
-    draft.cause.library = commonest(blocks, |block| Some(file_name(caller(block)?.library).into()));
-    draft.cause.function = commonest(blocks, |block| caller(block)?.function);
-    draft
+    cause.library = commonest(blocks, |block| Some(file_name(caller(block)?.library).into()));
+    cause.function = commonest(blocks, |block| caller(block)?.function);
 }

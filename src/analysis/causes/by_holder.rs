@@ -175,7 +175,10 @@ impl Judge<'_> {
             return drafts;
         }
         let (graph, owners, sets) = sight.into_sets(&self.groups, labels, |label, class, period| {
-            let own = drafts.get(label as usize).filter(|draft| draft.head == Some(class)).map(|_| label as usize);
+            // Of dumps, `leaks` counts the objects of one interval.
+            let is_counted = |leak: &Leak| leak.basis != Basis::Dumps || period == periods.of_cycle(leak.first_cycle);
+            let is_its = |draft: &&Draft| draft.head == Some(class) && draft.leak.as_ref().is_none_or(is_counted);
+            let own = drafts.get(label as usize).filter(is_its).map(|_| label as usize);
             let of_cohort =
                 cohorts.get(&class).filter(|(_, from)| period == UNDATED || (*from..OLDER).contains(&period));
             own.or(of_cohort.map(|(index, _)| *index))

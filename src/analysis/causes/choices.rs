@@ -42,7 +42,8 @@ pub struct Series<'a> {
 impl Series<'_> {
     pub fn choices(&self) -> Vec<Choice> {
         let now = &self.graphs[self.graphs.len() - 1].1.groups;
-        let is_candidate = |id: &GroupId| now[*id as usize].members.iter().next().is_some();
+        let is_candidate =
+            |id: &GroupId| now[*id as usize].members.iter().next().is_some() && !self.groups.all[*id as usize].is_part;
         let mut families = FxHashMap::<GroupId, Vec<GroupId>>::default();
         let mut choices = Vec::new();
         for id in (0..now.len() as GroupId).filter(|&id| self.groups.all[id as usize].family != id) {

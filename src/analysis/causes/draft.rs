@@ -16,7 +16,7 @@ const LEAST_BYTES: u64 = 256 << 10;
 /// Growth that is not certain needs that, or this many objects. It rejects what a page keeps when it is first asked
 /// for late in the run.
 const LEAST_UNCERTAIN: f64 = 100.0;
-/// Between dumps, so many objects of the program's classes make a leak: one from each interval.
+/// Between dumps, so many objects of the program's classes make a leak. It rejects a singleton.
 const LEAST_IN_DUMPS: f64 = 2.0;
 /// Growth over less than this share of the run is one bulk load, and no leak, if it kept [`BULK_SURVIVAL`] of all
 /// that was allocated meanwhile. It rejects a result that is built at the end.

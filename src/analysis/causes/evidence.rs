@@ -28,6 +28,16 @@ pub struct Evidence<'a> {
     pub memory: Option<&'a Memory>,
 }
 
+/// What the recording has seen, and so has among its causes already.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub leaks: bool,
+    /// The objects' sizes at the end, and over time.
+    pub last_graph: bool,
+    pub earlier_graphs: bool,
+    pub blocks: bool,
+}
+
 /// Whether new objects have only taken the place of some from before the reel.
 #[derive(PartialEq, Eq)]
 pub enum Replacement {

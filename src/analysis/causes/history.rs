@@ -247,9 +247,13 @@ impl<'a> History<'a> {
         })
     }
 
-    /// A leak has survivors from at least the last two intervals.
+    /// A leak has survivors from at least the last two intervals. Of three dumps the last is often taken only to let
+    /// garbage die, so there the first interval alone may be one.
     fn by_dumps(&self, looks: &[Look]) -> Option<Growth> {
         let periods = self.clock.lengths().filter(|&length| length > 0.0).count() as Period;
+        if periods == 2 && self.members.get(1) < STOPPED_IN_DUMPS * self.members.get(0) {
+            return Some(Growth { from: 0, span: 1.0, share: 1.0, certain: false, is_backlog: false });
+        }
         let from = (0..periods).rev().take_while(|&period| self.members.get(period) > 0.0).last()?;
         let [before, last] = [2, 1].map(|back| periods.checked_sub(back).map_or(0.0, |it| self.members.get(it)));
         let grew = looks.windows(2).last().is_none_or(|pair| pair[1].members.total() > pair[0].members.total());

@@ -36,9 +36,9 @@ use self::blocks::Blocks;
 pub use self::cause::{Cause, CauseSite, Kind, Manner};
 use self::disabled::Stretches;
 use self::draft::Draft;
-use self::evidence::{Evidence, LATE};
+use self::evidence::{Evidence, LATE, Seen};
 use self::loading::Loading;
-use self::remainder::{Remainder, Seen};
+use self::remainder::Remainder;
 use self::snapshots::Snapshot;
 use self::strata::Strata;
 use self::timeline::{Periods, Scale, Timeline};
@@ -53,7 +53,7 @@ use crate::replay::{Heap, Reel};
 
 /// With every site, a run is judged if so many objects were allocated after start-up, in so many periods. It rejects
 /// a script that only sets a few things up.
-const LEAST_ALLOCATIONS: f64 = 2000.0;
+const LEAST_ALLOCATIONS: f64 = 1000.0;
 const LEAST_PERIODS: usize = 12;
 /// A graph is judged only if it came after this share of the run. It rejects growth that may have stopped long since.
 const EARLIEST_GRAPH: f64 = 0.4;
@@ -176,7 +176,7 @@ impl<'a> Pass<'a> {
             }
         }
         if seen.blocks {
-            blocks.add_leaks(evidence, seen.earlier_graphs, &wrapped, &mut drafts);
+            blocks.add_leaks(evidence, seen, &wrapped, &mut drafts);
             drafts.iter_mut().for_each(|draft| draft.cause.slots_only = false);
         }
         drafts.extend(stretches.finish().map(|cause| Draft { cause, ..Draft::default() }));

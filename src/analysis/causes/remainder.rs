@@ -4,7 +4,7 @@ use super::blocks::Blocks;
 use super::bulk;
 use super::cause::{Cause, Kind, Manner};
 use super::draft::Draft;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Seen};
 use super::summary::{Sum, Summary};
 use crate::analysis::fragmentation::Fragmentation;
 use crate::analysis::leaks::growth::{self, Count};
@@ -68,16 +68,6 @@ pub fn fragmentation(evidence: &Evidence, found: &Fragmentation) -> Option<Draft
     Some(Draft { cause, summary, ..Draft::default() })
 }
 
-/// What the recording has seen, and so has among its causes already.
-#[derive(Clone, Copy)]
-pub struct Seen {
-    pub leaks: bool,
-    /// The objects' sizes at the end, and over time.
-    pub last_graph: bool,
-    pub earlier_graphs: bool,
-    pub blocks: bool,
-}
-
 pub struct Remainder<'a> {
     pub evidence: &'a Evidence<'a>,
     pub memory: &'a Memory,
@@ -110,9 +100,12 @@ impl Remainder<'_> {
         if !self.seen.blocks && steady(rest) >= least {
             let kind = if self.seen.earlier_graphs { Kind::NativeLeak } else { Kind::Leak };
             drafts.push(self.uncertain(kind, steady(rest), Manner::InMalloc));
-        } else if self.seen.leaks && self.evidence.has_late_major() {
+        } else {
             let slots = if self.seen.last_graph { 0 } else { (slots - (all - outside) as i64).max(0) };
-            drafts.extend(self.held(slots + rest.max(0)));
+            // Where leaks are not judged, it may be one, or garbage.
+            let certain = self.seen.leaks && (self.seen.last_graph || self.evidence.has_late_major());
+            let held = self.held(slots + rest.max(0)).filter(|_| certain || !self.seen.leaks || !self.seen.blocks);
+            drafts.extend(held.map(|draft| Draft { cause: Cause { certain, ..draft.cause }, ..draft }));
         }
         if steady(mapped) >= NOTABLE_BYTES as i64 {
             drafts.push(self.uncertain(Kind::NativeLeak, steady(mapped), Manner::Mapped));
@@ -171,7 +164,9 @@ impl Remainder<'_> {
         }
         // Loading code takes memory too, and is no cause.
         let bytes = if self.seen.blocks { summary.total().bytes.min(bytes as u64) } else { bytes as u64 };
-        (bytes >= NOTABLE_BYTES).then(|| self.named(Kind::Held, bytes, summary))
+        let mut draft = self.named(Kind::Held, bytes, summary);
+        self.blocks.name_caller(evidence, &mut draft.cause);
+        (bytes >= NOTABLE_BYTES).then_some(draft)
     }
 
     /// `bytes` were resident at the peak and are not in use at the end. They may have been mere garbage, unless a major

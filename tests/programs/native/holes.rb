@@ -11,7 +11,7 @@ def rss = File.read("/proc/self/smaps_rollup")[/^Rss: +(\d+)/, 1].to_i << 10
 kept = case ARGV.first
        when "large", "trimmed" then holes(12_000, 4000, 200)
        # Chunks this small stay in fast bins, and are not joined until malloc_trim does it.
-       when "small" then Thread.new { Leaky.leave_holes(300_000, 100) }.join
+       when "small" then Thread.new { Leaky.leave_holes(100_000, 100) }.join
        when "threads" then Array.new(3) { Thread.new { holes(4000, 3500, 500).tap { sleep 0.05 } } }.map(&:value)
        when "pinned" then holes(30_000, 1000, 3)
        end

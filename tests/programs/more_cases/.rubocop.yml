@@ -1,0 +1,1 @@
+inherit_from: ../cases/.rubocop.yml
