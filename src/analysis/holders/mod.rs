@@ -107,6 +107,7 @@ impl<'a> Holders<'a> {
 
 #[cfg(test)]
 mod tests {
+    use super::routes::GARBAGE;
     use super::test_graph::TestGraph;
     use super::*;
     use crate::reel::wire::graph::Via;
