@@ -93,6 +93,8 @@ pub struct MemoryGrowth {
 
 pub(super) struct Pass<'a> {
     moments: &'a [Moment],
+    /// Taking it allocates a little after the last collection.
+    ends_with_graph: bool,
     stride: usize,
     markings: usize,
     peak: u64,
@@ -104,6 +106,8 @@ impl<'a> Pass<'a> {
     pub fn new(reel: &'a Reel) -> Self {
         Pass {
             moments: &reel.moments,
+            ends_with_graph: reel.last().kind == EventKind::Finish
+                && reel.graphs().last().is_some_and(|graph| graph.cycle == reel.last().cycle),
             stride: reel.cycles() as usize / MOST_SAMPLES + 1,
             markings: 0,
             peak: 0,
@@ -141,7 +145,7 @@ impl<'a> Pass<'a> {
         };
         Some(Memory {
             reads: Ledgers::of(self.reads, first.moment, first.rss),
-            ends_with_garbage: !ends_collected(self.moments),
+            ends_with_garbage: !self.ends_with_graph && !ends_collected(self.moments),
             samples: self.samples,
             peak_rss: self.peak,
             growth,

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         largest: if class.is_some() { Vec::new() } else { found.largest(ROWS) },
     };
     if let Some(doubt) = reel.doubt_about_dumps().filter(|_| may_leak) {
-        say(&format!("leaks cannot be judged: {doubt}"));
+        say(format!("leaks cannot be judged: {doubt}"));
     } else if !leaks.is_empty() {
         reel.notices.iter().filter(|notice| notice.topic == Topic::IMPORT).for_each(|notice| say(&notice.text));
     }

@@ -31,6 +31,9 @@ pub(super) fn sentence(report: &Report, cause: &Cause) -> String {
     if let Some(holder) = &cause.holder {
         text += &format!(" {} by {}.", if cause.kind == Kind::Peak { "Held then" } else { "Held" }, arrows(holder));
     }
+    if let Some(second) = cause.second_holder.as_ref().filter(|&second| Some(second) != cause.holder.as_ref()) {
+        text += &format!(" Also by {}.", arrows(second));
+    }
     text + &course(report, cause)
 }
 
@@ -101,14 +104,17 @@ pub(super) fn origin(cause: &Cause) -> String {
 fn course(report: &Report, cause: &Cause) -> String {
     let mut text = String::from(match (cause.kind, cause.manner) {
         (_, Manner::Backlog) => " The oldest die, but more are added.",
-        (Kind::Peak, Manner::InLocalVariable) => " They piled up in a local variable until its method returned.",
+        (Kind::Peak, Manner::InLocalVariable) => " They piled up under a local variable until its method ended.",
         (Kind::Peak, _) if cause.class.is_some() => " They have died since.",
         (Kind::Peak, _) => " It has been freed since.",
-        (Kind::Held, _) if !cause.certain => " This recording cannot tell whether that keeps growing, or how much is garbage.",
+        (Kind::Held, _) if !cause.certain => {
+            " This recording cannot tell whether that keeps growing, or how much is garbage."
+        }
         (Kind::Held, _) => " It was taken after start-up, and does not keep growing.",
-        (Kind::Leak, Manner::InMalloc) if !report.leaks.found.is_empty() => {
+        (Kind::Leak, Manner::InMalloc | Manner::StillRising) if !report.leaks.found.is_empty() => {
             " That may be what the objects which pile up own, or a cause of its own."
         }
+        (_, Manner::StillRising) => " RSS rose until late in the run, so that may be a leak, a backlog or a cache.",
         (Kind::Leak, Manner::InMalloc) => " That may be a few large objects, one that swells, or a leak in C.",
         (Kind::NativeLeak, Manner::InMalloc) => " No Ruby object is known to account for them.",
         _ => "",
@@ -116,7 +122,10 @@ fn course(report: &Report, cause: &Cause) -> String {
     if cause.freed_at_exit {
         text += " They were freed only as the program ended.";
     }
-    if !cause.certain && cause.is_leak() && !matches!(cause.manner, Manner::InMalloc | Manner::Mapped) {
+    if !cause.certain
+        && cause.is_leak()
+        && !matches!(cause.manner, Manner::InMalloc | Manner::Mapped | Manner::StillRising)
+    {
         let moment = if report.gc.is_some() { "cycle" } else { "dump" };
         let since = cause.first_cycle.map(|first| format!(" since {moment} {first}")).unwrap_or_default();
         text +=

@@ -40,12 +40,16 @@ fn parts(memory: &Memory) -> Option<String> {
     let stretch = match (rss - read).abs() <= rss / NAMED_ONE_IN {
         true => "The growth is".into(),
         false if read < LEAST_SPLIT => return None,
-        false => format!("From cycle {} to {} it {},", start.cycle, end.cycle, grew(read)),
+        false => format!("Between the ledger's reads in cycles {} and {} it {},", start.cycle, end.cycle, grew(read)),
     };
     let parts = grown_parts(&start, &end)?;
     let unread =
         if end.knows_malloc() { "" } else { " The allocator could not be read, so other memory includes malloc's." };
-    Some(format!("{stretch} in {parts}.{unread}"))
+    let shrank =
+        Part::ALL.into_iter().filter_map(|part| end.growth_since(&start, part)).filter(|&it| it < 0).sum::<i64>();
+    let others =
+        if -shrank > read / NAMED_ONE_IN { format!(", while other parts {}", grew(shrank)) } else { String::new() };
+    Some(format!("{stretch} in {parts}{others}.{unread}"))
 }
 
 /// Ruby ends all threads before the last read, which then says nothing true of a process that grew by them.

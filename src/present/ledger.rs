@@ -40,7 +40,7 @@ fn meaning(part: Part) -> &'static str {
 
 /// To follow a mention of garbage at the last event. It is of no help to a reel that breaks off, or to a part of one.
 pub(super) fn final_gc_remedy(reel: &Reel) -> &'static str {
-    if reel.last().kind == EventKind::Finish { ", which --final-gc would collect" } else { "" }
+    if reel.last().kind == EventKind::Finish && !reel.header.final_gc { ", which --final-gc would collect" } else { "" }
 }
 
 fn known(bytes: Option<u64>) -> String {

@@ -22,8 +22,11 @@ fn to_mend(report: &Report, cause: &Cause) -> Option<String> {
         .flatten()
         .any(|word| word.starts_with("thread-local") || word.starts_with("thread variable"));
     Some(match (cause.kind, cause.manner) {
-        (_, Manner::InMalloc | Manner::Mapped) => return None,
+        (_, Manner::InMalloc | Manner::Mapped | Manner::StillRising) => return None,
         (Kind::Held, _) if !cause.certain => return None,
+        (Kind::NativeLeak, _) if !cause.certain && report.memory.as_ref()?.ends_with_garbage => {
+            "The blocks may also be those of garbage, since no major collection ended the run.".into()
+        }
         _ if !cause.certain => "Record for longer to see whether it levels off.".into(),
         (Kind::Leak, Manner::Backlog) => "Bound the queue, or empty it faster.".into(),
         (Kind::Leak, _) if root == Some("an at_exit block") => {
@@ -35,13 +38,18 @@ fn to_mend(report: &Report, cause: &Cause) -> Option<String> {
         (Kind::Leak, _) if is_thread_local => "A thread keeps its locals: clear them after each request or job.".into(),
         (Kind::Leak, _) if cause.class.as_deref() == Some("Thread") => "End these threads, or use a pool.".into(),
         (Kind::Leak, Manner::Swelling) => "Empty it from time to time, or bound it.".into(),
+        (Kind::Leak, _) if root?.starts_with("top-level variable") => {
+            "Unless they are the result that the script builds, remove them when they are done with.".into()
+        }
         (Kind::Leak, _) if root?.starts_with("the VM") => "Make them once, and use them again.".into(),
         (Kind::Leak, _) => "Remove them from their holder when they are done with, or bound it.".into(),
         (Kind::NativeLeak, _) if cause.sites.is_empty() => return None,
         (Kind::NativeLeak, _) => {
             "Free or close what that line makes; if it needs neither, the fault is in the native code.".into()
         }
-        (Kind::Held, _) => root.map(|_| "If it is no longer needed, drop it from its holder.".into())?,
+        (Kind::Held, _) => {
+            root.map(|_| "If it is a cache, lower its bound; if it is no longer needed, drop it.".into())?
+        }
         (Kind::Peak, Manner::InLocalVariable) => {
             "If that method never returns in production, this is a leak; else work in batches.".into()
         }
@@ -89,6 +97,7 @@ fn to_learn(reel: &Reel, cause: &Cause) -> Option<String> {
     let lacking = [
         (cause.sites.is_empty() && header.site_rate == 0 && !is_native, "--sites", "the line"),
         (cause.holder.is_none() && wants_growth && !is_native, "--holders=growth", "the holder"),
+        (cause.holder.is_some() && !cause.certain && !header.holders_on_growth, "--holders=growth", "how it grew"),
         (lacks_size && header.malloc_rate == 0, "--malloc", "what lies outside the slots"),
     ];
     let lacking = || lacking.iter().filter(|(lacks, ..)| *lacks);

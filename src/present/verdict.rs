@@ -168,7 +168,7 @@ impl Subject<'_> {
                     0 => "no other process shows such growth".into(),
                     others => format!("that is more than in the {} that grew too", counted(others, "other")),
                 };
-                let what = leak.as_ref().map(|leak| format!(" and {} {}", grouped(leak.objects), leak.class));
+                let what = leak.as_ref().map(|leak| format!(" ({} {})", grouped(leak.objects), leak.class));
                 format!("it leaked {}{}, and {others}", size(process.leaked_bytes?), what.unwrap_or_default())
             }
             (Distinction::RssGrowth, _) => {
@@ -195,7 +195,9 @@ impl Subject<'_> {
     fn no_leak(&self) -> Option<Sentence> {
         let (report, reel) = (self.report, self.reel);
         // Growth that is not certain has said so itself.
-        if let Some(why) = why_unjudged(reel, report).filter(|_| report.leaks.unjudged != Some(Unjudged::UncertainGrowth)) {
+        if let Some(why) =
+            why_unjudged(reel, report).filter(|_| report.leaks.unjudged != Some(Unjudged::UncertainGrowth))
+        {
             return Some(Sentence::new(Finding::LeaksUnjudged, format!("Leaks cannot be judged: {why}."), None));
         }
         let last = report.live_as_of.max(reel.graphs().last().map(|graph| graph.cycle))?;
@@ -203,7 +205,9 @@ impl Subject<'_> {
             _ if report.causes.iter().any(Cause::is_leak) => return None,
             None => format!("No leak seen: nothing kept piling up from dump 1 to dump {last}."),
             Some(first) if reel.has_blocks() => {
-                format!("No leak seen: from cycle {first} to {last}, neither objects nor malloc's blocks kept piling up.")
+                format!(
+                    "No leak seen: from cycle {first} to {last}, neither objects nor malloc's blocks kept piling up."
+                )
             }
             Some(first) => format!(
                 "No leak of objects seen: from cycle {first} to {last}, none kept piling up. Outside the slots, a leak of under a few MiB would not show{}.",

@@ -12,7 +12,7 @@ use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::header::Header;
-use crate::reel::wire::notes::Notice;
+use crate::reel::wire::notes::{Notice, Topic};
 use crate::reel::{Chunks, Segment};
 
 /// An event in brief. [`super::Heap::event`] has the rest.
@@ -132,6 +132,11 @@ impl Reel {
     pub fn is_complete(&self) -> bool {
         let last_kind = self.whole.as_ref().map_or(self.last().kind, |whole| whole.last_kind);
         self.damage.is_empty() && matches!(last_kind, EventKind::Finish | EventKind::Dump)
+    }
+
+    /// Whether a signal ended the program, which then ran its exit handlers.
+    pub fn was_interrupted(&self) -> bool {
+        self.notices.iter().any(|notice| notice.topic == Topic::SIGNAL)
     }
 
     /// Whether any object has an allocation site.

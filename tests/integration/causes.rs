@@ -5,7 +5,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_one_ruby, rubies_that, skip, system_ruby_with};
+use crate::harness::{
+    HEAPREEL, PROJECT, Ran, Ruby, Scratch, newest_ruby, on_one_ruby, rubies_that, skip, system_ruby_with,
+};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -87,7 +89,8 @@ impl Case {
     fn record(&self, scratch: &Scratch, ruby: &Ruby, flags: &[&str], options: &[&str]) -> Value {
         println!("{} {flags:?} {options:?} on {}", self.name, ruby.path);
         let program = format!("{}/{}.rb", self.folder, self.name);
-        let words = [&["record", "-o", "out", "--force", "--no-frames"], flags, &["--", &ruby.path], options, &[&program]];
+        let words =
+            [&["record", "-o", "out", "--force", "--no-frames"], flags, &["--", &ruby.path], options, &[&program]];
         Ran::of(&mut scratch.command(HEAPREEL, &words.concat())).ok();
         json(scratch, "out")
     }
@@ -101,7 +104,8 @@ impl Case {
         let Some(at) = causes.iter().position(|cause| cause["kind"] == **kind) else { return Some("the kind") };
         let cause = &causes[at];
         let source = fs::read_to_string(format!("{}/{}.rb", self.folder, self.name)).unwrap();
-        let marked: Vec<usize> = (1..).zip(source.lines()).filter(|(_, it)| it.contains("# the cause")).map(|it| it.0).collect();
+        let marked: Vec<usize> =
+            (1..).zip(source.lines()).filter(|(_, it)| it.contains("# the cause")).map(|it| it.0).collect();
         let is_marked = |place: &Value| {
             place["file"].as_str().is_some_and(|file| file.ends_with(&format!("{}.rb", self.name)))
                 && marked.iter().any(|&line| place["line"] == line)
@@ -112,7 +116,10 @@ impl Case {
             (!(1.0 / 1.5..=1.5).contains(&ratio), "the size"),
             (self.holder.as_ref().is_some_and(|word| !cause["holder"].to_string().contains(word)), "the holder"),
             (self.certain && cause["certain"] != true, "the certainty"),
-            (!marked.is_empty() && !rows(&cause["sites"]).iter().any(|it| is_marked(it) || is_marked(&it["app"])), "the line"),
+            (
+                !marked.is_empty() && !rows(&cause["sites"]).iter().any(|it| is_marked(it) || is_marked(&it["app"])),
+                "the line",
+            ),
             (self.leaks.is_some_and(|count| count != leaks), "the number of leaks"),
         ];
         faults.into_iter().find(|(is_wrong, _)| *is_wrong).map(|(_, what)| what)
@@ -180,7 +187,10 @@ fn a_killed_process_has_its_holder_from_the_last_graph() {
         scratch.heapreel(&["record", "-o", "out", "--no-frames", "--diagnose", "--", &ruby.path, "app.rb"]);
         let report = json(scratch, "out");
         let [leak] = leaks(&report)[..] else { panic!("{}", verdict(&report)) };
-        assert_eq!((&leak["holder"][0], &leak["certain"], &leak["sites"][0]["line"]), (&"DONE".into(), &true.into(), &2.into()));
+        assert_eq!(
+            (&leak["holder"][0], &leak["certain"], &leak["sites"][0]["line"]),
+            (&"DONE".into(), &true.into(), &2.into())
+        );
         assert!((6.0..10.0).contains(&(leak["bytes"].as_f64().unwrap() / MIB)), "{leak}");
         assert!(verdict(&report).starts_with("RSS grew by "));
     });
@@ -232,10 +242,42 @@ fn a_cache_does_not_hide_a_leak_that_shares_its_entries() {
     assert_eq!((&leak["holder"][0], &leak["objects"]), (&"Audit::ALL".into(), &4000.into()));
 }
 
+#[test]
+fn shapes_that_mislead_are_told_apart() {
+    const WORK: &str = "def serve = 6000.times { |i| 60.times { [i] }; yield i }";
+    let (ruby, scratch) = (newest_ruby(), Scratch::new());
+    let daemon = "def run = (seen = []; serve { seen << 's' * 1000 }; Process.kill(:TERM, $$); sleep); run";
+    let twice = "A = []; B = {}; serve { |i| A << (B[i] = 's' * 1000) }";
+    for (program, said) in [
+        (daemon, Some("freed only as the program ended")),
+        (twice, Some("Also by ")),
+        ("Q = Queue.new; serve { 2.times { Q << 's' * 1000 }; Q.pop; sleep 0.0001 }", Some(" String, from app.rb:2")),
+        ("TABLE = Array.new(50_000) { 's' * 100 }; sleep 1", None),
+    ] {
+        scratch.write("app.rb", format!("{WORK}\n{program}"));
+        let words = ["record", "-o", "out", "--force", "--no-frames", "--diagnose", "--", &ruby.path, "app.rb"];
+        Ran::of(scratch.command(HEAPREEL, &words).env("HEAPREEL_GRAPH_SPACING", "0"));
+        let report = json(&scratch, "out");
+        assert_eq!(leaks(&report).len(), usize::from(said.is_some()), "{program}\n{}", verdict(&report));
+        assert!(verdict(&report).contains(said.unwrap_or("No leak seen")), "{program}\n{}", verdict(&report));
+    }
+}
+
+#[test]
+fn a_late_part_of_a_full_cache_is_no_leak() {
+    const PROGRAM: &str = "RING = Array.new(4000)
+        12_000.times { |i| 100.times { [i] }; RING[i % 4000] = { text: 'r' * 1000 }; Heapreel.mark('late') if i == 10_500 }";
+    let scratch = Scratch::new();
+    scratch.record(&newest_ruby(), &["--diagnose"], &format!("require 'heapreel'; {PROGRAM}"));
+    let report = scratch.heapreel(&["report", "out", "--json", "--gc", "late.."]).ok().json();
+    assert!(leaks(&report).is_empty() && report["leaks_unjudged"].is_null(), "{}", verdict(&report));
+}
+
 fn serve_with_puma(scratch: &Scratch, leaks: bool) -> Option<Ran> {
     let ruby = system_ruby_with(&["puma", "railties", "actionpack", "activerecord", "sqlite3"])?;
     let drive = format!("{PROJECT}/tests/programs/cluster/drive.rb");
-    let mut record = scratch.command(HEAPREEL, &["record", "-o", "out", "--no-frames", "--diagnose", "--", &ruby.path, &drive]);
+    let mut record =
+        scratch.command(HEAPREEL, &["record", "-o", "out", "--no-frames", "--diagnose", "--", &ruby.path, &drive]);
     Ran::of(record.env("REQUESTS", "2000").envs(leaks.then_some(("LEAK", "1")))).ok();
     Some(scratch.heapreel(&["check", "out", "--no-leaks"]))
 }

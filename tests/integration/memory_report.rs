@@ -136,7 +136,8 @@ fn the_verdicts_command_fits_the_part_and_what_was_recorded() {
     ] {
         record(&scratch, &[flag], program);
         let report = json(&scratch, &["report", "out"]);
-        let command = rows(&report["verdict"]).iter().filter_map(|it| it["command"].as_str()).find(|it| it.contains(word));
+        let command =
+            rows(&report["verdict"]).iter().filter_map(|it| it["command"].as_str()).find(|it| it.contains(word));
         let words: Vec<&str> = command.unwrap_or_else(|| panic!("{}", report["verdict"])).split(' ').collect();
         assert_says(&verdict(&report), &[phrase]);
         scratch.heapreel(&words[1..]).ok();

@@ -18,6 +18,7 @@ module Heapreel
     SLOTS = { command: 0, library: 1, gc_tracer: 2 }.freeze
 
     COLLECT = Core.take(GC.method(:start))
+    IS_A = Core.take(Kernel.instance_method(:is_a?))
     DEFINE_FINALIZER = Core.take(ObjectSpace.method(:define_finalizer))
 
     @failure = Native.set_up(RUBY_VERSION, File.basename($PROGRAM_NAME.b.sub(/\A-e?\z/, "ruby")),
@@ -56,6 +57,7 @@ module Heapreel
         @newest = Object.new
         DEFINE_FINALIZER.call(Native, self)
         at_exit do
+          Native.note_signal if IS_A.bind_call($!, SignalException) # rubocop:disable Style/SpecialGlobalVars
           Native.before_exit
           # Some Rubies run the newest finalizer first, and others the oldest.
           DEFINE_FINALIZER.call(@newest, self)

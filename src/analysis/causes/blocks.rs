@@ -24,8 +24,12 @@ const LEAST_BYTES: u64 = 1 << 20;
 /// Ruby's own blocks leak beside a leak of objects only with one in this many of its bytes. It rejects the
 /// collector's bookkeeping for the pages that those objects fill.
 const BESIDE_ONE_IN: u64 = 8;
-/// A block that was freed counts as having been in use, and not as garbage, if it outlived a whole cycle or had this
-/// many bytes.
+/// A block that was freed is remembered if it outlived a whole cycle, or if it had this many bytes, as a buffer may
+/// have outgrown it.
+const OUTGROWN_BYTES: u64 = 128 << 10;
+/// Such a buffer swells only if it reaches this many.
+const LEAST_SWELLING: u64 = 512 << 10;
+/// A block of this many bytes counts toward a peak however briefly it lived.
 const HUGE_BYTES: u64 = 8 << 20;
 /// An Array or Hash takes at most this much for each entry, with its spare room.
 const MOST_BYTES_PER_ENTRY: u64 = 64;
@@ -42,7 +46,7 @@ impl Blocks {
     pub fn observe(&mut self, reel: &Reel, heap: &Heap) {
         let has_lasted = |block: &&Block| {
             let ends = block.born.zip(block.freed);
-            block.size >= HUGE_BYTES || ends.is_some_and(|(born, freed)| freed.cycle > born.cycle + 1)
+            block.size >= OUTGROWN_BYTES || ends.is_some_and(|(born, freed)| freed.cycle > born.cycle + 1)
         };
         self.0.extend(heap.blocks.freed().iter().filter(has_lasted).cloned());
         if heap.index + 1 == reel.moments.len() {
@@ -65,14 +69,26 @@ impl Blocks {
             if !is_mostly_owned {
                 blocks.retain(|block| !is_owned(block));
             }
-            if is_mostly_owned && seen.earlier_graphs || line.is_some_and(|line| wrapped.contains(&line)) {
+            // Few graphs can miss a String that swells. What an Array or Hash does, its entries tell.
+            let is_text =
+                |block: &Block| block.owner.map(|owner| evidence.reel.kinds.kind(owner.kind).ty == Type::STRING);
+            let is_open = || {
+                !seen.many_graphs
+                    && commonest(&blocks, is_text) == Some(true)
+                    && drafts.iter().all(|it| it.cause.manner != Manner::Swelling)
+            };
+            if is_mostly_owned && seen.earlier_graphs && !is_open() || line.is_some_and(|line| wrapped.contains(&line))
+            {
                 continue;
             }
             let library = commonest(&blocks, |block| evidence.foreign_library(block));
             let piles = grows(evidence, &blocks);
             let swells = || swells(evidence, &blocks).filter(|_| is_mostly_owned || library.is_some());
             let Some(growth) = piles.or_else(swells) else {
-                library.filter(|_| !is_mostly_owned).into_iter().for_each(|it| rest.entry(it).or_default().extend(&blocks));
+                library
+                    .filter(|_| !is_mostly_owned)
+                    .into_iter()
+                    .for_each(|it| rest.entry(it).or_default().extend(&blocks));
                 continue;
             };
             let owner = commonest(&blocks, |block| Some(evidence.reel.kinds.kind(block.owner?.kind).class));
@@ -80,7 +96,8 @@ impl Blocks {
             let is_its_container = |draft: &Draft| {
                 piles.is_none() && draft.leak.as_ref().is_some_and(|it| bytes <= it.head.objects * MOST_BYTES_PER_ENTRY)
             };
-            let is_whole = |draft: &&mut Draft| is_its_container(draft) || is_part(evidence, draft, &blocks, owner, library);
+            let is_whole =
+                |draft: &&mut Draft| is_its_container(draft) || is_part(evidence, draft, &blocks, owner, library);
             if is_mostly_owned && seen.last_graph && (piles.is_some() || drafts.iter().any(is_its_container)) {
                 continue;
             } else if let Some(draft) = drafts.iter_mut().find(is_whole) {
@@ -89,7 +106,8 @@ impl Blocks {
                 let manner = if piles.is_some() { Manner::Plain } else { Manner::Swelling };
                 let Some(mut draft) = of_buffers(evidence, &blocks, class, growth, manner) else { continue };
                 // One graph takes an object that swells for one that is held.
-                let is_same = |it: &Draft| it.cause.kind == Kind::Held && it.head == Some(class) && it.cause.bytes < 2 * bytes;
+                let is_same =
+                    |it: &Draft| it.cause.kind == Kind::Held && it.head == Some(class) && it.cause.bytes < 2 * bytes;
                 draft.cause.holder = drafts.iter().position(is_same).and_then(|at| drafts.remove(at).cause.holder);
                 drafts.push(draft);
             } else {
@@ -129,7 +147,8 @@ impl Blocks {
     /// The most that was in use at one time, was from after start-up, and has been freed. A block that lasted may
     /// have been garbage for long, so it counts only if it survived a major marking, or is huge.
     pub fn peak(&self, evidence: &Evidence) -> Summary {
-        let freed = || self.0.iter().filter(|block| is_new(evidence, block)).filter_map(|it| Some((it, it.born?, it.freed?)));
+        let freed =
+            || self.0.iter().filter(|block| is_new(evidence, block)).filter_map(|it| Some((it, it.born?, it.freed?)));
         let at_major = |at: &Moment| {
             summarize(freed().filter(|(_, born, freed)| born.time < at.time && freed.cycle > at.cycle).map(|it| it.0))
         };
@@ -137,7 +156,10 @@ impl Blocks {
         let beside = |time: u64| {
             summarize(huge.iter().filter(|(_, born, freed)| born.time <= time && freed.time > time).map(|it| it.0))
         };
-        let largest = huge.iter().max_by_key(|(block, ..)| block.resident).map(|(_, _, freed)| beside(freed.time.saturating_sub(1)));
+        let largest = huge
+            .iter()
+            .max_by_key(|(block, ..)| block.resident)
+            .map(|(_, _, freed)| beside(freed.time.saturating_sub(1)));
         let all = evidence.censuses.exact.iter().map(|census| at_major(&census.at)).chain(largest);
         all.max_by_key(|it| it.total().bytes).filter(|it| it.total().bytes >= bulk::LEAST_BYTES).unwrap_or_default()
     }
@@ -207,7 +229,7 @@ fn swells(evidence: &Evidence, blocks: &[&Block]) -> Option<Growth> {
     let replaces = |block: &&Block| {
         blocks.iter().any(|old| old.freed.is_some() && old.size < block.size && old.native == block.native)
     };
-    if live_bytes(live.iter().copied()) < LEAST_BYTES || live.len() > LOOKS || !live.iter().any(replaces) {
+    if live_bytes(live.iter().copied()) < LEAST_SWELLING || live.len() > LOOKS || !live.iter().any(replaces) {
         return None;
     }
     let size = |(at, live): (f64, Vec<&Block>)| Count { at, value: live.iter().map(|block| block.weight as f64).sum() };
@@ -292,7 +314,7 @@ fn of_buffers(evidence: &Evidence, blocks: &[&Block], class: ClassId, growth: Gr
     draft.sampled = draft.outside;
     draft.add_leak(evidence, growth.share, |class| evidence.censuses.exact.last().map_or(0, |it| it.of(class).objects));
     draft.leak.iter_mut().for_each(|leak| leak.head.exact = false);
-    (draft.cause.bytes >= LEAST_BYTES).then_some(draft)
+    (draft.cause.bytes >= if manner == Manner::Swelling { LEAST_SWELLING } else { LEAST_BYTES }).then_some(draft)
 }
 
 fn of_native(evidence: &Evidence, blocks: &[&Block], growth: Growth) -> Draft {

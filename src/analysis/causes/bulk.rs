@@ -18,8 +18,9 @@ pub const LEAST_BYTES: u64 = 4 << 20;
 const HELD_ONE_IN: u64 = 10;
 /// A peak is one in this many of the last heap's bytes. It rejects the requests that a busy server has in hand.
 const PEAK_ONE_IN: u64 = 4;
-/// A site has kept all that it made if a graph has this share of it. Only then did what it made next add to the peak.
-const KEPT: f64 = 0.8;
+/// A site's burst is the peak if a graph has this share of what it made; a line often makes some garbage too. It rejects
+/// adding a line's later batches to the one that the graph saw.
+const KEPT: f64 = 0.3;
 
 /// Adds a draft for each holder of much that was born after start-up and has no label. The heap has `total` bytes.
 pub fn add_held(
@@ -111,11 +112,12 @@ fn later_growth(evidence: &Evidence, sight: &Sight, summary: &Summary) -> f64 {
     let main = summary.parts.iter().max_by_key(|&(key, sum)| (sum.bytes, key)).and_then(|(key, _)| key.1);
     let Some(site) = main.filter(|_| evidence.has_every_site()) else { return 1.0 };
     let periods = &evidence.timeline.periods;
-    let (born, now) = (evidence.strata.born(site), periods.containing(periods.at(sight.snapshot.moment)));
+    let (born, time) = (evidence.strata.born(site), periods.at(sight.snapshot.moment));
+    let now = periods.containing(time);
     let run =
         |steps: &mut dyn Iterator<Item = Period>| steps.map(|it| born.get(it)).take_while(|&it| it > 0.0).sum::<f64>();
-    let (before, later) = (run(&mut (0..now).rev()), run(&mut (now..periods.count() as Period)));
-    let kept =
-        summary.parts.iter().filter(|(key, _)| key.1 == Some(site)).map(|(_, sum)| sum.objects).sum::<u64>() as f64;
-    if kept > 0.0 && kept >= KEPT * before { ((before + later) / kept).max(1.0) } else { 1.0 }
+    let passed = born.get(now) * (time - periods.start(now.into())) / (periods.start(1) - periods.start(0));
+    let (before, later) = (run(&mut (0..now).rev()) + passed, run(&mut (now..periods.count() as Period)) - passed);
+    let kept = summary.parts.iter().filter(|(key, _)| key.1 == Some(site)).map(|(_, sum)| sum.objects).sum::<u64>();
+    if before > 0.0 && kept as f64 >= KEPT * before { 1.0 + later / before } else { 1.0 }
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::{Cause, Kind, Manner};
 use super::counts::Counts;
-use super::draft::{Draft, Measure};
+use super::draft::{self, Draft, Measure};
 use super::evidence::{Evidence, Replacement};
 use super::history::{Growth, History};
 use super::strata::{Fates, Stratum};
@@ -45,11 +45,12 @@ pub fn find(evidence: &Evidence, by_census: Vec<Leak>, can_judge: bool) -> Vec<D
     let mut drafts = join(evidence, drafts);
     drafts.retain_mut(|draft| {
         let Some(leak) = &mut draft.leak else { return false };
-        let replacement = evidence.replacement(leak.head.id, leak.head.objects as f64);
+        let replacement = evidence.replacement(leak.head.id, leak.head.objects as f64, false);
         let is_net = leak.basis == Basis::Counts || replacement == Replacement::No;
         leak.certain &= is_net;
         (draft.cause.certain, draft.cause.slots_only) = (leak.certain, true);
-        is_net || replacement == Replacement::Perhaps
+        let objects = leak.with.iter().map(|it| it.objects).sum::<u64>() + leak.head.objects;
+        (is_net || replacement == Replacement::Perhaps) && !draft::is_boot(evidence, objects)
     });
     drafts
 }

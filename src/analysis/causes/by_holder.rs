@@ -13,7 +13,8 @@ use super::sight::{Sight, Tallies};
 use super::snapshots::Snapshot;
 use super::timeline::{OLDER, Period, UNDATED};
 use super::{bulk, draft};
-use crate::analysis::holders::{Hold, NO_NODE, sets};
+use crate::analysis::holders::sets::{self, Holding};
+use crate::analysis::holders::{Hold, NO_NODE};
 use crate::analysis::leaks::{Basis, Leak, is_core};
 use crate::analysis::symbols::file_name;
 use crate::replay::ClassId;
@@ -184,7 +185,8 @@ impl Judge<'_> {
             own.or(of_cohort.map(|(index, _)| *index))
         });
         let rows = sets::rows(&graph, &owners, sets, drafts.len());
-        for (index, (draft, rows)) in drafts.iter_mut().zip(rows).enumerate() {
+        for (index, (draft, Holding { rows, second })) in drafts.iter_mut().zip(rows).enumerate() {
+            draft.cause.second_holder = second;
             draft.cause.holder = rows.first().map(|row| row.path.clone());
             if let Some(row) = rows.first().filter(|_| index >= labelled) {
                 let each = row.retained_bytes as f64 / row.objects as f64;
@@ -229,7 +231,9 @@ impl Judge<'_> {
             if self.share_left(graph, &draft) >= 0.5 {
                 continue;
             }
-            let is_leak = hold != Hold::LocalVariable && draft.cause.bytes >= LEAST_GONE_BYTES;
+            // A method that a signal ends would have gone on.
+            let has_returned = hold == Hold::LocalVariable && !self.evidence.reel.was_interrupted();
+            let is_leak = !has_returned && draft.cause.bytes >= LEAST_GONE_BYTES;
             let is_own = draft.head.is_some_and(|head| !is_core(self.evidence.reel.kinds.class(head)));
             self.found.released.extend(draft.leak.clone().filter(|_| is_own));
             if is_leak {

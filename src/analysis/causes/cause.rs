@@ -37,6 +37,8 @@ pub enum Manner {
     InMalloc,
     /// Only the ledger shows it, in memory that is mapped without malloc.
     Mapped,
+    /// It is still in use, and RSS rose until late in the run.
+    StillRising,
     /// Most of the freed memory lies in the arenas of threads.
     InArenas,
     /// It grew like a leak, but in a local variable.
@@ -75,6 +77,9 @@ pub struct Cause {
     /// The class with the most bytes, if that is another one.
     #[serde(skip)]
     pub heaviest: Option<String>,
+    /// Another holder of the same objects.
+    #[serde(skip)]
+    pub second_holder: Option<Vec<String>>,
     /// The function of `library` that asked for most of the bytes.
     #[serde(skip)]
     pub function: Option<String>,

@@ -50,7 +50,13 @@ impl Series<'_> {
             families.entry(self.groups.all[id as usize].family).or_default().extend(Some(id).filter(is_candidate));
             choices.extend(self.swelling(id).map(|growth| Choice { group: id, growth, swells: true, judged: None }));
         }
-        families.into_iter().for_each(|(family, members)| self.choose_among(family, &members, &mut choices));
+        let mut replaces = vec![false; now.len()];
+        for (family, members) in families {
+            self.choose_among(family, &members, &mut replaces, &mut choices);
+        }
+        // What the new entries of a full cache own is no leak either. A group comes after its holder's.
+        (0..now.len()).for_each(|id| replaces[id] |= replaces[self.groups.all[id].holder as usize]);
+        choices.retain(|choice| choice.swells || !replaces[choice.group as usize]);
         choices.sort_by_key(|choice| (choice.group, choice.swells));
         choices.dedup_by_key(|choice| choice.group);
         choices
@@ -73,52 +79,60 @@ impl Series<'_> {
     }
 
     /// The entries of a leak may come from many lines, each too seldom to tell. Their family then speaks for them.
-    fn choose_among(&self, family: GroupId, members: &[GroupId], choices: &mut Vec<Choice>) {
+    fn choose_among(&self, family: GroupId, members: &[GroupId], replaces: &mut [bool], choices: &mut Vec<Choice>) {
         let died = |id: GroupId| self.evidence.strata.died(self.groups.all[id as usize].stratum);
         let size = |id: GroupId| self.tallies(id).next_back().and_then(|it| it.1).map_or(0.0, |it| it.members.total());
         let judge = |&id: &GroupId| match self.judge(id, died(id)) {
-            Judgement::Grows(growth) => self.net(id, family, growth),
+            Judgement::Grows(growth) => {
+                let replacement = self.replacement(id, family);
+                replaces[id as usize] = replacement == Replacement::Yes;
+                Judgement::Grows(Growth { certain: growth.certain && replacement == Replacement::No, ..growth })
+            }
             other => other,
         };
         let alone: Vec<Judgement> = members.iter().map(judge).collect();
         let mut all_died = Counts::default();
         members.iter().for_each(|&id| all_died.add_all(died(id)));
-        let together = (members.len() > 1).then(|| self.judge(family, &all_died).growth()).flatten();
+        let is_mixed = members.len() > 1 && members.iter().all(|&id| !replaces[id as usize]);
+        let together = is_mixed.then(|| self.judge(family, &all_died).growth()).flatten();
         let is_certain = |it: &Judgement| it.growth().is_some_and(|growth| growth.certain);
         let has_certain = alone.iter().zip(members).any(|(it, &id)| is_certain(it) && size(id) >= THIN);
         for (&group, alone) in members.iter().zip(alone) {
-            let with_family = together.filter(|_| alone != Judgement::Evicts && (!has_certain || size(group) < THIN));
-            choices.extend(match (alone.growth(), with_family.filter(|_| !is_certain(&alone))) {
-                (_, Some(growth)) => Some(Choice { group, growth, swells: false, judged: None }),
-                (growth, None) => {
-                    growth.map(|growth| Choice { group, growth, swells: false, judged: Some(size(group)) })
-                }
-            });
+            let is_part = |growth: &Growth| match alone {
+                Judgement::Evicts => growth.is_backlog && !has_certain,
+                _ => !is_certain(&alone) && (!has_certain || size(group) < THIN),
+            };
+            let (growth, judged) = match together.filter(is_part) {
+                Some(growth) => (Some(growth), None),
+                None => (alone.growth(), Some(size(group))),
+            };
+            choices.extend(growth.map(|growth| Choice { group, growth, swells: false, judged }));
         }
     }
 
-    /// A group's growth, unless it has only taken the place of other objects.
-    fn net(&self, id: GroupId, family: GroupId, growth: Growth) -> Judgement {
+    /// Whether a growing group has only taken the place of other objects.
+    fn replacement(&self, id: GroupId, family: GroupId) -> Replacement {
         let (own, all) = (self.looks(id), self.looks(family));
-        let gain = |looks: &[Look], since: usize| looks[looks.len() - 1].members.total() - looks[since].members.total();
-        let size = own[own.len() - 1].members.total();
-        // The family is as large as it was at the latest look since which the group has gained much.
-        let stays_level = |since: usize| gain(&all, since).abs() < NET_GAIN * gain(&own, since);
-        let has_gained = |&since: &usize| gain(&own, since) >= (RECENT_GAIN * size).max(THIN / 4.0);
-        let replacement = match (0..own.len() - 1).filter(|&at| all[at].members.total() > 0.0).rfind(has_gained) {
-            Some(since) if stays_level(since) && self.judge(family, &counts::NONE) == Judgement::Evicts => {
-                Replacement::Yes
-            }
-            Some(_) => Replacement::No,
-            None if all[..all.len() - 1].iter().any(|look| look.members.total() > 0.0) => Replacement::No,
-            None if all[all.len() - 1].members.older == 0 && self.clock.scale != Scale::Dumps => Replacement::No,
-            None => self.evidence.replacement(self.groups.all[id as usize].stratum.0, size),
-        };
-        match replacement {
-            Replacement::Yes => Judgement::Evicts,
-            Replacement::Perhaps => Judgement::Grows(Growth { certain: false, ..growth }),
-            Replacement::No => Judgement::Grows(growth),
+        let now = own.len() - 1;
+        let gain = |since: usize| all[now].members.total() - all[since].members.total();
+        // With a site, those from before the reel are in the group too.
+        let new = |since: usize| own[now].members.sum(|_| true) - own[since].members.sum(|_| true);
+        let (size, older) = (own[now].members.sum(|_| true), all[now].members.older);
+        let has_gained = |&since: &usize| new(since) >= (RECENT_GAIN * size).max(THIN / 4.0);
+        let mut earlier = (0..now).filter(|&at| all[at].members.total() > 0.0).peekable();
+        if earlier.peek().is_none() {
+            let has_older = older > 0 || self.clock.scale == Scale::Dumps;
+            let class = self.groups.all[id as usize].stratum.0;
+            return if has_older { self.evidence.replacement(class, size, older > 0) } else { Replacement::No };
         }
+        // The family is as large as at the latest look since which the group has gained much, and has lost its oldest.
+        let is_replaced = earlier.rfind(has_gained).is_some_and(|since| {
+            let least = NET_GAIN * new(since);
+            gain(since).abs() < least
+                && (all[since].members.older.saturating_sub(older) as f64 >= least
+                    || self.judge(family, &counts::NONE) == Judgement::Evicts)
+        });
+        if is_replaced { Replacement::Yes } else { Replacement::No }
     }
 
     fn swelling(&self, id: GroupId) -> Option<Growth> {

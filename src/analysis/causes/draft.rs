@@ -13,6 +13,8 @@ use crate::replay::ClassId;
 
 /// Objects of any number make a leak if they have this many bytes.
 const LEAST_BYTES: u64 = 256 << 10;
+/// The VM's own objects need this many. It rejects its caches, which fill for as long as new code runs, as in a test suite.
+const LEAST_INTERNAL_BYTES: u64 = 1 << 20;
 /// Growth that is not certain needs that, or this many objects. It rejects what a page keeps when it is first asked
 /// for late in the run.
 const LEAST_UNCERTAIN: f64 = 100.0;
@@ -91,7 +93,11 @@ impl Draft {
         let is_bulk = growth.span < BULK_SPAN
             && clock.scale != Scale::Dumps
             && self.summary.total().objects as f64 >= BULK_SURVIVAL * growth.span * clock.total;
-        (self.cause.bytes >= LEAST_BYTES || self.cause.objects.unwrap_or(0) as f64 >= least) && !is_bulk
+        let is_large = match rank {
+            Rank::Internal => self.cause.bytes >= LEAST_INTERNAL_BYTES,
+            _ => self.cause.bytes >= LEAST_BYTES || self.cause.objects.unwrap_or(0) as f64 >= least,
+        };
+        is_large && !is_bulk && !is_boot(evidence, self.summary.total().objects)
     }
 
     /// Gives it its row of `leaks`. `live` counts all objects of a class.
@@ -146,6 +152,12 @@ impl Draft {
         cause.bytes_per_second = cause.bytes_per_second.map(|it| it * (1.0 + more as f64 / cause.bytes.max(1) as f64));
         (cause.bytes, self.outside) = (cause.bytes + more, self.outside + more);
     }
+}
+
+/// Whether so many objects are a table that the process built before it did nothing but wait.
+pub fn is_boot(evidence: &Evidence, objects: u64) -> bool {
+    objects as f64 >= BULK_SURVIVAL * evidence.timeline.until(evidence.timeline.periods.end()).total
+        && evidence.worked_at_once()
 }
 
 fn scaled(number: u64, factor: f64) -> u64 {

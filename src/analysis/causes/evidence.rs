@@ -5,7 +5,7 @@ use super::strata::Strata;
 use super::timeline::{OLDER, Period, Scale, Timeline};
 use crate::analysis::census::{self, Censuses};
 use crate::analysis::leaks::{Ranks, is_core};
-use crate::analysis::memory::Memory;
+use crate::analysis::memory::{Memory, Sample};
 use crate::analysis::origin::Origins;
 use crate::replay::{Block, ClassId, FrameId, Reel, SiteId};
 
@@ -16,6 +16,12 @@ pub const LATE: f64 = 0.75;
 const REPLACED: f64 = 0.7;
 /// A reel began in mid-run after this many allocations; Ruby's own start takes far fewer.
 const BEGAN_LATE: u64 = 300_000;
+
+/// A process worked at once if this share of its allocations took under [`AT_ONCE`] of its share of the time.
+const FIRST_WORK: f64 = 0.25;
+const AT_ONCE: f64 = 0.3;
+/// What is merely held was taken by this share of the run.
+const SETTLED_BY: f64 = 0.7;
 
 pub struct Evidence<'a> {
     pub reel: &'a Reel,
@@ -35,6 +41,8 @@ pub struct Seen {
     /// The objects' sizes at the end, and over time.
     pub last_graph: bool,
     pub earlier_graphs: bool,
+    /// Enough to show an object swell.
+    pub many_graphs: bool,
     pub blocks: bool,
 }
 
@@ -80,8 +88,9 @@ impl Evidence<'_> {
         census::is_exact(moment.kind, moment.major)
     }
 
-    /// For `objects` new ones of a class, born all through the run.
-    pub fn replacement(&self, class: ClassId, objects: f64) -> Replacement {
+    /// For `objects` new ones of a class, born all through the run. `beside_older` tells that their holder also has
+    /// objects from before the reel.
+    pub fn replacement(&self, class: ClassId, objects: f64, beside_older: bool) -> Replacement {
         let Some((first, now)) = self.censuses.exact.first().zip(self.censuses.exact.last()) else {
             return Replacement::No;
         };
@@ -92,11 +101,30 @@ impl Evidence<'_> {
             return if died as f64 >= REPLACED * rest * objects { Replacement::Yes } else { Replacement::No };
         }
         let began_late = self.reel.deleted_segments > 0 || self.reel.moments[0].allocated > BEGAN_LATE;
+        let is_core = is_core(self.reel.kinds.class(class));
         match self.strata.old_at_first[class.0 as usize].saturating_sub(left) as f64 >= REPLACED * objects {
-            true if is_core(self.reel.kinds.class(class)) && !began_late => Replacement::No,
-            true if is_core(self.reel.kinds.class(class)) || left == 0 => Replacement::Perhaps,
-            true => Replacement::Yes,
             false => Replacement::No,
+            true if is_core && !began_late => Replacement::No,
+            true if beside_older || !is_core && left > 0 => Replacement::Yes,
+            true => Replacement::Perhaps,
         }
+    }
+
+    /// Whether most allocations came in the first moments on the clock, and the process then waited, as a server's
+    /// master does.
+    pub fn worked_at_once(&self) -> bool {
+        let periods = &self.timeline.periods;
+        let seconds = |part: f64| periods.seconds(periods.start(0) + part * (periods.end() - periods.start(0)));
+        let (begin, end) = (self.reel.moments[0].time as f64 / 1e9, self.reel.last().time as f64 / 1e9);
+        !self.reel.is_import() && seconds(FIRST_WORK) - begin < AT_ONCE * FIRST_WORK * (end - begin)
+    }
+
+    /// By how much RSS rose in the last part of the run.
+    pub fn late_rise(&self) -> u64 {
+        let samples = self.memory.map_or(&[][..], |memory| &memory.samples);
+        let progress = |sample: &Sample| self.timeline.progress(self.timeline.periods.at(sample.moment));
+        let (before, after) = samples.split_at(samples.partition_point(|sample| progress(sample) <= SETTLED_BY));
+        let highest = |samples: &[Sample]| samples.iter().map(|sample| sample.rss).max().unwrap_or(0);
+        highest(after).saturating_sub(highest(before))
     }
 }

@@ -30,6 +30,8 @@ pub struct Group {
     pub stratum: Stratum,
     /// All that the same kind of Array or Hash holds; for other holders, all of the same class.
     pub family: GroupId,
+    /// The group of the first holder that it was seen with.
+    pub holder: GroupId,
     pub ty: Type,
     /// Its members are the hidden storage of their holders, and hold in their name.
     pub is_part: bool,
@@ -66,7 +68,15 @@ impl Groups {
     /// Each node's group. `stratum` has a site only if every object has one.
     pub fn sort(&mut self, graph: &Graph, owners: &Owners, stratum: impl Fn(Node) -> Stratum) -> Vec<GroupId> {
         let names: Vec<u64> = graph.names.iter().map(|name| hash(&name.text)).collect();
-        let blank = Group { stratum: stratum(ROOT), family: 0, ty: Type::NONE, is_part: false, signature: 0, anchor: (0, 0) };
+        let blank = Group {
+            stratum: stratum(ROOT),
+            family: 0,
+            holder: 0,
+            ty: Type::NONE,
+            is_part: false,
+            signature: 0,
+            anchor: (0, 0),
+        };
         let (root, mut last) = (self.add((0, 0), blank), ((0, 0), NO_NODE));
         owners.inherit(root, |node, above| {
             let (holder, stratum) = (self.all[above as usize], stratum(node));
@@ -83,13 +93,14 @@ impl Groups {
                 let is_part = matches!(owners.role(graph, node), PathRole::Storage | PathRole::Locals);
                 let known = self.ids.get(&key).copied();
                 last =
-                    (key, known.unwrap_or_else(|| self.add_below(holder, own, stratum, graph.kind(node).ty, is_part)));
+                    (key, known.unwrap_or_else(|| self.add_below(above, own, stratum, graph.kind(node).ty, is_part)));
             }
             last.1
         })
     }
 
-    fn add_below(&mut self, holder: Group, own: u64, stratum: Stratum, ty: Type, is_part: bool) -> GroupId {
+    fn add_below(&mut self, above: GroupId, own: u64, stratum: Stratum, ty: Type, is_part: bool) -> GroupId {
+        let holder = self.all[above as usize];
         let is_container = |ty| matches!(ty, Type::ARRAY | Type::HASH);
         let is_link = stratum.0 == holder.stratum.0 && !is_container(ty) && !matches!(ty, Type::CLASS | Type::MODULE);
         let (anchor, steps) = holder.anchor;
@@ -100,7 +111,8 @@ impl Groups {
             None if steps < MOST_STEPS => (hash((anchor, own)), (hash((anchor, own)), steps + 1)),
             None => (hash((anchor, own)), holder.anchor),
         };
-        let mut group = Group { stratum, family: self.all.len() as GroupId, ty, is_part, signature, anchor };
+        let mut group =
+            Group { stratum, family: self.all.len() as GroupId, holder: above, ty, is_part, signature, anchor };
         let kin = Some(stratum.0).filter(|_| !is_container(holder.ty));
         group.family = self.add((holder.signature, hash(("family", kin))), group);
         self.add((holder.signature, own), group)

@@ -20,7 +20,7 @@ const SILENCE: f64 = 0.1;
 /// The silence must also be this many times their longest pause, which lets a sparse leak pass.
 const SILENCE_IN_PAUSES: f64 = 2.0;
 /// No pause or silence is longer than this share of the span. It rejects two unrelated batches, `█______▂`.
-const LONGEST_PAUSE: f64 = 0.36;
+const LONGEST_PAUSE: f64 = 0.45;
 /// Births come in bursts if they fill under this share of their span.
 const BURSTS: f64 = 0.5;
 /// It takes this many bursts, and one more to be certain. It rejects a few tables, each built on first use.
@@ -228,6 +228,11 @@ impl<'a> History<'a> {
         let total = self.clock.total;
         let evicts = |pair: &[Look]| loses(pair[0].members, pair[1].members, OLDEST_ONE_IN);
         let onset = looks.windows(2).position(evicts).map_or(0, |before| before + 1);
+        // One batch may end, and the next be growing still.
+        let shrinks = |pair: &[Look]| falls(pair[1].members.total(), 1.0 - BACKLOG_GROWTH, pair[0].members.total());
+        if looks.windows(2).any(shrinks) || looks.windows(2).filter(|pair| evicts(pair)).count() < 2 {
+            return None;
+        }
         let mut sizes: Vec<(f64, f64)> = Vec::new();
         for look in looks[onset..].iter().rev() {
             if sizes.last().is_none_or(|later| later.0 - look.at >= LEAST_STEP * total) {

@@ -56,7 +56,8 @@ fn count(lives: &Lives, is_counted: impl Fn(f64, f64) -> bool) -> Counts {
 fn judge(lives: &Lives, graphs: &[f64]) -> Option<bool> {
     let clock = &Clock::new(vec![1.0 / PERIODS as f64; PERIODS], &[false; PERIODS], Scale::Allocations);
     let at = |time: f64| count(lives, |born, dropped| born <= time && dropped > time);
-    let (then, died): (Vec<Counts>, _) = (graphs.iter().map(|&time| at(time)).collect(), count(lives, |_, it| it <= 1.0));
+    let (then, died): (Vec<Counts>, _) =
+        (graphs.iter().map(|&time| at(time)).collect(), count(lives, |_, it| it <= 1.0));
     let earlier = graphs.iter().zip(&then).map(|(&at, members)| Look { at, members }).collect();
     let died = if graphs.is_empty() { &died } else { &counts::NONE };
     History { clock, members: &at(1.0), earlier, died }.judge().growth().map(|growth| growth.certain)
@@ -110,7 +111,9 @@ const LEAKS: [Shape; 7] = [
         bursts(it, count as usize)
     }),
     ("ever faster", |it| kept(it.times(2000.0, 0.0, 1.0).into_iter().map(f64::sqrt).collect())),
-    ("each request allocates more", |it| kept(it.times(5000.0, 0.0, 1.0).into_iter().map(|time| time * time).collect())),
+    ("each request allocates more", |it| {
+        kept(it.times(5000.0, 0.0, 1.0).into_iter().map(|time| time * time).collect())
+    }),
     ("from before the middle", |it| late(it, 0.1, 0.45)),
     ("after a table", |it| kept([it.times(9000.0, 0.0, 0.05), it.times(800.0, 0.0, 1.0)].concat())),
 ];

@@ -57,6 +57,8 @@ const LEAST_ALLOCATIONS: f64 = 1000.0;
 const LEAST_PERIODS: usize = 12;
 /// A graph is judged only if it came after this share of the run. It rejects growth that may have stopped long since.
 const EARLIEST_GRAPH: f64 = 0.4;
+/// With fewer graphs, a buffer's steps may fall between them.
+const MANY_GRAPHS: usize = 6;
 
 pub(super) struct Pass<'a> {
     reel: &'a Reel,
@@ -156,6 +158,7 @@ impl<'a> Pass<'a> {
             leaks: leaks.unjudged.is_none(),
             last_graph: by_graph && progress >= Some(LATE),
             earlier_graphs: by_graph && progress >= Some(LATE) && snapshots.len() > 1,
+            many_graphs: by_graph && snapshots.len() >= MANY_GRAPHS,
             blocks: trusts_blocks && obstacle.is_none(),
         };
         if seen.last_graph || obstacle.is_none() && evidence.has_every_site() && evidence.has_late_major() {
@@ -177,12 +180,14 @@ impl<'a> Pass<'a> {
         }
         if seen.blocks {
             blocks.add_leaks(evidence, seen, &wrapped, &mut drafts);
-            drafts.iter_mut().for_each(|draft| draft.cause.slots_only = false);
         }
         drafts.extend(stretches.finish().map(|cause| Draft { cause, ..Draft::default() }));
         if let Some(memory) = memory {
             Remainder { evidence, memory, blocks: &blocks, seen }.add_to(&mut drafts);
-            drafts.extend(remainder::allocator(memory, is_in_arenas));
+            drafts.extend(remainder::allocator(memory, &drafts, is_in_arenas));
+        }
+        if seen.blocks && drafts.iter().all(|draft| draft.cause.manner != Manner::StillRising) {
+            drafts.iter_mut().for_each(|draft| draft.cause.slots_only = false);
         }
         drafts.extend(fragmentation.and_then(|found| remainder::fragmentation(evidence, found)));
         Ok(Causes { all: publish(evidence, drafts, leaks), real_bytes })

@@ -1,12 +1,16 @@
 //! The growth that no leak explains, from the ledger and from RSS.
 
+use rustc_hash::FxHashSet;
+
 use super::blocks::Blocks;
 use super::bulk;
 use super::cause::{Cause, Kind, Manner};
 use super::draft::Draft;
 use super::evidence::{Evidence, Seen};
+use super::strata::Stratum;
 use super::summary::{Sum, Summary};
 use crate::analysis::fragmentation::Fragmentation;
+use crate::analysis::leaks::Leak;
 use crate::analysis::leaks::growth::{self, Count};
 use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::{Memory, NOTABLE_BYTES};
@@ -20,6 +24,8 @@ const FREED_ONE_IN: i64 = 10;
 /// Memory that only the ledger shows keeps growing if this many bytes of its growth are steady. It rejects the VM's
 /// tables and caches.
 const LEAST_STEADY: i64 = 4 << 20;
+/// What is held may still be growing if RSS rose late by one in this many of its bytes. It tolerates malloc's creep.
+const STILL_RISING_ONE_IN: u64 = 8;
 /// For each so many bytes of slots, the collector and the objects' holders take about one from malloc.
 const SLOTS_PER_MALLOC: i64 = 4;
 /// The main arena lies at least this far below the mappings, among which those of threads are.
@@ -38,11 +44,14 @@ pub fn is_in_arenas(ledger: &Ledger) -> bool {
     in_arenas.fold(0, u64::saturating_add) > ledger.parts.malloc_free.unwrap_or(0) / PAGE_BYTES / 2
 }
 
-pub fn allocator(memory: &Memory, is_in_arenas: bool) -> Option<Draft> {
+/// What was freed only as the program ended is not the allocator's doing.
+pub fn allocator(memory: &Memory, drafts: &[Draft], is_in_arenas: bool) -> Option<Draft> {
+    let at_exit: u64 = drafts.iter().filter(|draft| draft.cause.freed_at_exit).map(|draft| draft.outside).sum();
     let (start, end) = memory.compared_reads()?;
-    let bytes = end
-        .growth_since(&start, Part::MallocFree)
-        .filter(|&it| it >= LEAST_FREED.max(memory.growth.rss / FREED_ONE_IN))?;
+    let bytes = end.growth_since(&start, Part::MallocFree)? - at_exit as i64;
+    if bytes < LEAST_FREED.max(memory.growth.rss / FREED_ONE_IN) {
+        return None;
+    }
     let manner = if is_in_arenas { Manner::InArenas } else { Manner::Plain };
     let cause = Cause { manner, last_cycle: Some(end.cycle), ..Cause::new(Kind::Allocator, bytes as u64) };
     Some(Draft { cause, ..Draft::default() })
@@ -104,9 +113,11 @@ impl Remainder<'_> {
             let slots = if self.seen.last_graph { 0 } else { (slots - (all - outside) as i64).max(0) };
             // Where leaks are not judged, it may be one, or garbage.
             let certain = self.seen.leaks && (self.seen.last_graph || self.evidence.has_late_major());
-            let held = self.held(slots + rest.max(0)).filter(|_| certain || !self.seen.leaks || !self.seen.blocks);
+            let held =
+                self.held(slots + rest.max(0), drafts).filter(|_| certain || !self.seen.leaks || !self.seen.blocks);
             drafts.extend(held.map(|draft| Draft { cause: Cause { certain, ..draft.cause }, ..draft }));
         }
+        self.doubt_held(drafts);
         if steady(mapped) >= NOTABLE_BYTES as i64 {
             drafts.push(self.uncertain(Kind::NativeLeak, steady(mapped), Manner::Mapped));
         }
@@ -114,6 +125,18 @@ impl Remainder<'_> {
             let start = memory.samples.iter().find(|sample| sample.cycle >= memory.growth.from_cycle);
             let rise = start.map_or(0, |start| memory.peak_rss as i64 - start.rss as i64);
             drafts.extend(self.peak(rise - slots - in_use.max(0) - mapped.max(0)));
+        }
+    }
+
+    /// Only earlier graphs show that what is held has stopped growing. Without them, RSS must have stopped too.
+    fn doubt_held(&self, drafts: &mut [Draft]) {
+        let explained: u64 = drafts.iter().filter(|draft| draft.cause.is_leak()).map(|draft| draft.cause.bytes).sum();
+        let rise = self.evidence.late_rise().saturating_sub(explained / 2);
+        for cause in drafts.iter_mut().map(|draft| &mut draft.cause).filter(|cause| cause.kind == Kind::Held) {
+            cause.certain &= self.seen.leaks;
+            if cause.certain && !self.seen.earlier_graphs && rise >= cause.bytes / STILL_RISING_ONE_IN {
+                (cause.kind, cause.certain, cause.manner) = (Kind::Leak, false, Manner::StillRising);
+            }
         }
     }
 
@@ -151,13 +174,16 @@ impl Remainder<'_> {
     }
 
     /// With no graph to tell holders apart, or beside what a graph shows, all that stayed is one cause.
-    fn held(&self, bytes: i64) -> Option<Draft> {
+    fn held(&self, bytes: i64, drafts: &[Draft]) -> Option<Draft> {
         let evidence = self.evidence;
         if bytes < NOTABLE_BYTES as i64 {
             return None;
         }
         let mut summary = self.blocks.held(evidence);
-        for (&(class, site), fates) in evidence.strata.fates.iter().filter(|_| !self.seen.last_graph) {
+        let leaked: FxHashSet<_> =
+            drafts.iter().filter_map(|draft| draft.leak.as_ref()).flat_map(Leak::classes).collect();
+        let is_open = |(class, _): &Stratum| !self.seen.last_graph && !leaked.contains(class);
+        for (&(class, site), fates) in evidence.strata.fates.iter().filter(|(stratum, _)| is_open(stratum)) {
             let objects = fates.alive.sum(|period| evidence.timeline.is_after_start_up(evidence.period(site, period)));
             let bytes = (fates.slot_bytes as f64 * objects / fates.alive.total().max(1.0)) as u64;
             summary.add(Some(class), site, Sum { objects: objects as u64, slot_bytes: bytes, bytes, ..Sum::default() });

@@ -18,8 +18,8 @@ use crate::replay::{ClassId, FrameId, SiteId};
 const LEAST_SPREAD: u32 = 4;
 /// A holder that lies deeper adopts nothing. It bounds the search for its ancestors.
 const DEEPEST_ADOPTER: usize = 64;
-/// A thread or fiber that is larger by `memsize_of` has a stack, of which little is resident.
-const HAS_STACK: u64 = 64 << 10;
+/// The most that a thread or fiber takes beside its stack.
+const MOST_WITHOUT_STACK: u64 = 4 << 10;
 /// What a sleeping thread's stacks take, if the ledger does not tell.
 const USUAL_STACK: u64 = 24 << 10;
 
@@ -153,14 +153,20 @@ impl<'a> Sight<'a> {
         }
     }
 
+    /// `memsize_of` counts all of a thread's stack and none of a fiber's. The ledger knows what they take together.
     fn weigh_stacks(&mut self) {
-        let has_stack = |&node: &Node| {
-            self.owners.role(&self.graph, node) == PathRole::Stack
-                && (self.graph.size(node) >= HAS_STACK || self.graph.is_titled(node, Via::Thread))
+        let Sight { graph, owners, .. } = &*self;
+        let nodes: Vec<Node> = self.reached().filter(|&node| owners.role(graph, node) == PathRole::Stack).collect();
+        let is_thread = |node: Node| graph.is_titled(node, Via::Thread);
+        let has_stack =
+            |node: Node| is_thread(node) || graph.kind(node).class == "Fiber" && !is_thread(owners.owner(node));
+        let count = nodes.iter().filter(|&&node| has_stack(node)).count();
+        let each = self.snapshot.stack_bytes.unwrap_or(0) / count.max(1) as u64;
+        let weigh = |node: Node| {
+            let stack = if is_thread(node) { each.max(USUAL_STACK) } else { each * u64::from(has_stack(node)) };
+            (node, stack + graph.size(node).min(MOST_WITHOUT_STACK))
         };
-        let nodes: Vec<Node> = self.reached().filter(has_stack).collect();
-        let each = self.snapshot.stack_bytes.map_or(0, |all| all / nodes.len().max(1) as u64).max(USUAL_STACK);
-        self.resident.extend(nodes.into_iter().map(|node| (node, each)));
+        self.resident.extend(nodes.into_iter().map(weigh).collect::<Vec<_>>());
     }
 
     /// A library's blocks point to no object, and its wrappers seldom know their size. But they are born at one line

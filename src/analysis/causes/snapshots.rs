@@ -53,6 +53,8 @@ pub struct Snapshot {
     pub blocks: Vec<Block>,
     /// By the address of an object, its whole stack and that one's weight.
     pub whole_stacks: Vec<(u64, SiteId, u32)>,
+    /// When that event was, in nanoseconds.
+    time: u64,
     /// The event whose objects it has.
     taken_at: usize,
     file: Option<File>,
@@ -72,7 +74,18 @@ impl Snapshot {
             let has_next = moments.get(moment + 1).is_some_and(|next| !next.fresh && next.kind != EventKind::Dump);
             let (rss, stack_bytes, blocks, whole_stacks, file, entries) = Default::default();
             let taken_at = moment + usize::from(has_next);
-            Some(Snapshot { graph, moment, rss, stack_bytes, blocks, whole_stacks, taken_at, file, entries })
+            Some(Snapshot {
+                graph,
+                moment,
+                rss,
+                stack_bytes,
+                blocks,
+                whole_stacks,
+                time: moments[moment].time,
+                taken_at,
+                file,
+                entries,
+            })
         };
         reel.graphs().iter().map(|graph| graph.cycle).enumerate().filter_map(plan).collect()
     }
@@ -84,6 +97,8 @@ impl Snapshot {
         if heap.index != self.taken_at {
             return Ok(());
         }
+        // Reads are sparse, and the last comes after Ruby has ended the threads.
+        self.stack_bytes = self.stack_bytes.max(heap.new_ledger().map(|read| read.parts.stacks));
         let mut out = BufWriter::new(tempfile::tempfile()?);
         for page in heap.pages() {
             for slot in page.slots_in(Set::Objects) {
@@ -94,7 +109,9 @@ impl Snapshot {
             self.whole_stacks.extend(page.whole_stacks().map(|(slot, it)| (slot.address(), it.stack, it.weight)));
         }
         self.file = Some(out.into_inner()?);
-        for mut block in heap.blocks.live().cloned() {
+        for mut block in
+            heap.blocks.live().filter(|block| block.born.is_none_or(|born| born.time <= self.time)).cloned()
+        {
             if let Some(owner) = &mut block.owner {
                 let slot = heap.slot_at(owner.address);
                 if slot.is_none_or(|slot| (slot.kind(), slot.birth()) != (owner.kind, owner.birth)) {

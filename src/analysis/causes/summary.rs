@@ -101,7 +101,13 @@ impl Summary {
         let fits =
             |sum: &Sum| sum.objects * 2 >= entries && (sum.entries > 0 || sum.objects <= entries * MOST_PER_ENTRY);
         let rank = |(class, sum): &(&ClassId, &Sum)| {
-            (evidence.ranks.of(**class), sum.entries == 0, sum.objects.abs_diff(entries), Reverse(sum.bytes))
+            (
+                evidence.ranks.of(**class).sort(),
+                sum.entries == 0,
+                evidence.ranks.of(**class),
+                sum.objects.abs_diff(entries),
+                Reverse(sum.bytes),
+            )
         };
         Some((classes.iter().filter(|(_, sum)| fits(sum)).min_by_key(rank).map_or(heaviest, |it| *it.0), heaviest))
     }

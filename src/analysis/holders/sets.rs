@@ -3,14 +3,31 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
+
 use super::graph::{Graph, NO_NODE, Node};
-use super::owners::Owners;
+use super::owners::{Hold, Owners, PathRole};
 use super::routes::{Routes, Row};
 
-/// For each of `count` sets, the ways in which its objects are held, the most common first. `sets` has each
-/// node's set, or [`NO_NODE`].
-pub fn rows(graph: &Graph, owners: &Owners, mut sets: Vec<u32>, count: usize) -> Vec<Vec<Row>> {
+/// A second holder is named only if it has this many of a set's objects, and half of them.
+const LEAST_SHARED: u64 = 5;
+
+#[derive(Clone, Default)]
+pub struct Holding {
+    /// The ways in which a set's objects are held, the most common first.
+    pub rows: Vec<Row>,
+    /// The path of another container that has them too.
+    pub second: Option<Vec<String>>,
+}
+
+/// For each of `count` sets. `sets` has each node's set, or [`NO_NODE`].
+pub fn rows(graph: &Graph, owners: &Owners, mut sets: Vec<u32>, count: usize) -> Vec<Holding> {
     let mut routes = Routes::new(graph, owners);
+    let mut by_set = vec![Holding::default(); count];
+    for (set, holder) in second_holders(graph, owners, &sets, count) {
+        let group = routes.groups([(set, holder)].into_iter(), |_, _| {}).remove(0);
+        by_set[set as usize].second = Some(routes.row(&group).path);
+    }
     // From here on it has each member's group instead.
     let cells = std::cell::Cell::from_mut(&mut sets[..]).as_slice_of_cells();
     let members = graph.objects().map(|node| (cells[node as usize].get(), node)).filter(|&(set, _)| set != NO_NODE);
@@ -23,10 +40,27 @@ pub fn rows(graph: &Graph, owners: &Owners, mut sets: Vec<u32>, count: usize) ->
             rows[sets[*member as usize] as usize].retained_bytes += graph.size(node);
         }
     }
-    let mut by_set = vec![Vec::new(); count];
-    groups.drain(..).zip(rows).for_each(|(group, row)| by_set[group.set as usize].push(row));
-    by_set.iter_mut().for_each(|rows| rows.sort_by_key(|row| Reverse((row.objects, row.retained_bytes))));
+    groups.drain(..).zip(rows).for_each(|(group, row)| by_set[group.set as usize].rows.push(row));
+    by_set.iter_mut().for_each(|it| it.rows.sort_by_key(|row| Reverse((row.objects, row.retained_bytes))));
     by_set
+}
+
+fn second_holders(graph: &Graph, owners: &Owners, sets: &[u32], count: usize) -> Vec<(u32, Node)> {
+    let mut sizes = vec![0; count];
+    sets.iter().filter(|&&set| set != NO_NODE).for_each(|&set| sizes[set as usize] += 1);
+    let mut found = Vec::new();
+    let is_container = |node| matches!(owners.role(graph, node), PathRole::Plain | PathRole::Storage);
+    for holder in graph.objects().filter(|&node| owners.owner(node) != NO_NODE && is_container(node)) {
+        let mut shared = FxHashMap::<u32, u64>::default();
+        for to in graph.edges(holder).map(|edge| edge.to) {
+            if sets[to as usize] != NO_NODE && owners.owner(to) != holder {
+                *shared.entry(sets[to as usize]).or_default() += 1;
+            }
+        }
+        let many = shared.into_iter().filter(|&(set, objects)| objects >= LEAST_SHARED.max(sizes[set as usize] / 2));
+        found.extend(many.filter(|_| owners.hold(graph, holder) == Hold::Program).map(|(set, _)| (set, holder)));
+    }
+    found
 }
 
 /// For each node, the member that alone keeps it alive, or [`NO_NODE`]. That can only be the nearest member above
@@ -73,7 +107,7 @@ mod tests {
             for node in graph.objects().filter(|&node| owners.owner(node) != NO_NODE) {
                 let mut sets = vec![NO_NODE; graph.nodes()];
                 sets[node as usize] = 0;
-                prop_assert_eq!(rows(&graph, &owners, sets, 1)[0][0].retained_bytes, retention.bytes[node as usize]);
+                prop_assert_eq!(rows(&graph, &owners, sets, 1)[0].rows[0].retained_bytes, retention.bytes[node as usize]);
             }
         }
     }

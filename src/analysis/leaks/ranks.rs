@@ -25,6 +25,11 @@ pub enum Rank {
 }
 
 impl Rank {
+    /// The same for all core classes.
+    pub fn sort(self) -> Rank {
+        if let Rank::Core(_) = self { Rank::Core(0) } else { self }
+    }
+
     pub fn least_objects(self) -> f64 {
         match self {
             Rank::Program | Rank::Library => LEAST_OWN,

@@ -89,6 +89,10 @@ impl Session {
         self.wanted.is_some() && !self.has_failed && hook_table::ban().is_none()
     }
 
+    pub fn takes_graphs_on_growth(&self) -> bool {
+        self.wanted.as_ref().is_some_and(|settings| settings.holders_on_growth)
+    }
+
     pub fn is_recording(&self) -> bool {
         self.current.is_some()
     }

@@ -47,6 +47,8 @@ impl Topic {
     pub const GROWTH_GRAPHS: Topic = Topic(7);
     /// Why imported dumps cannot show leaks, and the remedy.
     pub const UNJUDGED: Topic = Topic(9);
+    /// That a signal is ending the program.
+    pub const SIGNAL: Topic = Topic(10);
 }
 
 /// Something that a reader of the reel should be told, as a phrase.

@@ -17,6 +17,7 @@ use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::methods::Module;
 use crate::vm::stats;
 use crate::vm::value::Value;
+use crate::wire::notes::Topic;
 use crate::wire::settings::Settings;
 
 pub fn define(module: Module) {
@@ -31,6 +32,7 @@ pub fn define(module: Module) {
         Ok(recorder::at(safe_point, |it| it.session(id.number()?)?.last_reel.clone()))
     });
     module.method(c"mark", mark);
+    module.method(c"note_signal", note_signal);
     module.method(c"before_exit", before_exit);
     module.method(c"shut_down", shut_down);
 }
@@ -74,6 +76,16 @@ fn mark(safe_point: &mut SafePoint, [label]: [Value; 1]) -> Jumps<Option<u64>> {
         observers.reels.iter_mut().for_each(|reel| reel.file.mark(label.clone(), stats::cycle()));
         observers.reels.len() as u64
     }))
+}
+
+/// Only the verdict of `--holders=growth` needs to know.
+fn note_signal(safe_point: &mut SafePoint, []: [Value; 0]) -> Jumps<()> {
+    recorder::at(safe_point, |Recorder { observers, sessions, .. }| {
+        let is_wanted = |id: u64| sessions.iter().any(|session| session.id == id && session.takes_graphs_on_growth());
+        let reels = observers.reels.iter_mut().filter(|reel| is_wanted(reel.session));
+        reels.for_each(|reel| reel.file.notice(Topic::SIGNAL, "a signal ended the program"));
+    });
+    Ok(())
 }
 
 /// For the exit handler, which runs after the program's, while its other threads still hold their objects.
