@@ -61,7 +61,11 @@ pub(super) fn what(report: &Report, cause: &Cause) -> String {
         };
     };
     let is_exact = cause.leak.is_some_and(|index| report.leaks.found[index].head.exact);
-    let about = if is_exact || cause.manner == Manner::Swelling || cause.kind == Kind::Held { "" } else { "about " };
+    let about = if is_exact || objects == 1 || cause.manner == Manner::Swelling || cause.kind == Kind::Held {
+        ""
+    } else {
+        "about "
+    };
     let with = match (library, &cause.heaviest) {
         (Some(library), _) => format!(" and their memory in {library}"),
         (None, Some(heaviest)) => format!(" and their {heaviest} objects"),
@@ -92,7 +96,10 @@ fn line(site: &CauseSite) -> String {
 pub(super) fn origin(cause: &Cause) -> String {
     let Some(first) = cause.sites.first() else { return String::new() };
     let mut text = format!(", from {}", line(first));
-    let own = |site: &CauseSite| site.app.clone().unwrap_or(site.place.clone());
+    let own = |site: &CauseSite| {
+        let place = site.app.as_ref().unwrap_or(&site.place);
+        (place.file.clone(), place.line)
+    };
     if let Some(main) = cause.sites[1..].iter().find(|site| site.share > MAIN_SHARE && own(site) != own(first)) {
         text += &format!(" and {}", line(main));
     }
@@ -105,7 +112,7 @@ fn course(report: &Report, cause: &Cause) -> String {
     let mut text = String::from(match (cause.kind, cause.manner) {
         (_, Manner::Backlog) => " The oldest die, but more are added.",
         (Kind::Peak, Manner::InLocalVariable) => " They piled up under a local variable until its method ended.",
-        (Kind::Peak, _) if cause.class.is_some() => " They have died since.",
+        (Kind::Peak, _) if cause.objects > Some(1) => " They have died since.",
         (Kind::Peak, _) => " It has been freed since.",
         (Kind::Held, _) if !cause.certain => {
             " This recording cannot tell whether that keeps growing, or how much is garbage."
@@ -114,7 +121,7 @@ fn course(report: &Report, cause: &Cause) -> String {
         (Kind::Leak, Manner::InMalloc | Manner::StillRising) if !report.leaks.found.is_empty() => {
             " That may be what the objects which pile up own, or a cause of its own."
         }
-        (_, Manner::StillRising) => " RSS rose until late in the run, so that may be a leak, a backlog or a cache.",
+        (_, Manner::StillRising) => " It grew until late in the run, so it may be a leak, a backlog or a cache.",
         (Kind::Leak, Manner::InMalloc) => " That may be a few large objects, one that swells, or a leak in C.",
         (Kind::NativeLeak, Manner::InMalloc) => " No Ruby object is known to account for them.",
         _ => "",

@@ -11,6 +11,7 @@ use super::draft::{Draft, Measure};
 use super::evidence::{Evidence, Seen};
 use super::history::{Growth, History, Look};
 use super::summary::Summary;
+use super::timeline::UNDATED;
 use super::{bulk, swelling};
 use crate::analysis::leaks::growth::Count;
 use crate::analysis::leaks::is_core;
@@ -22,8 +23,10 @@ use crate::replay::{Block, ClassId, FrameId, Heap, Moment, Reel};
 /// code runs in new ways.
 const LEAST_BYTES: u64 = 1 << 20;
 /// Ruby's own blocks leak beside a leak of objects only with one in this many of its bytes. It rejects the
-/// collector's bookkeeping for the pages that those objects fill.
+/// tables that grow with those objects.
 const BESIDE_ONE_IN: u64 = 8;
+/// They also need one in this many of the bytes of all slots. It rejects the collector's bookkeeping for its pages.
+const PAGES_ONE_IN: u64 = 20;
 /// A block that was freed is remembered if it outlived a whole cycle, or if it had this many bytes, as a buffer may
 /// have outgrown it.
 const OUTGROWN_BYTES: u64 = 128 << 10;
@@ -124,8 +127,11 @@ impl Blocks {
                 .for_each(|it| native.entry(Some(library)).or_insert((it, Vec::new())).1.extend(&blocks));
         }
         let beside = drafts.iter().filter(|draft| draft.cause.is_leak()).map(|draft| draft.cause.bytes).sum::<u64>();
+        let samples = evidence.memory.iter().flat_map(|memory| &memory.samples);
+        let slots = samples.map(|sample| sample.live_slots + sample.free_slots).max().unwrap_or(0);
         for (library, (growth, blocks)) in native {
-            let least = LEAST_BYTES.max(if library.is_some() { 0 } else { beside / BESIDE_ONE_IN });
+            let least =
+                LEAST_BYTES.max(if library.is_some() { 0 } else { (beside / BESIDE_ONE_IN).max(slots / PAGES_ONE_IN) });
             let draft = of_native(evidence, &blocks, growth);
             drafts.extend(Some(draft).filter(|draft| draft.cause.bytes >= least));
         }
@@ -161,7 +167,11 @@ impl Blocks {
             .max_by_key(|(block, ..)| block.resident)
             .map(|(_, _, freed)| beside(freed.time.saturating_sub(1)));
         let all = evidence.censuses.exact.iter().map(|census| at_major(&census.at)).chain(largest);
-        all.max_by_key(|it| it.total().bytes).filter(|it| it.total().bytes >= bulk::LEAST_BYTES).unwrap_or_default()
+        let mut most = all.max_by_key(|it| it.total().bytes).unwrap_or_default();
+        // What has been replaced since was no peak.
+        let left = self.held(evidence);
+        most.parts.retain(|key, sum| left.parts.get(key).is_none_or(|left| left.bytes * 2 < sum.bytes));
+        if most.total().bytes >= bulk::LEAST_BYTES { most } else { Summary::default() }
     }
 }
 
@@ -270,8 +280,7 @@ fn is_part(
 }
 
 fn part_of<'a>(evidence: &Evidence, blocks: &[&'a Block], growth: Growth) -> impl Iterator<Item = &'a Block> {
-    let is_part =
-        move |block: &&Block| (growth.from..super::timeline::UNDATED).contains(&evidence.period_of_block(block));
+    let is_part = move |block: &&Block| (growth.from..UNDATED).contains(&evidence.period_of_block(block));
     blocks.iter().copied().filter(|block| block.freed.is_none()).filter(is_part)
 }
 

@@ -37,7 +37,7 @@ pub enum Manner {
     InMalloc,
     /// Only the ledger shows it, in memory that is mapped without malloc.
     Mapped,
-    /// It is still in use, and RSS rose until late in the run.
+    /// It is still in use, and nothing shows that it has stopped growing.
     StillRising,
     /// Most of the freed memory lies in the arenas of threads.
     InArenas,

@@ -119,20 +119,18 @@ impl Series<'_> {
         let new = |since: usize| own[now].members.sum(|_| true) - own[since].members.sum(|_| true);
         let (size, older) = (own[now].members.sum(|_| true), all[now].members.older);
         let has_gained = |&since: &usize| new(since) >= (RECENT_GAIN * size).max(THIN / 4.0);
-        let mut earlier = (0..now).filter(|&at| all[at].members.total() > 0.0).peekable();
-        if earlier.peek().is_none() {
-            let has_older = older > 0 || self.clock.scale == Scale::Dumps;
+        let Some(since) = (0..now).filter(|&at| all[at].members.total() > 0.0).rfind(has_gained) else {
+            let has_older = older > 0 || self.clock.scale == Scale::Dumps && now == 0;
             let class = self.groups.all[id as usize].stratum.0;
             return if has_older { self.evidence.replacement(class, size, older > 0) } else { Replacement::No };
-        }
+        };
         // The family is as large as at the latest look since which the group has gained much, and has lost its oldest.
-        let is_replaced = earlier.rfind(has_gained).is_some_and(|since| {
-            let least = NET_GAIN * new(since);
-            gain(since).abs() < least
-                && (all[since].members.older.saturating_sub(older) as f64 >= least
-                    || self.judge(family, &counts::NONE) == Judgement::Evicts)
-        });
-        if is_replaced { Replacement::Yes } else { Replacement::No }
+        let least = NET_GAIN * new(since);
+        let lost_older = all[since].members.older.saturating_sub(older) as f64 >= least;
+        match gain(since).abs() < least && (lost_older || self.judge(family, &counts::NONE) == Judgement::Evicts) {
+            true => Replacement::Yes,
+            false => Replacement::No,
+        }
     }
 
     fn swelling(&self, id: GroupId) -> Option<Growth> {

@@ -53,6 +53,8 @@ const LEAST_STEP: f64 = 0.08;
 const STEADY: f64 = 0.45;
 /// And only if it grows by this share, over at least [`EARLY`] of the run. It rejects a queue whose length wanders.
 const BACKLOG_GROWTH: f64 = 0.2;
+/// A look at which it was larger than at the next is passed over only if it lost old members between so many looks.
+const ROLLS_OVER: usize = 5;
 /// Members have outlived their use if they were born before a look at no later than this share of the run.
 const SETTLED: f64 = 0.85;
 /// Between dumps, growth has stopped if the last interval has under this share of the one before. The work between
@@ -227,12 +229,18 @@ impl<'a> History<'a> {
     fn backlog(&self, looks: &[Look]) -> Option<Growth> {
         let total = self.clock.total;
         let evicts = |pair: &[Look]| loses(pair[0].members, pair[1].members, OLDEST_ONE_IN);
-        let onset = looks.windows(2).position(evicts).map_or(0, |before| before + 1);
-        // One batch may end, and the next be growing still.
+        // One batch may end, and the next be growing still. But a look may also catch all of it being copied.
         let shrinks = |pair: &[Look]| falls(pair[1].members.total(), 1.0 - BACKLOG_GROWTH, pair[0].members.total());
-        if looks.windows(2).any(shrinks) || looks.windows(2).filter(|pair| evicts(pair)).count() < 2 {
+        let is_spike = |at: usize| {
+            at > 0 && at + 1 < looks.len() && !shrinks(&[looks[at - 1], looks[at + 1]]) && shrinks(&looks[at..at + 2])
+        };
+        let evictions = looks.windows(2).filter(|pair| evicts(pair)).count();
+        let is_usual = |&at: &usize| evictions < ROLLS_OVER || !is_spike(at);
+        let looks: Vec<Look> = (0..looks.len()).filter(is_usual).map(|at| looks[at]).collect();
+        if looks.windows(2).any(shrinks) || evictions < 2 {
             return None;
         }
+        let onset = looks.windows(2).position(evicts).map_or(0, |before| before + 1);
         let mut sizes: Vec<(f64, f64)> = Vec::new();
         for look in looks[onset..].iter().rev() {
             if sizes.last().is_none_or(|later| later.0 - look.at >= LEAST_STEP * total) {

@@ -1,5 +1,7 @@
 //! The growth that no leak explains, from the ledger and from RSS.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use super::blocks::Blocks;
@@ -9,13 +11,14 @@ use super::draft::Draft;
 use super::evidence::{Evidence, Seen};
 use super::strata::Stratum;
 use super::summary::{Sum, Summary};
+use crate::analysis::census::Census;
 use crate::analysis::fragmentation::Fragmentation;
 use crate::analysis::leaks::Leak;
 use crate::analysis::leaks::growth::{self, Count};
 use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::{Memory, NOTABLE_BYTES};
 use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
-use crate::replay::Ledger;
+use crate::replay::{ClassId, Ledger};
 
 /// Freed memory is a cause with this many bytes. It rejects what malloc keeps at hand in any program.
 const LEAST_FREED: i64 = 8 << 20;
@@ -26,6 +29,13 @@ const FREED_ONE_IN: i64 = 10;
 const LEAST_STEADY: i64 = 4 << 20;
 /// What is held may still be growing if RSS rose late by one in this many of its bytes. It tolerates malloc's creep.
 const STILL_RISING_ONE_IN: u64 = 8;
+/// Objects tell how something grew only if they have at most this many bytes each. It rejects a buffer that swells
+/// beside a small cache.
+const LARGEST_ENTRY: f64 = (32 << 10) as f64;
+/// They are compared with those at a major marking in this part of the run.
+const COMPARED: Range<f64> = 0.2..0.9;
+/// They have kept their pace if they gained this share of what it predicts. It rejects a cache that filled meanwhile.
+const KEPT_PACE: f64 = 0.8;
 /// For each so many bytes of slots, the collector and the objects' holders take about one from malloc.
 const SLOTS_PER_MALLOC: i64 = 4;
 /// The main arena lies at least this far below the mappings, among which those of threads are.
@@ -128,16 +138,38 @@ impl Remainder<'_> {
         }
     }
 
-    /// Only earlier graphs show that what is held has stopped growing. Without them, RSS must have stopped too.
+    /// Only earlier graphs show for sure that what is held has stopped growing.
     fn doubt_held(&self, drafts: &mut [Draft]) {
         let explained: u64 = drafts.iter().filter(|draft| draft.cause.is_leak()).map(|draft| draft.cause.bytes).sum();
         let rise = self.evidence.late_rise().saturating_sub(explained / 2);
-        for cause in drafts.iter_mut().map(|draft| &mut draft.cause).filter(|cause| cause.kind == Kind::Held) {
+        let beside_leak = drafts.iter().any(|draft| draft.cause.slots_only);
+        for Draft { cause, head, .. } in drafts.iter_mut().filter(|draft| draft.cause.kind == Kind::Held) {
             cause.certain &= self.seen.leaks;
-            if cause.certain && !self.seen.earlier_graphs && rise >= cause.bytes / STILL_RISING_ONE_IN {
+            let rises = || self.count_rises(*head, cause.bytes).unwrap_or(rise >= cause.bytes / STILL_RISING_ONE_IN);
+            if cause.certain && !self.seen.earlier_graphs && (beside_leak && head.is_none() || rises()) {
                 (cause.kind, cause.certain, cause.manner) = (Kind::Leak, false, Manner::StillRising);
             }
         }
+    }
+
+    /// Whether the new objects of a class, or of all, kept their pace after the last major marking but one, as those
+    /// of a backlog do and those of a full cache do not. `None` if there is no such marking, or if they are too few
+    /// to have so many `bytes`.
+    fn count_rises(&self, class: Option<ClassId>, bytes: u64) -> Option<bool> {
+        let Evidence { censuses, timeline, .. } = self.evidence;
+        let first = censuses.periods.partition_point(|it| timeline.progress(it.allocated_before as f64) == 0.0);
+        let count = |census: &Census| {
+            let classes = census.classes.iter().filter(|(id, _)| class.is_none_or(|class| class == **id));
+            classes
+                .flat_map(|(_, alive)| alive.born.iter().skip(first.saturating_sub(1)))
+                .map(|&it| f64::from(it))
+                .sum::<f64>()
+        };
+        let progress = |census: &Census| timeline.progress(census.at.allocated as f64);
+        let now = censuses.exact.last().filter(|now| count(now) * LARGEST_ENTRY >= bytes as f64)?;
+        let then = censuses.exact.iter().rfind(|census| COMPARED.contains(&progress(census)))?;
+        let expected = count(then) * (progress(now) / progress(then) - 1.0);
+        Some(count(now) - count(then) >= KEPT_PACE * expected)
     }
 
     /// By how much RSS outside the slots grew while no code was being loaded, if it did so steadily, and by at least
@@ -199,7 +231,7 @@ impl Remainder<'_> {
     /// marking saw many objects that have died since, or blocks lasted.
     fn peak(&self, bytes: i64) -> Option<Draft> {
         let (now, earlier) = self.evidence.censuses.exact.split_last().filter(|_| bytes >= NOTABLE_BYTES as i64)?;
-        let freed = |then: &crate::analysis::census::Census| {
+        let freed = |then: &Census| {
             let mut summary = Summary::default();
             for (&class, alive) in
                 then.classes.iter().filter(|(class, alive)| now.of(**class).objects * 2 < alive.objects)

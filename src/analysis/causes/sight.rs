@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::counts::Counts;
 use super::evidence::Evidence;
 use super::groups::{GroupId, Groups, Shape, Tally};
-use super::snapshots::Snapshot;
+use super::snapshots::{Entry, Snapshot};
 use super::summary::{Sum, Summary};
 use super::timeline::{OLDER, Period};
 use crate::analysis::holders::{Graph, Hold, NO_NODE, Node, Owners, PathRole};
@@ -65,7 +65,7 @@ impl<'a> Sight<'a> {
         // The first shape is that of an object which the replay does not know.
         groups.shapes.insert(Shape { class: ClassId(0), site: None, slot_size: 0 });
         let (mut shapes, mut periods) = (vec![0; graph.nodes()], vec![OLDER; graph.nodes()]);
-        let learn = |entry: super::snapshots::Entry| {
+        let learn = |entry: Entry| {
             if let Some(node) = graph.node_at(entry.address) {
                 let shape =
                     Shape { class: reel.kinds.kind(entry.kind).class, site: entry.site, slot_size: entry.slot_size };
