@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::Report;
 use super::causes::Cause;
+use super::leaks::Unjudged;
 use crate::replay::Reel;
 
 /// A process is idle if it allocated less than the busiest did, divided by this. A server's master is.
@@ -121,19 +122,28 @@ impl Budget {
 pub fn check_all<'a>(reels: &[&'a Reel], budgets: &'a [Budget]) -> Result<Vec<CheckedReel<'a>>> {
     let work = |reel: &Reel| reel.last().allocated.saturating_sub(reel.moments[0].allocated);
     let busiest = reels.iter().map(|reel| work(reel)).max().unwrap_or(0);
-    let check = |&reel: &&'a Reel| {
-        let report = Report::with_causes(reel)?;
-        let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(reel, &report))).collect();
-        if work(reel) < busiest / IDLE_DIVISOR {
-            outcomes.retain(|&(budget, outcome)| match budget {
-                Budget::GcPercent(_) => false,
-                // What was deleted may be all its work, and its peak.
-                Budget::Rss(_) | Budget::Growth(_) if reel.deleted_segments > 0 => true,
-                Budget::NoLeaks => report.causes.iter().any(Cause::is_leak),
-                _ => outcome == Outcome::Broken,
-            });
-        }
-        Ok((!outcomes.is_empty()).then_some(CheckedReel { reel, report, outcomes }))
+    let reports = reels.par_iter().map(|reel| Report::with_causes(reel)).collect::<Result<Vec<_>>>()?;
+    // A master that preloads the application may allocate as much as its workers, but all of it in start-up.
+    let later_work = |(reel, report): (&&Reel, &Report)| {
+        let start = reel.moments.iter().find(|moment| Some(moment.cycle) >= report.leaks.start_up_until);
+        start.map_or(0, |start| reel.last().allocated.saturating_sub(start.allocated))
     };
-    reels.par_iter().map(check).filter_map(Result::transpose).collect()
+    let busiest_later = reels.iter().zip(&reports).map(later_work).max().unwrap_or(0);
+    let check = |(&reel, report): (&&'a Reel, Report)| {
+        let is_idle = work(reel) < busiest / IDLE_DIVISOR;
+        let only_started = report.leaks.unjudged == Some(Unjudged::OnlyStartUp)
+            && later_work((&reel, &report)) < busiest_later / IDLE_DIVISOR;
+        let mut outcomes: Vec<_> = budgets.iter().map(|budget| (budget, budget.judge(reel, &report))).collect();
+        outcomes.retain(|&(budget, outcome)| match budget {
+            Budget::NoLeaks if is_idle || only_started => report.causes.iter().any(Cause::is_leak),
+            Budget::Growth(_) if only_started => outcome != Outcome::Unjudged(Obstacle::OnlyStartUp),
+            _ if !is_idle => true,
+            Budget::GcPercent(_) => false,
+            // What was deleted may be all its work, and its peak.
+            Budget::Rss(_) | Budget::Growth(_) if reel.deleted_segments > 0 => true,
+            _ => outcome == Outcome::Broken,
+        });
+        (!outcomes.is_empty()).then_some(CheckedReel { reel, report, outcomes })
+    };
+    Ok(reels.iter().zip(reports).filter_map(check).collect())
 }

@@ -117,7 +117,7 @@ fn course(report: &Report, cause: &Cause) -> String {
         (Kind::Held, _) if !cause.certain => {
             " This recording cannot tell whether that keeps growing, or how much is garbage."
         }
-        (Kind::Held, _) => " It was taken after start-up, and does not keep growing.",
+        (Kind::Held, _) => " It was taken after start-up, and was not seen to keep growing.",
         (Kind::Leak, Manner::InMalloc | Manner::StillRising) if !report.leaks.found.is_empty() => {
             " That may be what the objects which pile up own, or a cause of its own."
         }

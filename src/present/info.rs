@@ -6,6 +6,7 @@ use crate::analysis::ledger::allocator;
 use crate::reel::text::{counted, grouped, printable, size};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
+use crate::reel::wire::notes::Topic;
 use crate::replay::{Reel, ReelSet};
 
 fn majors(reel: &Reel) -> u64 {
@@ -61,7 +62,8 @@ pub fn remarks(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> Vec<String
         }
     }
     remarks.extend(missed.into_iter().map(|(reason, cycles)| format!("missed {}: {reason}", counted(cycles, "cycle"))));
-    remarks.extend(reel.notices.iter().map(|notice| format!("note: {}", notice.text)));
+    let notices = reel.notices.iter().filter(|notice| notice.topic != Topic::SIGNAL);
+    remarks.extend(notices.map(|notice| format!("note: {}", notice.text)));
     remarks
 }
 

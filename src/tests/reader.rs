@@ -185,7 +185,7 @@ proptest! {
     #[test]
     fn nonsense_about_memory_is_reported_or_refused(edits in edits()) {
         let segments = edited(segments_of(&memory_fixture()), |tag| tag.0 >= Tag::LEDGER.0, edits);
-        if let Err(error) = open(&segments).and_then(|reel| reel.as_ref().map(Report::of).transpose()) {
+        if let Err(error) = open(&segments).and_then(|reel| reel.as_ref().map(Report::with_causes).transpose()) {
             prop_assert!(error.to_string().contains("reel"), "{error:#}");
         }
     }

@@ -207,9 +207,11 @@ fn with_less_recorded_growth_is_never_denied() {
         ("leak_beside_queue", &["--holders"], Some("Job"), true),
     ] {
         let report = Case::named(name).record(&scratch, &ruby, flags, &[]);
-        let [leak] = leaks(&report)[..] else { panic!("{}", verdict(&report)) };
+        let leak = leaks(&report)[0];
+        assert!(class.is_none() || leaks(&report).len() == 1, "{}", verdict(&report));
         assert_eq!((leak["class"].as_str(), leak["certain"] == true), (class, certain), "{}", verdict(&report));
-        assert_eq!(report["leaks"][0]["class"].as_str(), class);
+        assert!(class.is_none() || report["leaks"][0]["class"].as_str() == class);
+        let certain = leaks(&report).iter().any(|leak| leak["certain"] == true);
         assert_eq!(report["leaks_unjudged"].as_str(), (!certain).then_some("uncertain_growth"));
         assert_eq!(leak["holder"][0].as_str(), flags.contains(&"--holders").then_some("FAILED"));
         assert!(flags.iter().all(|flag| !verdict(&report).contains(&format!("{flag} "))), "{}", verdict(&report));

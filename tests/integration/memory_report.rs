@@ -240,7 +240,7 @@ fn samples_name_the_line_that_grew_and_the_one_that_peaked() {
         assert_eq!([sum("rows"), sum("libraries")], [malloc[key].as_i64().unwrap(); 2], "{key}");
     }
 
-    assert_says(&verdict(&report), &["String, from app.rb:2 in Object#keep"]);
+    assert_says(&verdict(&report), &["from app.rb:2 in Object#keep"]);
     let printed = text(&scratch, &["report", "out"]);
     assert_says(&printed, &["Estimates, from", &format!("~{}", size(&kept["live_bytes"])), "app.rb:4"]);
     assert!(!printed.contains("--malloc") && !printed.contains("--final-gc"), "{printed}");

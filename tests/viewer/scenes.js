@@ -128,7 +128,7 @@ async function fragmentation(page) {
 async function names(page, className) {
   await page.open(FILE);
   assert.equal(await page.text("#marker"), HOSTILE);
-  assert.ok((await page.texts("#verdict .text"))[1].includes(` ${className}.`));
+  assert.ok((await page.texts("#verdict .text"))[1].includes(` ${className}, from`));
   const entries = await page.texts(".entry .name");
   assert.ok(entries.includes(className) && entries.includes(`${HOSTILE}:1`), `${entries}`);
   const swatch = await page.run((name) => {

@@ -1,7 +1,5 @@
 //! The causes that a reel's graphs show: leaks, what is held, and a peak.
 
-use std::ops::Range;
-
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,10 +30,6 @@ const GOES_ON: f64 = 0.4;
 const LEAST_GONE_BYTES: u64 = 1 << 20;
 /// And a graph must have seen it after this share of the run.
 const SEEN_LATE: f64 = 0.5;
-/// What is rebuilt keeps growing if in this part of the run it had so many times the size that steady growth predicts.
-/// It rejects a cache, which is full early, and batches, which are empty in between.
-const COMPARED: Range<f64> = 0.3..0.9;
-const ON_PACE: Range<f64> = 0.7..1.15;
 
 #[derive(Default)]
 pub struct Found {
@@ -159,11 +153,6 @@ impl Judge<'_> {
             let total = self.graphs[last].1.bytes
                 - drafts.iter().map(|it| it.summary.total().bytes).sum::<u64>().min(self.graphs[last].1.bytes);
             bulk::add_held(self.evidence, &sight, &self.groups, total, &mut drafts, &mut labels);
-            for draft in
-                drafts.iter_mut().filter(|draft| draft.cause.kind == Kind::Held && self.is_rebuilt_larger(draft))
-            {
-                (draft.cause.kind, draft.cause.certain, draft.cause.manner) = (Kind::Leak, false, Manner::StillRising);
-            }
         }
         if can_judge && self.progress(last) >= LATE {
             // One graph cannot show a backlog.
@@ -173,24 +162,6 @@ impl Judge<'_> {
         let explained: FxHashSet<ClassId> = leaks.flat_map(Leak::classes).collect();
         by_class.retain(|draft| draft.head.is_none_or(|head| !explained.contains(&head)));
         self.add_holders(sight, labels, drafts, by_class).into_iter().for_each(|draft| self.found.drafts.push(draft));
-    }
-
-    /// Whether what is held has been made anew again and again, each time larger, as state that is copied is. Its
-    /// births then say nothing, and a graph may also catch two copies.
-    fn is_rebuilt_larger(&self, draft: &Draft) -> bool {
-        let parts = &draft.summary.parts;
-        let died: f64 =
-            parts.keys().filter_map(|&(class, site)| Some(self.evidence.strata.died((class?, site)).total())).sum();
-        let shapes =
-            self.groups.shapes.iter().enumerate().filter(|(_, it)| parts.contains_key(&(Some(it.class), it.site)));
-        let bytes =
-            |graph: usize| shapes.clone().filter_map(|(id, _)| self.graphs[graph].1.shapes.get(id)).sum::<u64>() as f64;
-        let last = self.graphs.len() - 1;
-        let lowest = |graph: usize| (graph..=last).map(bytes).fold(f64::INFINITY, f64::min);
-        let compared: Vec<usize> = (0..last).filter(|&graph| COMPARED.contains(&self.progress(graph))).collect();
-        died > 2.0 * draft.summary.total().objects as f64
-            && compared.len() >= 2
-            && compared.iter().all(|&graph| ON_PACE.contains(&(lowest(graph) / bytes(last) / self.progress(graph))))
     }
 
     /// `labels` has each node's index among the `drafts`. The objects of those `by_class` go by class and birth.

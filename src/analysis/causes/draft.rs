@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::cause::{Cause, Kind, Manner};
 use super::evidence::Evidence;
-use super::history::Growth;
+use super::history::{Growth, LEAST_IN_DUMPS};
 use super::summary::{Sum, Summary};
 use super::timeline::Scale;
 use crate::analysis::leaks::{self, Basis, Leak, Leaked, Rank};
@@ -15,11 +15,11 @@ use crate::replay::ClassId;
 const LEAST_BYTES: u64 = 256 << 10;
 /// The VM's own objects need this many. It rejects its caches, which fill for as long as new code runs, as in a test suite.
 const LEAST_INTERNAL_BYTES: u64 = 1 << 20;
-/// Growth that is not certain needs that, or this many objects. It rejects what a page keeps when it is first asked
+/// So do fewer objects than this that a library makes. It rejects the library's caches, which fill in the same way.
+const LEAST_OF_A_LIBRARY: f64 = 100.0;
+/// Growth that is not certain needs [`LEAST_BYTES`], or this many objects. It rejects what a page keeps when it is first asked
 /// for late in the run.
 const LEAST_UNCERTAIN: f64 = 100.0;
-/// Between dumps, so many objects of the program's classes make a leak. It rejects a singleton.
-const LEAST_IN_DUMPS: f64 = 2.0;
 /// Growth over less than this share of the run is one bulk load, and no leak, if it kept [`BULK_SURVIVAL`] of all
 /// that was allocated meanwhile. It rejects a result that is built at the end.
 const BULK_SPAN: f64 = 0.25;
@@ -95,9 +95,17 @@ impl Draft {
             && self.summary.total().objects as f64 >= BULK_SURVIVAL * growth.span * clock.total;
         let is_large = match rank {
             Rank::Internal => self.cause.bytes >= LEAST_INTERNAL_BYTES,
+            _ if self.is_few_of_a_library(evidence) => self.cause.bytes >= LEAST_INTERNAL_BYTES,
             _ => self.cause.bytes >= LEAST_BYTES || self.cause.objects.unwrap_or(0) as f64 >= least,
         };
         is_large && !is_bulk && !is_boot(evidence, self.summary.total().objects)
+    }
+
+    /// Such as the statements that a database adapter prepares, one whenever a page is first asked for.
+    fn is_few_of_a_library(&self, evidence: &Evidence) -> bool {
+        let mut entries = self.summary.parts.iter().filter(|(_, sum)| sum.entries > 0);
+        (self.cause.objects.unwrap_or(0) as f64) < LEAST_OF_A_LIBRARY
+            && entries.all(|(&(_, site), _)| evidence.line(site).is_some_and(|line| !evidence.origins.is_app(line)))
     }
 
     /// Gives it its row of `leaks`. `live` counts all objects of a class.

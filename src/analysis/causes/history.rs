@@ -6,9 +6,7 @@ use super::timeline::{Clock, Period, Scale};
 use crate::analysis::leaks::growth::{self, Stretch};
 
 /// Members must come from this many periods. It rejects what was made in one go.
-const LEAST_PERIODS: usize = 5;
-/// The same where a period is whole cycles, and so longer.
-const LEAST_CYCLES: usize = 4;
+const LEAST_PERIODS: usize = 4;
 /// Growth begins once this share of the members is born. It rejects a stray early one as the start of a late leak.
 const STRAYS: f64 = 0.02;
 /// Growth spans this share of the run. It rejects the objects of the work in hand, `_______▅`.
@@ -46,6 +44,9 @@ const LOST_OF_PRESENT: f64 = 0.01;
 const LEAST_LOST: f64 = 2.0;
 /// Before this share of the run, even a leak's oldest members may be merely in use.
 const EARLY: f64 = 0.25;
+/// Where old members die, they thin out if the first quarter has under this share of the third. It rejects eviction
+/// at random, `▃▃▃▃▄▅▆█`.
+const THINNING: f64 = 0.8;
 /// Sizes are compared only this share of the run apart. Nearer ones differ by chance.
 const LEAST_STEP: f64 = 0.08;
 /// A group that loses members is a leak only if each step adds this share of what its pace predicts. It rejects a
@@ -53,10 +54,10 @@ const LEAST_STEP: f64 = 0.08;
 const STEADY: f64 = 0.45;
 /// And only if it grows by this share, over at least [`EARLY`] of the run. It rejects a queue whose length wanders.
 const BACKLOG_GROWTH: f64 = 0.2;
-/// A look at which it was larger than at the next is passed over only if it lost old members between so many looks.
-const ROLLS_OVER: usize = 5;
 /// Members have outlived their use if they were born before a look at no later than this share of the run.
 const SETTLED: f64 = 0.85;
+/// Between dumps, so many objects of the program's classes make a leak. It rejects a singleton.
+pub const LEAST_IN_DUMPS: f64 = 2.0;
 /// Between dumps, growth has stopped if the last interval has under this share of the one before. The work between
 /// dumps is unknown, so only a steep fall tells.
 const STOPPED_IN_DUMPS: f64 = 0.1;
@@ -161,10 +162,9 @@ impl<'a> History<'a> {
         let born = &all[all.iter().position(|(_, count)| (sum += count, sum > STRAYS * total).1)?..];
         let (start, stop) =
             (|period| clock.start(period), |period| (clock.start(period) + clock.length(period)).min(end));
-        let (begin, least) =
-            (start(born[0].0), if clock.scale == Scale::Cycles { LEAST_CYCLES } else { LEAST_PERIODS });
+        let begin = start(born[0].0);
         let span = end - begin;
-        if born.len() < least || span < LEAST_SPAN * end {
+        if born.len() < LEAST_PERIODS || span < LEAST_SPAN * end {
             return None;
         }
 
@@ -229,18 +229,12 @@ impl<'a> History<'a> {
     fn backlog(&self, looks: &[Look]) -> Option<Growth> {
         let total = self.clock.total;
         let evicts = |pair: &[Look]| loses(pair[0].members, pair[1].members, OLDEST_ONE_IN);
-        // One batch may end, and the next be growing still. But a look may also catch all of it being copied.
+        // One batch may end, and the next be growing still.
         let shrinks = |pair: &[Look]| falls(pair[1].members.total(), 1.0 - BACKLOG_GROWTH, pair[0].members.total());
-        let is_spike = |at: usize| {
-            at > 0 && at + 1 < looks.len() && !shrinks(&[looks[at - 1], looks[at + 1]]) && shrinks(&looks[at..at + 2])
-        };
-        let evictions = looks.windows(2).filter(|pair| evicts(pair)).count();
-        let is_usual = |&at: &usize| evictions < ROLLS_OVER || !is_spike(at);
-        let looks: Vec<Look> = (0..looks.len()).filter(is_usual).map(|at| looks[at]).collect();
-        if looks.windows(2).any(shrinks) || evictions < 2 {
+        if looks.windows(2).any(shrinks) || looks.windows(2).filter(|pair| evicts(pair)).count() < 2 {
             return None;
         }
-        let onset = looks.windows(2).position(evicts).map_or(0, |before| before + 1);
+        let onset = looks.windows(2).position(evicts)? + 1;
         let mut sizes: Vec<(f64, f64)> = Vec::new();
         for look in looks[onset..].iter().rev() {
             if sizes.last().is_none_or(|later| later.0 - look.at >= LEAST_STEP * total) {
@@ -264,6 +258,9 @@ impl<'a> History<'a> {
     /// garbage die, so there the first interval alone may be one.
     fn by_dumps(&self, looks: &[Look]) -> Option<Growth> {
         let periods = self.clock.lengths().filter(|&length| length > 0.0).count() as Period;
+        if self.members.sum(|_| true) < LEAST_IN_DUMPS {
+            return None;
+        }
         if periods == 2 && self.members.get(1) < STOPPED_IN_DUMPS * self.members.get(0) {
             return Some(Growth { from: 0, span: 1.0, share: 1.0, certain: false, is_backlog: false });
         }
@@ -290,7 +287,10 @@ impl<'a> History<'a> {
         };
         let (alive, died) = (windows(self.members), windows(self.died));
         if growth::by_births(&alive, &Default::default(), 0.0).is_some() {
-            return growth::by_births(&alive, &died, 0.0).is_none();
+            let half = growth::WINDOWS / 2;
+            let thins_out = falls(alive[..2].iter().sum(), THINNING, alive[half..half + 2].iter().sum())
+                && !growth::lasting(&alive[..half], &died[..half]);
+            return thins_out || growth::by_births(&alive, &died, 0.0).is_none();
         }
         let since = (1.0 - 2.0 * growth.span) * clock.total;
         let recent = |period| clock.length(period) > 0.0 && clock.start(period) + clock.length(period) > since;
