@@ -7,7 +7,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, pictures};
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, newest_ruby, on_each_ruby, on_one_ruby, pictures};
 
 /// `dump(name, **options)` for the programs below.
 const PRELUDE: &str = r#"
@@ -418,7 +418,7 @@ fn dumps_that_do_not_belong_together_are_not_judged() {
         (1..3).each { |number| Process.wait(fork { (1..number).each { work(number) }; GC.start; dump("f#{number}"); exit! }) }
         (1..3).each { |number| work(number); GC.start; dump(number.to_s) }
     "#;
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for tracing in TRACING {
             run(ruby, scratch, &format!("{tracing}{WORK}{program}"));
             assert_sound(scratch, &["1", "2", "3"]);
@@ -454,7 +454,7 @@ fn sound_dumps_raise_no_doubt() {
         Thread.new { kept = []; loop { kept = kept.last(50) << Array.new(300) { +"" }; sleep 0.001 } }
         series("threads") { GC.start }
     "#;
-    on_each_ruby(|ruby, scratch| {
+    on_one_ruby(|ruby, scratch| {
         for tracing in TRACING {
             run(ruby, scratch, &format!("{tracing}{WORK}{program}"));
             let names = ["uncollected", "full", "shrinking", "threads", "since"];

@@ -28,7 +28,7 @@ pub struct Shape {
 #[derive(Clone, Copy)]
 pub struct Group {
     pub stratum: Stratum,
-    /// All that the same kind of Array or Hash holds; for other holders, all of the same class.
+    /// All that the Arrays or Hashes of one site hold; for other holders, all of the same class.
     pub family: GroupId,
     /// The group of the first holder that it was seen with.
     pub holder: GroupId,
@@ -113,7 +113,7 @@ impl Groups {
         };
         let mut group =
             Group { stratum, family: self.all.len() as GroupId, holder: above, ty, is_part, signature, anchor };
-        let kin = Some(stratum.0).filter(|_| !is_container(holder.ty));
+        let kin = Some(stratum.0).filter(|_| !is_container(holder.ty) || holder.stratum.1.is_none());
         group.family = self.add((holder.signature, hash(("family", kin))), group);
         self.add((holder.signature, own), group)
     }

@@ -3,6 +3,7 @@
 //! One replay gathers the [`Evidence`]. The rules then judge holders where the reel has graphs, else lines or
 //! classes; sampled blocks and the ledger speak for what no object explains.
 
+mod block_leaks;
 mod blocks;
 mod bulk;
 mod by_class;
@@ -179,7 +180,7 @@ impl<'a> Pass<'a> {
             }
         }
         if seen.blocks {
-            blocks.add_leaks(evidence, seen, &wrapped, &mut drafts);
+            block_leaks::add(evidence, &blocks.0, seen, &wrapped, &mut drafts);
         }
         drafts.extend(stretches.finish().map(|cause| Draft { cause, ..Draft::default() }));
         if let Some(memory) = memory {
