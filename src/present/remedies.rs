@@ -8,6 +8,8 @@ use crate::replay::Reel;
 
 /// A peak of this many objects can be made in batches.
 const MANY_OBJECTS: u64 = 1000;
+/// The words in the path of a variable, its container and an entry.
+const DIRECT_PATH: usize = 3;
 
 pub(super) fn remedy(reel: &Reel, report: &Report, cause: &Cause) -> Option<String> {
     let advice = [to_mend(report, cause), to_learn(reel, cause)];
@@ -38,7 +40,7 @@ fn to_mend(report: &Report, cause: &Cause) -> Option<String> {
         (Kind::Leak, _) if is_thread_local => "A thread keeps its locals: clear them after each request or job.".into(),
         (Kind::Leak, _) if cause.class.as_deref() == Some("Thread") => "End these threads, or use a pool.".into(),
         (Kind::Leak, Manner::Swelling) => "Empty it from time to time, or bound it.".into(),
-        (Kind::Leak, _) if root?.starts_with("top-level variable") => {
+        (Kind::Leak, _) if root?.starts_with("top-level variable") && cause.holder.as_ref()?.len() <= DIRECT_PATH => {
             "Unless they are the result that the script builds, remove them when they are done with.".into()
         }
         (Kind::Leak, _) if root?.starts_with("the VM") => "Make them once, and use them again.".into(),

@@ -24,6 +24,8 @@ const LEAST_UNCERTAIN: f64 = 100.0;
 /// that was allocated meanwhile. It rejects a result that is built at the end.
 const BULK_SPAN: f64 = 0.25;
 const BULK_SURVIVAL: f64 = 0.3;
+/// Growth that spans this share of the run began with it. It rejects a later start for its first few objects' sake.
+const FROM_THE_START: f64 = 0.9;
 /// What happens in this share of a run is not worth an estimate.
 pub const NEGLIGIBLE: f64 = 0.01;
 
@@ -68,10 +70,10 @@ impl Draft {
         let periods = &evidence.timeline.periods;
         let mut draft = Draft::new(evidence, kind, summary, growth.share * at.factor);
         let after_start_up = periods.start(evidence.timeline.begin());
-        let began = match periods.start(growth.from.into()) {
-            from if from > 0.0 && growth.from > 0 => from,
-            from if growth.span > 0.99 => from,
-            _ => at.time - growth.span * (at.time - after_start_up),
+        // A backlog's members are younger than it is, and an object that swells is older.
+        let began = match growth.from == 0 && growth.span < FROM_THE_START {
+            true => at.time - growth.span * (at.time - after_start_up),
+            false => periods.start(growth.from.into()),
         };
         let seconds = (periods.seconds(at.time) - periods.seconds(began)) * at.factor;
         let cause = &mut draft.cause;
