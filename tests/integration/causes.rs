@@ -275,6 +275,14 @@ fn a_late_part_of_a_full_cache_is_no_leak() {
     assert!(leaks(&report).is_empty() && report["leaks_unjudged"].is_null(), "{}", verdict(&report));
 }
 
+#[test]
+fn a_reel_of_the_first_release_gets_its_cause() {
+    let report = json(&Scratch::new(), &format!("{PROJECT}/tests/fixtures/format-1"));
+    let [leak] = leaks(&report)[..] else { panic!("{}", verdict(&report)) };
+    assert_eq!((&leak["objects"], &leak["holder"][0]), (&309.into(), &"top-level variable kept".into()));
+    assert_eq!((&report["leaks"][0]["objects"], &report["leaks"][0]["exact"]), (&309.into(), &true.into()));
+}
+
 fn serve_with_puma(scratch: &Scratch, leaks: bool) -> Option<Ran> {
     let ruby = system_ruby_with(&["puma", "railties", "actionpack", "activerecord", "sqlite3"])?;
     let drive = format!("{PROJECT}/tests/programs/cluster/drive.rb");

@@ -17,6 +17,7 @@ use crate::analysis::holders::sets::{self, Holding};
 use crate::analysis::holders::{Hold, NO_NODE};
 use crate::analysis::leaks::{Basis, Leak, is_core};
 use crate::analysis::symbols::file_name;
+use crate::reel::wire::event::EventKind;
 use crate::replay::{ClassId, FrameId, SiteId};
 
 /// A point is gone if under this share of its members is left.
@@ -112,7 +113,10 @@ impl Judge<'_> {
         let (points, mut labels) = points::find(evidence, sight, &self.groups, &evidence.timeline.until(time), choices);
         let mut live = vec![0; evidence.reel.kinds.classes.len()];
         sight.reached().for_each(|node| live[self.groups.shapes[sight.shape_id(node)].class.0 as usize] += 1);
-        let rest = 1.0 / self.progress(graph) - 1.0;
+        // After the graph at the end, only the recorder has allocated.
+        let last = evidence.reel.last();
+        let is_at_end = (last.kind, last.cycle) == (EventKind::Finish, sight.graph.scope.cycle);
+        let rest = if is_at_end { 0.0 } else { 1.0 / self.progress(graph) - 1.0 };
         let room = evidence.memory.map_or(0, |memory| memory.peak_rss.saturating_sub(sight.snapshot.rss));
 
         let (mut leaks, mut places) = (Vec::new(), Vec::new());
