@@ -91,6 +91,7 @@ fn add_buffers(evidence: &Evidence, blocks: &[&Block], seen: Seen, drafts: &mut 
     if let Some(growth) = grows(evidence, blocks) {
         match whole {
             _ if seen.last_graph => {}
+            Some(at) if drafts[at].cause.holder.is_some() => {}
             Some(at) => add_to(evidence, &mut drafts[at], blocks, growth, None),
             None => drafts.extend(of_buffers(evidence, blocks, kind.class, growth, Manner::Plain)),
         }
@@ -104,7 +105,7 @@ fn add_buffers(evidence: &Evidence, blocks: &[&Block], seen: Seen, drafts: &mut 
             || draft.leak.as_ref().is_some_and(|leak| bytes <= leak.head.objects * MOST_BYTES_PER_ENTRY)
     };
     match whole.or_else(|| drafts.iter().position(has_it)) {
-        Some(_) if seen.last_graph => {}
+        Some(at) if seen.last_graph || drafts[at].cause.holder.is_some() => {}
         Some(at) => add_to(evidence, &mut drafts[at], blocks, growth, None),
         None => {
             let Some(mut draft) = of_buffers(evidence, blocks, kind.class, growth, Manner::Swelling) else { return };
