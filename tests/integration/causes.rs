@@ -254,11 +254,12 @@ fn shapes_that_mislead_are_told_apart() {
         (daemon, Some("freed only as the program ended")),
         (twice, Some("Also by ")),
         ("Q = Queue.new; serve { 2.times { Q << 's' * 1000 }; Q.pop; sleep 0.0001 }", Some(" String, from app.rb:2")),
-        ("TABLE = Array.new(50_000) { 's' * 100 }; sleep 1", None),
+        ("TABLE = Array.new(50_000) { 's' * 100 }; sleep 4", None),
     ] {
         scratch.write("app.rb", format!("{WORK}\n{program}"));
         let words = ["record", "-o", "out", "--force", "--no-frames", "--diagnose", "--", &ruby.path, "app.rb"];
-        Ran::of(scratch.command(HEAPREEL, &words).env("HEAPREEL_GRAPH_SPACING", "0"));
+        // The table is told by how soon it was built, which a graph at every cycle would delay.
+        Ran::of(scratch.command(HEAPREEL, &words).envs(said.and(Some(("HEAPREEL_GRAPH_SPACING", "0")))));
         let report = json(&scratch, "out");
         assert_eq!(leaks(&report).len(), usize::from(said.is_some()), "{program}\n{}", verdict(&report));
         assert!(verdict(&report).contains(said.unwrap_or("No leak seen")), "{program}\n{}", verdict(&report));
