@@ -10,11 +10,10 @@ use super::counts::{self, Counts};
 use super::draft::{Draft, Measure};
 use super::evidence::{Evidence, Seen};
 use super::history::{Growth, History, Look};
-use super::swelling;
+use super::swelling::{self, BUFFER_GROWTH};
 use super::timeline::UNDATED;
 use crate::analysis::leaks::growth::Count;
 use crate::analysis::leaks::is_core;
-use crate::analysis::symbols::file_name;
 use crate::reel::wire::kinds::Type;
 use crate::replay::{Block, ClassId, FrameId};
 
@@ -32,8 +31,6 @@ const LEAST_SWELLING: u64 = 512 << 10;
 const MOST_BYTES_PER_ENTRY: u64 = 64;
 /// At how many moments of the run the blocks are counted.
 const LOOKS: usize = 8;
-/// The most by which a full buffer grows, with some slack.
-const BUFFER_GROWTH: f64 = 2.1;
 
 /// Adds to the `drafts`. The blocks of the `wrapped` lines are in those already.
 pub fn add(evidence: &Evidence, all: &[Block], seen: Seen, wrapped: &FxHashSet<FrameId>, drafts: &mut Vec<Draft>) {
@@ -213,7 +210,7 @@ fn add_to(evidence: &Evidence, draft: &mut Draft, blocks: &[&Block], growth: Gro
     draft.add_sampled((summary.total().bytes as f64 * growth.share) as u64);
     if draft.cause.bytes > 2 * before {
         draft.summary.absorb(summary);
-        draft.cause.library = library.map(|id| file_name(&evidence.reel.libraries[&id]).into());
+        draft.cause.library = library.map(|id| evidence.library_name(id));
     }
 }
 

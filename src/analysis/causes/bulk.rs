@@ -10,7 +10,6 @@ use super::sight::{Sight, Tallies};
 use super::summary::Summary;
 use super::timeline::Period;
 use crate::analysis::holders::{NO_NODE, Node, PathRole};
-use crate::analysis::symbols::file_name;
 
 /// Neither is a cause with fewer bytes. It rejects the working set of one request.
 pub const LEAST_BYTES: u64 = 4 << 20;
@@ -74,7 +73,7 @@ fn summarize(sight: &Sight, groups: &Groups, labels: &[u32], count: usize) -> Ve
 fn draft(evidence: &Evidence, sight: &Sight, kind: Kind, summary: Summary, factor: f64) -> Draft {
     let library = sight.library(evidence, &summary);
     let mut draft = Draft::new(evidence, kind, summary, factor);
-    draft.cause.library = library.map(|id| file_name(&evidence.reel.libraries[&id]).into());
+    draft.cause.library = library.map(|id| evidence.library_name(id));
     draft.cause.last_cycle = Some(sight.graph.scope.cycle);
     draft
 }

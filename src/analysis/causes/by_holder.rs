@@ -16,7 +16,6 @@ use super::{bulk, draft};
 use crate::analysis::holders::sets::{self, Holding};
 use crate::analysis::holders::{Hold, NO_NODE};
 use crate::analysis::leaks::{Basis, Leak, is_core};
-use crate::analysis::symbols::file_name;
 use crate::reel::wire::event::EventKind;
 use crate::replay::{ClassId, FrameId, SiteId};
 
@@ -132,7 +131,7 @@ impl Judge<'_> {
                 if choice.swells { point.hold != Hold::Vm } else { draft.is_leak_of_objects(evidence, growth, at) };
             places.push(if is_leak { leaks.len() as u32 } else { NO_NODE });
             if is_leak {
-                draft.cause.library = library.map(|id| file_name(&evidence.reel.libraries[&id]).into());
+                draft.cause.library = library.map(|id| evidence.library_name(id));
                 if choice.swells {
                     draft.cause.manner = Manner::Swelling;
                     draft.cause.objects = draft.head.map(|head| draft.summary.classes()[&head].objects);

@@ -8,7 +8,7 @@ use super::groups::{GroupId, Groups, Tally};
 use super::history::{Growth, History, Judgement, Look};
 use super::points::Choice;
 use super::sight::Tallies;
-use super::swelling;
+use super::swelling::{self, ARRAY_GROWTH, BUFFER_GROWTH};
 use super::timeline::{Clock, Scale};
 use crate::analysis::leaks::growth::Count;
 use crate::reel::wire::kinds::Type;
@@ -26,9 +26,6 @@ const SAME_OBJECTS: f64 = 0.8;
 const LEAST_SWELLING: u64 = 512 << 10;
 /// A container with under this many bytes for each new object that it owns has grown with those, and is judged by them.
 const BYTES_PER_CHILD: u64 = 200;
-/// The most by which a full buffer grows: that of an Array, with some slack, and any other.
-const ARRAY_GROWTH: f64 = 1.6;
-const BUFFER_GROWTH: f64 = 2.1;
 
 /// The groups in several graphs. The last is the one that is judged.
 pub struct Series<'a> {

@@ -7,6 +7,7 @@ use crate::analysis::census::{self, Censuses};
 use crate::analysis::leaks::{Ranks, is_core};
 use crate::analysis::memory::{Memory, Sample};
 use crate::analysis::origin::Origins;
+use crate::analysis::symbols::file_name;
 use crate::replay::{Block, ClassId, FrameId, Reel, SiteId};
 
 /// A major marking is late if it came after this share of the run.
@@ -80,6 +81,10 @@ impl Evidence<'_> {
     pub fn foreign_library(&self, block: &Block) -> Option<u32> {
         let is_foreign = |id: &u32| self.reel.libraries.get(id).is_some_and(|library| !library.is_runtime);
         block.native.iter().map(|frame| frame.library).find(is_foreign)
+    }
+
+    pub fn library_name(&self, id: u32) -> String {
+        file_name(&self.reel.libraries[&id]).into()
     }
 
     /// Whether the living were counted without old garbage, and late in the run.

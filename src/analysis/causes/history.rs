@@ -3,7 +3,7 @@
 
 use super::counts::Counts;
 use super::timeline::{Clock, Period, Scale};
-use crate::analysis::leaks::growth::{self, Stretch};
+use crate::analysis::leaks::growth::{self, CHANCE_DEVIATIONS, Stretch};
 
 /// Members must come from this many periods. It rejects what was made in one go.
 const LEAST_PERIODS: usize = 4;
@@ -30,8 +30,6 @@ const FADING_BURSTS: f64 = 0.3;
 const FADING: f64 = 0.5;
 /// Under this share they may be such a memo that is not yet half full, and are not certain.
 const SLOWING: f64 = 0.75;
-/// Two counts differ only by more than this many standard deviations, taking each for a Poisson count.
-const CHANCE_DEVIATIONS: f64 = 2.0;
 /// A first quarter or start-up with over this many times the later pace is a table, and no part of the growth,
 /// `█▁▁▁▁▁▁▁`.
 const SURGE: f64 = 4.0;

@@ -155,19 +155,19 @@ impl<'a> Pass<'a> {
         let progress =
             snapshots.last().map(|last| evidence.timeline.progress(evidence.timeline.periods.at(last.moment)));
         let by_graph = obstacle.is_none() && progress >= Some(EARLIEST_GRAPH);
-        let seen = Seen {
-            leaks: leaks.unjudged.is_none(),
-            last_graph: by_graph && progress >= Some(LATE),
-            earlier_graphs: by_graph && progress >= Some(LATE) && snapshots.len() > 1,
-            many_graphs: by_graph && snapshots.len() >= MANY_GRAPHS,
-            blocks: trusts_blocks && obstacle.is_none(),
-        };
-        if seen.last_graph || obstacle.is_none() && evidence.has_every_site() && evidence.has_late_major() {
+        let last_graph = by_graph && progress >= Some(LATE);
+        if last_graph || obstacle.is_none() && evidence.has_every_site() && evidence.has_late_major() {
             leaks.unjudged = None;
         } else if evidence.has_every_site() && leaks.found.is_empty() {
             leaks.unjudged = obstacle.or(leaks.unjudged);
         }
-        let seen = Seen { leaks: leaks.unjudged.is_none(), ..seen };
+        let seen = Seen {
+            leaks: leaks.unjudged.is_none(),
+            last_graph,
+            earlier_graphs: last_graph && snapshots.len() > 1,
+            many_graphs: by_graph && snapshots.len() >= MANY_GRAPHS,
+            blocks: trusts_blocks && obstacle.is_none(),
+        };
 
         let by_lines = obstacle.is_none() && !seen.last_graph && !reel.is_import();
         let mut drafts = by_class::find(evidence, std::mem::take(&mut leaks.found), by_lines);

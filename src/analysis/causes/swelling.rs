@@ -4,6 +4,9 @@
 use super::history::Growth;
 use crate::analysis::leaks::growth::Count;
 
+/// The most by which a full buffer grows, with some slack: that of an Array, and any other.
+pub const ARRAY_GROWTH: f64 = 1.6;
+pub const BUFFER_GROWTH: f64 = 2.1;
 /// A step adds this share of the size before it. It rejects the odd byte.
 const STEP: f64 = 0.05;
 /// It takes this many steps. It rejects a buffer that once had to hold something large, `▁▁▁█████`.

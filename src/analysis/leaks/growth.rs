@@ -20,7 +20,7 @@ const LEAST_OF_LATE: f64 = 0.1;
 pub const SURGE: f64 = 1.5;
 /// Two counts differ only if they are this many standard deviations apart, taking each for a Poisson
 /// count. It rejects the chance differences between small counts.
-const CHANCE_DEVIATIONS: f64 = 2.0;
+pub const CHANCE_DEVIATIONS: f64 = 2.0;
 /// If objects in use swell the last window, its growth is taken to be this share of the window before. It
 /// rejects a fading memo whose last window they prop up, `█▅▃▂▁▁▁▂`.
 const HIDDEN_LAST_WINDOW: f64 = 0.75;
