@@ -57,11 +57,11 @@ Dir.mktmpdir do |scratch|
   library = unpack(binary, scratch)
   # Only `heapreel record` has a use for the boot and entry files.
   ruby = files(library, "**/*", into: "lib/").reject { |name, _| name.match?(%r{\Alib/heapreel/(boot|entries)\b}) }
-  native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/*.md,sig/**/*}"), files(__dir__, "exe/*"),
+  native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/**/*.md,sig/**/*}"), files(__dir__, "exe/*"),
                       "libexec/heapreel" => binary)
   build(native, output, version:, platform: Gem::Platform.local)
 
-  java = native.select { |name, _| name.match?(%r{\A(LICENSE|(lib|sig|docs)/profiler)}) }
+  java = native.select { |name, _| name.match?(%r{\A(LICENSE|(lib|sig|docs/reference)/profiler)}) }
   build(java, output, version:, platform: "java", required_ruby_version: ">= 2.6",
                       description: "heapreel's GC, memory and allocation profilers for JRuby.")
 end

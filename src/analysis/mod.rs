@@ -1,7 +1,7 @@
 //! Heap states in, plain findings out. Nothing here prints.
 //!
 //! [`Report::with_causes`] replays a reel once, and shows each event to a `Pass` for each topic. The findings
-//! serialize as the JSON that `docs/report.md` describes.
+//! serialize as the JSON that `docs/reference/report.md` describes.
 
 pub mod budgets;
 pub mod causes;

@@ -1,5 +1,5 @@
 //! What a stack tells of the code behind an allocation: its gem, the application's line, and the entry point.
-//! `docs/report.md` states the rules.
+//! `docs/reference/report.md` states the rules.
 
 use rustc_hash::FxHashSet;
 

@@ -1,4 +1,4 @@
-//! Makes a reel of the files that `ObjectSpace.dump_all` writes. `docs/import.md` has the rules.
+//! Makes a reel of the files that `ObjectSpace.dump_all` writes. `docs/reference/import.md` has the rules.
 
 mod batch;
 mod changes;

@@ -1,4 +1,4 @@
-//! The causes of growth, on programs whose truth is known. `docs/leaks.md` has the rule for when one is right.
+//! The causes of growth, on programs whose truth is known. `docs/internals/causes.md` says when one is right.
 
 use std::fs;
 use std::path::Path;

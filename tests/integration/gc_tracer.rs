@@ -49,13 +49,13 @@ fn the_manuals_examples_run() {
     let request = "require 'rack'; app, = Rack::Builder.parse_file('config.ru'); site = Rack::MockRequest.new(app)
         print site.get('/').body, site.get('/gc').body";
     on_each_ruby(|ruby, scratch| {
-        for example in examples::examples("docs/gc-tracer.md", "ruby") {
+        for example in examples::examples("docs/reference/gc-tracer.md", "ruby") {
             scratch.write("example.rb", &example.code);
             example.assert_prints(&packaged::run(ruby, scratch, &["example.rb"]).ok().stdout);
         }
         scratch.heapreel(&["gif", "heap/ppm", "-o", "heap.gif"]).ok();
         if let Some(rack) = &rack {
-            scratch.write("config.ru", &examples::examples("docs/gc-tracer.md", "ru")[0].code);
+            scratch.write("config.ru", &examples::examples("docs/reference/gc-tracer.md", "ru")[0].code);
             let shown = packaged::run(ruby, scratch, &[rack, "-e", request]).ok().stdout;
             assert!(shown.starts_with("Hello\n") && shown.contains("<th>accesses</th>"), "{shown}");
         }

@@ -1,9 +1,6 @@
 //! The help, the completions and the manual agree with the commands that exist.
 
-use std::fs;
-use std::path::Path;
-
-use crate::harness::{PROJECT, Scratch};
+use crate::harness::{Scratch, manual_pages};
 
 fn commands(scratch: &Scratch) -> Vec<String> {
     let help = scratch.heapreel(&["--help"]).ok().stdout;
@@ -12,16 +9,9 @@ fn commands(scratch: &Scratch) -> Vec<String> {
     names.filter(|name| !["", "help"].contains(name)).map(String::from).collect()
 }
 
-fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let docs = fs::read_dir(format!("{PROJECT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([Path::new(PROJECT).join("README.md")])
-        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
-        .collect()
-}
-
 #[test]
 fn every_command_has_an_example_and_every_flag_is_in_the_manual() {
-    let (scratch, manual) = (Scratch::new(), pages().into_iter().map(|(_, text)| text).collect::<String>());
+    let (scratch, manual) = (Scratch::new(), manual_pages().into_iter().map(|(_, text)| text).collect::<String>());
     let commands = commands(&scratch);
     assert_eq!(commands.len(), 16);
     for command in commands {
@@ -35,23 +25,6 @@ fn every_command_has_an_example_and_every_flag_is_in_the_manual() {
             assert!(manual.contains(flag), "{command} {flag} is in no page");
         }
     }
-}
-
-#[test]
-fn every_link_in_the_manual_leads_somewhere() {
-    let mut links = 0;
-    for (page, text) in pages() {
-        for target in text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next())
-            .filter(|target| !target.contains("://"))
-        {
-            assert!(page.parent().unwrap().join(target).exists(), "{page:?} links to {target}");
-            links += 1;
-        }
-    }
-    assert!(links > 20);
 }
 
 #[test]

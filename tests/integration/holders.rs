@@ -335,7 +335,7 @@ fn a_shared_prefix_stands_once() {
 
 #[test]
 fn the_manuals_examples_run() {
-    for (page, script) in [("docs/holders.md", "shop.rb"), ("docs/import.md", "dumps.rb")] {
+    for (page, script) in [("docs/reference/holders.md", "shop.rb"), ("docs/reference/import.md", "dumps.rb")] {
         let scratch = Scratch::new();
         scratch.write(script, &examples(page, "ruby")[0].code);
         let commands = &examples(page, "sh")[0];

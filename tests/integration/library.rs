@@ -69,7 +69,9 @@ fn cycles_in_other_ractors_are_delivered_or_counted() {
 #[test]
 fn the_manuals_examples_run() {
     on_each_ruby(|ruby, scratch| {
-        for example in examples::examples("docs/ruby.md", "ruby").iter().filter(|it| !it.code.contains("/autorun")) {
+        for example in
+            examples::examples("docs/reference/ruby.md", "ruby").iter().filter(|it| !it.code.contains("/autorun"))
+        {
             scratch.write("example.rb", &example.code);
             let ran = packaged::run(ruby, scratch, &["example.rb"]).ok();
             assert_eq!(ran.stderr, "", "{}", example.place);
@@ -81,7 +83,7 @@ fn the_manuals_examples_run() {
 #[test]
 fn the_manuals_tests_pass_and_fail_on_a_leak() {
     let Some(ruby) = system_ruby_with(&["rspec", "minitest"]) else { return };
-    let (scratch, mut examples) = (Scratch::new(), examples::examples("docs/ruby.md", "ruby"));
+    let (scratch, mut examples) = (Scratch::new(), examples::examples("docs/reference/ruby.md", "ruby"));
     examples.retain(|example| example.code.contains("/autorun"));
     assert_eq!(examples.len(), 2);
     for example in examples {
@@ -106,9 +108,10 @@ fn a_blocks_report_is_never_clean_by_default() {
 #[test]
 fn the_manuals_markers_bound_a_film() {
     let scratch = Scratch::new();
-    let marking = examples::examples("docs/ruby.md", "ruby").into_iter().find(|it| it.code.contains(".mark(")).unwrap();
+    let marking =
+        examples::examples("docs/reference/ruby.md", "ruby").into_iter().find(|it| it.code.contains(".mark(")).unwrap();
     scratch.record(&newest_ruby(), &[], &marking.code);
-    let command = examples::examples("docs/ruby.md", "sh").pop().unwrap().code;
+    let command = examples::examples("docs/reference/ruby.md", "sh").pop().unwrap().code;
     let words: Vec<_> = command.split_whitespace().skip(1).collect();
     scratch.run(HEAPREEL, &words).ok();
     assert!(scratch.path("parse.gif").is_file());

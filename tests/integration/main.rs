@@ -25,6 +25,7 @@ mod install;
 mod leaks;
 mod library;
 mod live_recordings;
+mod manual;
 mod memory_pictures;
 mod memory_report;
 mod probes;

@@ -320,13 +320,13 @@ fn samples_that_claim_more_than_is_in_use_are_not_trusted() {
 #[test]
 fn the_guides_example_says_what_the_guide_shows() {
     let (scratch, ruby) = (Scratch::new(), newest_ruby());
-    scratch.write("app.rb", &examples("docs/memory.md", "ruby")[0].code);
+    scratch.write("app.rb", &examples("docs/reference/memory.md", "ruby")[0].code);
     // Figures differ from run to run, and with them their units and where lines break.
     let words = |text: &str| {
         let is_figure = |word: &&str| word.contains(char::is_numeric) && !word.contains("app.rb") || word.contains('B');
         text.split_whitespace().filter(|word| !is_figure(word)).collect::<Vec<_>>().join(" ")
     };
-    for example in examples("docs/memory.md", "sh") {
+    for example in examples("docs/reference/memory.md", "sh") {
         let code = example.code.replace(" ruby ", &format!(" '{}' ", ruby.path));
         let script = format!("heapreel() {{ '{HEAPREEL}' \"$@\"; }}\n{code}");
         let printed = words(&scratch.run("sh", &["-ec", &script]).ok().stdout);

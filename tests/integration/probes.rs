@@ -361,8 +361,8 @@ fn wrong_flags_are_refused_before_anything_runs() {
 #[test]
 fn the_manuals_examples_run() {
     let (scratch, ruby) = (Scratch::new(), newest_ruby());
-    scratch.write("app.rb", &examples::examples("docs/probes.md", "ruby")[0].code);
-    for example in examples::examples("docs/probes.md", "sh") {
+    scratch.write("app.rb", &examples::examples("docs/reference/probes.md", "ruby")[0].code);
+    for example in examples::examples("docs/reference/probes.md", "sh") {
         let script = format!(
             "heapreel() {{ '{HEAPREEL}' \"$@\"; }}\n{}",
             example.code.replace(" ruby ", &format!(" '{}' ", ruby.path))

@@ -63,7 +63,7 @@ fn the_memory_profiler_gem_works_beside_them_whichever_is_loaded_first() {
 
 #[test]
 fn the_manuals_examples_print_what_it_shows() {
-    for example in examples::examples("docs/profilers.md", "ruby") {
+    for example in examples::examples("docs/reference/profilers.md", "ruby") {
         example.assert_prints(&Scratch::new().record(&newest_ruby(), &[], &example.code).stdout);
     }
 }

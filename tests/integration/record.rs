@@ -2,15 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::harness::{HEAPREEL, PROJECT, Ran, Running, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby};
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { [files_under(&path), vec![path]].concat() } else { vec![path] }).collect()
-}
+use crate::harness::{
+    HEAPREEL, PROJECT, Ran, Running, Scratch, files_under, has, newest_ruby, on_each_ruby, on_one_ruby,
+};
 
 #[test]
 fn streams_and_exit_status_pass_through() {

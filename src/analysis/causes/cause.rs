@@ -1,4 +1,4 @@
-//! One reason why a process grew. It serializes as a row of `causes`, which `docs/report.md` describes.
+//! One reason why a process grew. It serializes as a row of `causes`, which `docs/reference/report.md` describes.
 
 use serde::Serialize;
 

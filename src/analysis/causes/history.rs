@@ -1,5 +1,5 @@
 //! Judges whether a group of objects or blocks keeps growing, by when its members were born and by what it held
-//! earlier. `docs/leaks.md` has the reasons.
+//! earlier. `docs/internals/causes.md` has the reasons.
 
 use super::counts::Counts;
 use super::timeline::{Clock, Period, Scale};

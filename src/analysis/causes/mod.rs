@@ -1,4 +1,4 @@
-//! Why a process grew, in bytes. `docs/leaks.md` describes the method.
+//! Why a process grew, in bytes. `docs/internals/causes.md` describes the method.
 //!
 //! One replay gathers the [`Evidence`]. The rules then judge holders where the reel has graphs, else lines or
 //! classes; sampled blocks and the ledger speak for what no object explains.

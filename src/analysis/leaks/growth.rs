@@ -1,4 +1,4 @@
-//! Tells steady growth from the shapes that bounded structures leave. `docs/leaks.md` has the reasons.
+//! Tells steady growth from the shapes that bounded structures leave. `docs/internals/causes.md` has the reasons.
 //!
 //! The run is cut into eight windows of equally many allocations. A leak leaves about as many
 //! survivors from each. Start-up leaves them in the first windows, and a bounded cache in the last,

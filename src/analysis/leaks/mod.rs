@@ -1,5 +1,5 @@
 //! The report's `leaks`, and how censuses find them: classes whose objects keep being born and never die. The
-//! causes start from these where a reel has no graph. `docs/leaks.md` describes the method.
+//! causes start from these where a reel has no graph. `docs/internals/causes.md` describes the method.
 
 pub(super) mod clock;
 mod core_classes;

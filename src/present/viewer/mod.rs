@@ -1,4 +1,4 @@
-//! One HTML file that plays a recording. `docs/viewer.md` describes what it holds.
+//! One HTML file that plays a recording. `docs/reference/viewer.md` describes what it holds.
 //!
 //! All that the page shows is worked out here: `assets/viewer/` only applies changes and looks up
 //! colours and words. `assets/viewer/format.d.ts` declares the data from the reader's side.

@@ -1,7 +1,7 @@
 //! Reads the ledger: finds out what each resident page of the process is used for.
 //!
 //! It only reads, takes none of `malloc`'s locks, and survives whatever other threads do meanwhile.
-//! `docs/memory.md` has the method.
+//! `docs/reference/memory.md` has the method.
 
 mod glibc;
 mod page_table;

@@ -1,4 +1,4 @@
-//! The reference graph: objects, their sizes, and what each refers to. `docs/holders.md` has the format.
+//! The reference graph: objects, their sizes, and what each refers to. `docs/internals/reel-format.md` has the format.
 
 use std::io;
 

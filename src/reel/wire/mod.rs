@@ -1,4 +1,4 @@
-//! The bytes of a reel, as `docs/reel-format.md` describes them.
+//! The bytes of a reel, as `docs/internals/reel-format.md` describes them.
 //!
 //! The recorder compiles this module too, so it uses `std` alone and refers to its siblings
 //! through `super`.

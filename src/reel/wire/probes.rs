@@ -1,4 +1,4 @@
-//! Probes, and the `PROBES` chunk that `docs/probes.md` describes. Each chunk can be read alone.
+//! Probes, and the `PROBES` chunk that `docs/internals/reel-format.md` describes. Each chunk can be read alone.
 
 use super::bytes::{Cursor, Decoded, Malformed, Put};
 

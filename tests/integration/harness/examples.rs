@@ -4,7 +4,7 @@ use std::path::Path;
 
 #[derive(Debug)]
 pub struct Example {
-    /// The file and line, as in `docs/ruby.md:12`.
+    /// The file and line, as in `docs/reference/ruby.md:12`.
     pub place: String,
     pub code: String,
     /// The `text` block that comes next, if one does: what the manual says that the example prints.

@@ -2,9 +2,11 @@
 
 mod base;
 pub mod examples;
+mod files;
 mod heapreel;
 pub mod packaged;
 pub mod pictures;
 
 pub use base::*;
+pub use files::{files_under, manual_pages};
 pub use heapreel::HEAPREEL;

@@ -1,4 +1,4 @@
-//! `record --probes`. `docs/probes.md` says what each one measures.
+//! `record --probes`. `docs/reference/probes.md` says what each one measures.
 
 mod hits;
 mod loading;
