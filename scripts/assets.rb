@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Makes the pictures of the README and the manual, and the README's verdict, from the samples. `make assets` runs it.
+# Makes the pictures of the README and the manual from the samples, and their verdict from the Rails example.
+# `make assets` runs it.
 require "fileutils"
 require "rbconfig"
 require "tmpdir"
@@ -35,9 +36,19 @@ Dir.mktmpdir do |scratch|
     heapreel("view", "out", "--picker", "class,birth")
     system("node", File.join(ROOT, "tests/viewer/screenshot.js"), "out/viewer.html#light=finding:1",
            picture("viewer.png"), "1440x900", exception: true)
+  end
+end
 
-    verdict = IO.popen([HEAPREEL, "report", "out"], encoding: "UTF-8", &:read)[/^Verdict\n.*?^ +\$ [^\n]*\n/m]
-    readme = File.join(ROOT, "README.md")
-    File.write(readme, File.read(readme, encoding: "UTF-8").sub(/^Verdict\n.*?(?=^```)/m) { verdict })
+Dir.mktmpdir do |scratch|
+  FileUtils.cp(File.join(ROOT, "tests/programs/shop.rb"), scratch)
+  Dir.chdir(scratch) do
+    # Debian packages Rails for its own Ruby.
+    heapreel("record", "-o", "out", "--no-frames", "--diagnose", "--", "/usr/bin/ruby", "shop.rb")
+    report = IO.popen([HEAPREEL, "report", "out"], encoding: "UTF-8", &:read)
+    verdict = report[/^Verdict\n.*?^  Leak, .*?^ +\$ [^\n]*\n/m] or abort "the verdict names no leak:\n#{report}"
+    %w[README.md docs/guides/process-grows.md].each do |name|
+      page = File.join(ROOT, name)
+      File.write(page, File.read(page, encoding: "UTF-8").sub(/^Verdict\n.*?(?=^```)/m) { verdict })
+    end
   end
 end

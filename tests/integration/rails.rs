@@ -1,4 +1,4 @@
-//! The guide "Find a leak", on a real Rails application.
+//! The guide "My process grows", on a real Rails application.
 
 use crate::harness::{Ruby, Scratch, system_ruby_with};
 
