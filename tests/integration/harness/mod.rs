@@ -6,6 +6,7 @@ mod files;
 mod heapreel;
 pub mod packaged;
 pub mod pictures;
+pub mod sidekiq;
 
 pub use base::*;
 pub use files::{files_under, manual_pages};
