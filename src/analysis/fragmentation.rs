@@ -79,6 +79,11 @@ fn lasting<'a>(heap: &Heap, page: &'a Page) -> impl Iterator<Item = u64> + use<'
     })
 }
 
+pub(super) fn lasting_slots<'a>(heap: &Heap, page: &'a Page) -> impl Iterator<Item = Slot<'a>> + use<'a> {
+    let of_word = move |(word, set)| bits::ones_of(set).map(move |bit| page.slot(word * 64 + bit));
+    (0usize..).zip(lasting(heap, page)).flat_map(of_word)
+}
+
 fn live(heap: &Heap, page: &Page) -> u64 {
     lasting(heap, page).map(|word| u64::from(word.count_ones())).sum()
 }
@@ -192,7 +197,7 @@ impl<'a> Pass<'a> {
             if is_nearly_empty(heap, page) {
                 pool.nearly_empty_pages += 1;
                 found.nearly_empty_bytes += u64::from(page.shape.slots) * u64::from(page.shape.slot_size);
-                for slot in bits::ones(&lasting(heap, page).collect::<Vec<_>>()).map(|index| page.slot(index)) {
+                for slot in lasting_slots(heap, page) {
                     classes.count(reel, slot);
                     all.count(reel, slot);
                 }

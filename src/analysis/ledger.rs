@@ -135,7 +135,7 @@ pub fn allocator(reel: &Reel) -> Option<&'static str> {
     read.ok().and(allocator_name(last))
 }
 
-fn allocator_name(allocator: Allocator) -> Option<&'static str> {
+pub(super) fn allocator_name(allocator: Allocator) -> Option<&'static str> {
     match allocator {
         Allocator::Unknown => None,
         Allocator::Glibc => Some("glibc"),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::causes::{self, Cause, Findings};
+use super::causes::{self, Cause, Findings, Members};
 use super::classes::{self, ClassRow, Slots};
 use super::fragmentation::{self, Fragmentation};
 use super::gc::{self, GcProfile};
@@ -76,17 +76,30 @@ pub struct MarkerRow {
     pub cycle: u64,
 }
 
+/// How far a report goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Figures,
+    Causes,
+    Members,
+}
+
 impl Report {
     /// Without the causes, which take longest. Its `leaks` are then only what the censuses say.
     pub fn of(reel: &Reel) -> Result<Report> {
-        Report::new(reel, false)
+        Ok(Report::new(reel, Depth::Figures)?.0)
     }
 
     pub fn with_causes(reel: &Reel) -> Result<Report> {
-        Report::new(reel, true)
+        Ok(Report::new(reel, Depth::Causes)?.0)
     }
 
-    fn new(reel: &Reel, with_causes: bool) -> Result<Report> {
+    /// With the causes, and the members of each. Those take another replay.
+    pub fn with_members(reel: &Reel) -> Result<(Report, Vec<Members>)> {
+        Report::new(reel, Depth::Members)
+    }
+
+    fn new(reel: &Reel, depth: Depth) -> Result<(Report, Vec<Members>)> {
         let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
         let mut gc = gc::Pass::new(reel);
         let mut classes = classes::Pass::new(reel);
@@ -95,7 +108,7 @@ impl Report {
         let mut fragmentation = fragmentation::Pass::new(reel, live_at);
         let mut memory = memory::Pass::new(reel);
         let mut malloc = malloc::Pass::new(reel);
-        let mut causes = with_causes.then(|| causes::Pass::new(reel, censuses.periods(), live_at));
+        let mut causes = (depth != Depth::Figures).then(|| causes::Pass::new(reel, censuses.periods(), live_at));
         let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
         let mut player = reel.play();
@@ -135,7 +148,7 @@ impl Report {
             fragmentation: fragmentation.as_ref(),
             trusts_blocks: malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false)),
         };
-        let causes = causes.map(|causes| causes.finish(findings, &mut leaks)).transpose()?;
+        let causes = causes.map(|causes| causes.finish(findings, &mut leaks, depth == Depth::Members)).transpose()?;
         if let Some(bytes) = causes.as_ref().and_then(|causes| causes.real_bytes.as_ref()) {
             classes.iter_mut().for_each(|row| row.real_bytes = Some(bytes.get(&row.name).copied().unwrap_or(0)));
         }
@@ -143,7 +156,8 @@ impl Report {
         let live = last.map(|census| census.classes.values().map(|alive| alive.objects).sum());
         let (first_event, last_event) = (&reel.moments[0], reel.last());
         let end = reel.notices.iter().find(|notice| notice.topic == Topic::END);
-        Ok(Report {
+        let (causes, members) = causes.map(|causes| (causes.all, causes.members)).unwrap_or_default();
+        let report = Report {
             reel: reel.id.clone(),
             allocated,
             allocated_by_vm: (!reel.is_import()).then(|| {
@@ -170,7 +184,7 @@ impl Report {
             classes,
             fragmentation,
             malloc,
-            causes: causes.map(|causes| causes.all).unwrap_or_default(),
+            causes,
             memory,
             leaks,
             probes: Probes::of(reel)?,
@@ -183,7 +197,8 @@ impl Report {
                     cycle: marker.cycle,
                 })
                 .collect(),
-        })
+        };
+        Ok((report, members))
     }
 }
 

@@ -9,6 +9,7 @@ pub mod holders;
 pub mod info;
 mod ledger;
 mod malloc;
+pub mod members;
 mod origins;
 pub mod probes;
 mod remedies;

@@ -18,7 +18,7 @@ mod player;
 mod reel;
 mod reel_set;
 
-pub use blocks::{Block, Blocks};
+pub use blocks::{Block, Blocks, Owner};
 pub use fate::{Fate, FateTable};
 pub use graphs::StoredGraph;
 pub use heap::{Heap, MAX_SLOTS, SlotBytes};

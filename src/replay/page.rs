@@ -119,6 +119,8 @@ pub struct Page {
     pub(super) whole_stacks: BTreeMap<usize, WholeStack>,
     /// Each object's note from the `FateTracker`; empty in a replay without fates.
     pub(super) notes: Vec<u64>,
+    /// As in [`Slot::number`]; empty in a replay that is not numbered.
+    pub(super) numbers: Vec<u64>,
 }
 
 /// All that stays with an object when it moves.
@@ -128,6 +130,7 @@ pub(super) struct Identity {
     site: Option<(SiteId, u8)>,
     whole_stack: Option<WholeStack>,
     pub note: Option<u64>,
+    number: Option<u64>,
     /// Whether it is in each of [`HISTORY`].
     history: [bool; HISTORY.len()],
 }
@@ -136,7 +139,7 @@ pub(super) struct Identity {
 const HISTORY: [Set; 3] = [Set::Survivors, Set::Tenured, Set::Ageless];
 
 impl Page {
-    pub(super) fn new(id: PageId, shape: Shape, with_notes: bool) -> Page {
+    pub(super) fn new(id: PageId, shape: Shape, with_notes: bool, with_numbers: bool) -> Page {
         let slots = shape.slots as usize;
         Page {
             id,
@@ -150,6 +153,7 @@ impl Page {
             progress: Vec::new(),
             whole_stacks: BTreeMap::new(),
             notes: vec![0; if with_notes { slots } else { 0 }],
+            numbers: vec![0; if with_numbers { slots } else { 0 }],
         }
     }
 
@@ -235,6 +239,7 @@ impl Page {
             site: self.slot(index).site().zip(self.slot(index).progress()),
             whole_stack: self.whole_stacks.get(&index).copied(),
             note: self.notes.get(index).copied(),
+            number: self.numbers.get(index).copied(),
             history: HISTORY.map(|set| self.slot(index).is(set)),
         }
     }
@@ -247,6 +252,9 @@ impl Page {
         self.whole_stacks.extend(identity.whole_stack.map(|whole| (index, whole)));
         if let Some(note) = identity.note {
             self.notes[index] = note;
+        }
+        if let Some(number) = identity.number {
+            self.numbers[index] = number;
         }
         for (set, value) in HISTORY.into_iter().zip(identity.history) {
             bits::set(self.set_mut(set), index, value);
@@ -306,6 +314,12 @@ impl Slot<'_> {
     #[inline]
     pub fn fate(self) -> Fate {
         self.page.notes.get(self.index).map_or(Fate::Unknown, |&note| Fate::unpack(note))
+    }
+
+    /// The object has it for life, and in every replay; no other has. Needs [`super::Player::numbered`].
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.page.numbers[self.index]
     }
 
     /// The stack that allocated the object, if that was recorded.

@@ -69,6 +69,7 @@ impl<'a> Player<'a> {
             next: 0,
             marking: 0,
             next_page: 0,
+            next_object: None,
             before_gap: BTreeMap::new(),
             moving: Vec::new(),
             allocations: Vec::new(),
@@ -77,6 +78,12 @@ impl<'a> Player<'a> {
             block_changes: Vec::new(),
         };
         Player { segments: reel.segments.iter(), chunks: None, builder }
+    }
+
+    /// Makes a replay that has not begun give each object a number. That takes eight bytes a slot.
+    pub fn numbered(mut self) -> Self {
+        self.builder.next_object = Some(0);
+        self
     }
 
     /// The heap at the next event; `None` after the last.
@@ -137,6 +144,8 @@ struct HeapBuilder<'a> {
     /// The index of the first `end_mark` from there on.
     marking: usize,
     next_page: u64,
+    /// `None` in a replay that is not numbered.
+    next_object: Option<u64>,
     /// While the heap is read afresh: the pages as they were.
     before_gap: BTreeMap<u64, Page>,
     /// Objects that have left their slots, by the address where they will arrive.
@@ -258,6 +267,10 @@ impl HeapBuilder<'_> {
                                 if let Some(note) = page.notes.get_mut(index) {
                                     *note = self.fate_tracker.next_note(marking)?;
                                 }
+                                if let Some(next) = &mut self.next_object {
+                                    page.numbers[index] = *next;
+                                    *next += 1;
+                                }
                             }
                         }
                         Step::Flip(flag) => flip(page, flag, set),
@@ -285,7 +298,8 @@ impl HeapBuilder<'_> {
                 PageId(self.next_page - 1)
             }
         };
-        let replaced = self.heap.pages.insert(shape.address, Page::new(id, shape, self.fate_tracker.is_on()));
+        let page = Page::new(id, shape, self.fate_tracker.is_on(), self.next_object.is_some());
+        let replaced = self.heap.pages.insert(shape.address, page);
         ensure!(replaced.is_none(), Malformed("a page joins the heap twice"));
         Ok(())
     }

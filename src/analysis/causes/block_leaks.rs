@@ -10,6 +10,8 @@ use super::counts::{self, Counts};
 use super::draft::{Draft, Measure};
 use super::evidence::{Evidence, Seen};
 use super::history::{Growth, History, Look};
+use super::picks::BlockLife;
+use super::summary::Summary;
 use super::swelling::{self, BUFFER_GROWTH};
 use super::timeline::UNDATED;
 use crate::analysis::leaks::growth::Count;
@@ -205,8 +207,17 @@ fn part_of<'a>(evidence: &Evidence, blocks: &[&'a Block], growth: Growth) -> imp
     blocks.iter().copied().filter(|block| block.freed.is_none()).filter(is_part)
 }
 
+/// The blocks of a backlog, and buffers that swell, have grown from those that were freed.
+fn summarize_part(evidence: &Evidence, blocks: &[&Block], growth: Growth) -> Summary {
+    let mut summary = summarize(part_of(evidence, blocks, growth));
+    if growth.is_backlog || summary.picks.blocks.len() <= LOOKS {
+        summary.picks.blocks.extend(blocks.iter().copied().filter(|block| block.freed.is_some()).map(BlockLife::of));
+    }
+    summary
+}
+
 fn add_to(evidence: &Evidence, draft: &mut Draft, blocks: &[&Block], growth: Growth, library: Option<u32>) {
-    let (summary, before) = (summarize(part_of(evidence, blocks, growth)), draft.cause.bytes);
+    let (summary, before) = (summarize_part(evidence, blocks, growth), draft.cause.bytes);
     draft.add_sampled((summary.total().bytes as f64 * growth.share) as u64);
     if draft.cause.bytes > 2 * before {
         draft.summary.absorb(summary);
@@ -216,7 +227,7 @@ fn add_to(evidence: &Evidence, draft: &mut Draft, blocks: &[&Block], growth: Gro
 
 fn draft(evidence: &Evidence, kind: Kind, blocks: &[&Block], mut growth: Growth) -> Draft {
     let at = Measure { time: evidence.timeline.periods.end(), cycle: evidence.reel.last().cycle, factor: 1.0 };
-    let summary = summarize(part_of(evidence, blocks, growth));
+    let summary = summarize_part(evidence, blocks, growth);
     // Without a late major cycle the blocks may be those of old garbage, unless their lines leave no objects.
     if !evidence.has_late_major() {
         let lines: FxHashSet<_> = summary.parts.keys().map(|&(_, site)| evidence.line(site)).collect();
@@ -231,6 +242,7 @@ fn draft(evidence: &Evidence, kind: Kind, blocks: &[&Block], mut growth: Growth)
 fn of_buffers(evidence: &Evidence, blocks: &[&Block], class: ClassId, growth: Growth, manner: Manner) -> Option<Draft> {
     let mut draft = draft(evidence, Kind::Leak, blocks, growth);
     let objects = part_of(evidence, blocks, growth).map(Block::count).sum::<f64>().round() as u64;
+    draft.summary.picks.owners = part_of(evidence, blocks, growth).filter_map(|block| block.owner).collect();
     let sums = std::mem::take(&mut draft.summary.parts);
     let total = sums.values().map(|sum| sum.bytes).sum::<u64>().max(1);
     for ((_, site), mut sum) in sums {

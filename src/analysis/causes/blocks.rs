@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::bulk;
 use super::cause::Cause;
 use super::evidence::Evidence;
+use super::picks::BlockLife;
 use super::summary::Summary;
 use crate::analysis::symbols::{Symbols, file_name};
 use crate::replay::{Block, Heap, Moment, Reel};
@@ -65,6 +66,7 @@ impl Blocks {
         // What has been replaced since was no peak.
         let left = self.held(evidence);
         most.parts.retain(|key, sum| left.parts.get(key).is_none_or(|left| left.bytes * 2 < sum.bytes));
+        most.picks.blocks.retain(|block| most.parts.contains_key(&(None, block.site)));
         if most.total().bytes >= bulk::LEAST_BYTES { most } else { Summary::default() }
     }
 }
@@ -75,7 +77,10 @@ fn is_new(evidence: &Evidence, block: &Block) -> bool {
 
 pub fn summarize<'a>(blocks: impl Iterator<Item = &'a Block>) -> Summary {
     let mut summary = Summary::default();
-    blocks.for_each(|block| summary.add_block(block.site(), block.resident_weight()));
+    for block in blocks {
+        summary.add_block(block.site(), block.resident_weight());
+        summary.picks.blocks.push(BlockLife::of(block));
+    }
     summary
 }
 

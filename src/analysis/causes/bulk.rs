@@ -74,7 +74,7 @@ fn draft(evidence: &Evidence, sight: &Sight, kind: Kind, summary: Summary, facto
     let library = sight.library(evidence, &summary);
     let mut draft = Draft::new(evidence, kind, summary, factor);
     draft.cause.library = library.map(|id| evidence.library_name(id));
-    draft.cause.last_cycle = Some(sight.graph.scope.cycle);
+    (draft.cause.last_cycle, draft.later) = (Some(sight.graph.scope.cycle), factor - 1.0);
     draft
 }
 

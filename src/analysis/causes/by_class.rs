@@ -9,6 +9,7 @@ use super::counts::Counts;
 use super::draft::{self, Draft, Measure};
 use super::evidence::{Evidence, Replacement};
 use super::history::{Growth, History};
+use super::picks::{Cohort, Lives, Sites};
 use super::strata::{Fates, Stratum};
 use super::summary::{Sum, Summary};
 use super::timeline::Period;
@@ -74,6 +75,7 @@ fn of_leak(evidence: &Evidence, strata: &BTreeMap<ClassId, Vec<(Stratum, &Fates)
             summary.add(Some(class), site, Sum { entries: if class == leak.head.id { sum.objects } else { 0 }, ..sum });
         }
     }
+    pick(evidence, &leak, &mut summary);
     let cause = Cause {
         class: Some(leak.head.class.clone()),
         objects: Some(leak.head.objects),
@@ -84,6 +86,30 @@ fn of_leak(evidence: &Evidence, strata: &BTreeMap<ClassId, Vec<(Stratum, &Fates)
         ..Cause::new(Kind::Leak, leak.total_bytes)
     };
     Draft { cause, summary, head: Some(leak.head.id), leak: Some(leak), ..Draft::default() }
+}
+
+/// Notes the objects that a census has counted. Where their class has other survivors too, only the leak's lines count.
+fn pick(evidence: &Evidence, leak: &Leak, summary: &mut Summary) {
+    let censuses = || evidence.censuses.exact.iter().filter(|census| census.at.cycle <= leak.last_cycle);
+    let Some(event) = censuses().next_back().map(|census| evidence.event_of(census)) else { return };
+    let mut sites = FxHashMap::<_, Vec<_>>::default();
+    for &(class, site) in summary.parts.keys().filter(|_| evidence.has_every_site()) {
+        sites.entry(class).or_default().push(Sites::Only(site));
+    }
+    for leaked in std::iter::once(&leak.head).chain(&leak.with) {
+        let lives = match leak.basis {
+            Basis::Dumps => Lives::FirstInDump(leak.first_cycle),
+            Basis::Births if leaked.exact => Lives::FromCycle(leak.first_cycle),
+            _ => Lives::FromCycleOrUndated(leak.first_cycle),
+        };
+        let sites = sites.remove(&Some(leaked.id)).filter(|_| !leaked.exact).unwrap_or(vec![Sites::Any]);
+        summary.picks.cohorts.extend(sites.into_iter().map(|site| Cohort { event, class: leaked.id, site, lives }));
+    }
+    if leak.basis == Basis::Counts {
+        let since = censuses().filter(|census| census.at.cycle >= leak.first_cycle);
+        let counts: Vec<_> = since.map(|it| (evidence.event_of(it), it.of(leak.head.id).objects)).collect();
+        summary.picks.sizes = counts.iter().map(|&(event, count)| (event, count.saturating_sub(counts[0].1))).collect();
+    }
 }
 
 /// Growth that the class's census does not show: it is recent, or lies among other objects of the class.
@@ -107,6 +133,8 @@ fn of_strata(evidence: &Evidence, strata: &[(Stratum, &Fates)]) -> Option<Draft>
     for &(stratum, fates) in strata {
         let sum = living(evidence, stratum, fates, growth.from).1;
         summary.add(Some(stratum.0), stratum.1, Sum { entries: sum.objects, ..sum });
+        let (class, site, lives) = (stratum.0, Sites::Only(stratum.1), Lives::FromPeriod(growth.from));
+        summary.picks.cohorts.push(Cohort { event: moment, class, site, lives });
     }
     let mut draft = Draft::growing(evidence, Kind::Leak, summary, growth, at);
     let census = evidence.censuses.exact.last()?;

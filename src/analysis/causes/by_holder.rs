@@ -60,7 +60,7 @@ pub fn find(evidence: &Evidence, snapshots: &[Snapshot], can_judge: bool, by_cla
         let sight = Sight::load(evidence, &mut judge.groups, snapshot)?;
         judge.graphs.push((evidence.timeline.until(judge.time(index)).total, sight.tally(evidence, &judge.groups)));
         if index + 1 == snapshots.len() {
-            judge.judge_last(sight, can_judge, by_class);
+            judge.judge_last(sight, can_judge, by_class)?;
             break;
         }
     }
@@ -106,6 +106,16 @@ impl Judge<'_> {
         keeps_pace && (dead * 2.0 < members || stratum.1.is_none() && is_core(evidence.reel.kinds.class(stratum.0)))
     }
 
+    /// The bytes of a choice's own members at each graph up to this one.
+    fn sizes(&self, graph: usize, choice: &Choice) -> Vec<(usize, u64)> {
+        let bytes = |tallies: &Tallies| tallies.groups.get(choice.group as usize).map_or(0, |tally| tally.bytes);
+        self.snapshots
+            .iter()
+            .zip(&self.graphs[..=graph])
+            .map(|(it, (_, tallies))| (it.moment, bytes(tallies)))
+            .collect()
+    }
+
     /// The leaks among the choices, with their holds, and each node's index among them.
     fn leaks(&self, graph: usize, sight: &Sight, choices: Vec<Choice>) -> (Vec<(Draft, Hold)>, Vec<u32>) {
         let (evidence, time) = (self.evidence, self.time(graph));
@@ -136,6 +146,9 @@ impl Judge<'_> {
                     draft.cause.manner = Manner::Swelling;
                     draft.cause.objects = draft.head.map(|head| draft.summary.classes()[&head].objects);
                 }
+                if choice.swells || growth.is_backlog {
+                    draft.summary.picks.sizes = self.sizes(graph, &choice);
+                }
                 draft.sampled = point.sampled.min(draft.outside);
                 draft.add_leak(evidence, growth.share * factor, |class| live[class.0 as usize]);
                 leaks.push((draft, point.hold));
@@ -145,7 +158,7 @@ impl Judge<'_> {
         (leaks, labels)
     }
 
-    fn judge_last(&mut self, sight: Sight, can_judge: bool, mut by_class: Vec<Draft>) {
+    fn judge_last(&mut self, sight: Sight, can_judge: bool, mut by_class: Vec<Draft>) -> Result<()> {
         let last = self.graphs.len() - 1;
         let bytes = sight.graph.bytes_by_class();
         self.found.real_bytes = bytes.into_iter().map(|(class, bytes)| (class.to_owned(), bytes)).collect();
@@ -164,11 +177,24 @@ impl Judge<'_> {
         let leaks = drafts.iter().filter_map(|draft| draft.leak.as_ref());
         let explained: FxHashSet<ClassId> = leaks.flat_map(Leak::classes).collect();
         by_class.retain(|draft| draft.head.is_none_or(|head| !explained.contains(&head)));
-        self.add_holders(sight, labels, drafts, by_class).into_iter().for_each(|draft| self.found.drafts.push(draft));
+        let drafts = self.add_holders(sight, labels, drafts, by_class)?;
+        self.found.drafts.extend(drafts);
+        Ok(())
     }
 
     /// `labels` has each node's index among the `drafts`. The objects of those `by_class` go by class and birth.
-    fn add_holders(&self, sight: Sight, labels: Vec<u32>, mut drafts: Vec<Draft>, by_class: Vec<Draft>) -> Vec<Draft> {
+    fn add_holders(
+        &self,
+        sight: Sight,
+        labels: Vec<u32>,
+        mut drafts: Vec<Draft>,
+        by_class: Vec<Draft>,
+    ) -> Result<Vec<Draft>> {
+        let wanted = self.evidence.lists_members;
+        let mut lists = if wanted { sight.list(self.evidence, &labels, drafts.len())? } else { Vec::new() }.into_iter();
+        for draft in &mut drafts {
+            draft.summary.picks.listed = Some((sight.snapshot.taken_at, lists.next().unwrap_or_default()));
+        }
         let (labelled, periods) = (drafts.len(), &self.evidence.timeline.periods);
         let cohort = |(draft, index): (&Draft, usize)| {
             let first = periods.cycle(periods.start(0)).max(draft.cause.first_cycle?);
@@ -177,7 +203,7 @@ impl Judge<'_> {
         let cohorts: FxHashMap<ClassId, (usize, Period)> = by_class.iter().zip(labelled..).filter_map(cohort).collect();
         drafts.extend(by_class);
         if drafts.is_empty() {
-            return drafts;
+            return Ok(drafts);
         }
         let (graph, owners, sets) = sight.into_sets(&self.groups, labels, |label, class, period| {
             // Of dumps, `leaks` counts the objects of one interval.
@@ -202,7 +228,7 @@ impl Judge<'_> {
                 (leak.holder, leak.holders) = (rows.first().cloned(), rows);
             }
         }
-        drafts
+        Ok(drafts)
     }
 
     /// Finds what grew until the program ended, and was freed only then. `gone` gets the strata of such leaks, and
@@ -230,7 +256,7 @@ impl Judge<'_> {
         let sight = Sight::load(self.evidence, &mut self.groups, &self.snapshots[graph])?;
         let (leaks, labels) = self.leaks(graph, &sight, choices);
         let (drafts, holds): (Vec<Draft>, Vec<Hold>) = leaks.into_iter().unzip();
-        for (mut draft, hold) in self.add_holders(sight, labels, drafts, Vec::new()).into_iter().zip(holds) {
+        for (mut draft, hold) in self.add_holders(sight, labels, drafts, Vec::new())?.into_iter().zip(holds) {
             // Objects may also have a new owner in the last graph.
             if self.share_left(graph, &draft) >= 0.5 {
                 continue;
@@ -277,7 +303,7 @@ impl Judge<'_> {
         if local * 2 > draft.summary.total().bytes {
             draft.cause.manner = Manner::InLocalVariable;
         }
-        let drafts = self.add_holders(sight, labels, vec![draft], Vec::new());
+        let drafts = self.add_holders(sight, labels, vec![draft], Vec::new())?;
         self.found.drafts.extend(drafts);
         Ok(())
     }

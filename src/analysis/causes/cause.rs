@@ -45,6 +45,19 @@ pub enum Manner {
     InLocalVariable,
 }
 
+/// What a picture of a cause can light.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Shown {
+    Objects,
+    /// Pages of the heap, and the objects that keep them.
+    Pages,
+    /// The resident pages outside the heap among which it lies.
+    Memory,
+    /// It lies outside the slots, and the reel has no map that shows it.
+    #[default]
+    Nothing,
+}
+
 #[derive(Debug, Default, Serialize)]
 pub struct Cause {
     pub kind: Kind,
@@ -74,6 +87,8 @@ pub struct Cause {
     pub leak: Option<usize>,
     #[serde(skip)]
     pub manner: Manner,
+    #[serde(skip)]
+    pub shown: Shown,
     /// The class with the most bytes, if that is another one.
     #[serde(skip)]
     pub heaviest: Option<String>,

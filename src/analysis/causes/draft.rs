@@ -39,6 +39,8 @@ pub struct Draft {
     /// How many of its bytes lie outside the slots, and how many bytes of sampled blocks are known to be its own.
     pub outside: u64,
     pub sampled: u64,
+    /// What it is taken to have gained after it was counted, as a share of what it had then. Its bytes include that.
+    pub later: f64,
 }
 
 /// When a growth was measured, and how much of what was counted then belongs to it.
@@ -62,13 +64,14 @@ impl Draft {
             ..Cause::new(kind, scaled(total.bytes, factor))
         };
         let outside = scaled(total.bytes.saturating_sub(total.slot_bytes), factor);
-        Draft { cause, summary, head: head.map(|(head, _)| head), leak: None, outside, sampled: 0 }
+        Draft { cause, summary, head: head.map(|(head, _)| head), leak: None, outside, sampled: 0, later: 0.0 }
     }
 
     /// What keeps growing.
     pub fn growing(evidence: &Evidence, kind: Kind, summary: Summary, growth: Growth, at: Measure) -> Draft {
         let periods = &evidence.timeline.periods;
         let mut draft = Draft::new(evidence, kind, summary, growth.share * at.factor);
+        draft.later = at.factor - 1.0;
         let after_start_up = periods.start(evidence.timeline.begin());
         // A backlog's members are younger than it is, and an object that swells is older.
         let began = match growth.from == 0 && growth.span < FROM_THE_START {

@@ -3,7 +3,7 @@
 use super::loading::Loading;
 use super::strata::Strata;
 use super::timeline::{OLDER, Period, Scale, Timeline};
-use crate::analysis::census::{self, Censuses};
+use crate::analysis::census::{self, Census, Censuses};
 use crate::analysis::leaks::{Ranks, is_core};
 use crate::analysis::memory::{Memory, Sample};
 use crate::analysis::origin::Origins;
@@ -33,6 +33,8 @@ pub struct Evidence<'a> {
     pub loading: Loading,
     pub censuses: &'a Censuses,
     pub memory: Option<&'a Memory>,
+    /// Whether the members of the causes are wanted. Listing those of a graph takes memory.
+    pub lists_members: bool,
 }
 
 /// What the recording has seen, and so has among its causes already.
@@ -71,6 +73,17 @@ impl Evidence<'_> {
         let periods = &self.timeline.periods;
         let born = block.born.filter(|born| born.time > self.reel.moments[0].time);
         born.map_or(OLDER, |born| self.period(block.site(), periods.containing(periods.of_clock(born.time))))
+    }
+
+    /// The first event at or after a time.
+    pub fn event_at(&self, nanoseconds: u64) -> usize {
+        self.reel.moments.partition_point(|moment| moment.time < nanoseconds)
+    }
+
+    /// The event at which a census was taken.
+    pub fn event_of(&self, census: &Census) -> usize {
+        let first = self.reel.moments.partition_point(|moment| moment.cycle < census.at.cycle);
+        first + self.reel.moments[first..].iter().position(|moment| *moment == census.at).unwrap_or(0)
     }
 
     pub fn line(&self, site: Option<SiteId>) -> Option<FrameId> {

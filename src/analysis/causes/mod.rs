@@ -14,11 +14,14 @@ mod counts;
 mod disabled;
 mod draft;
 mod evidence;
+mod extent;
 mod groups;
 mod history;
 mod loading;
 #[cfg(test)]
 mod made_up;
+mod members;
+mod picks;
 mod points;
 mod remainder;
 mod sight;
@@ -34,11 +37,13 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use self::blocks::Blocks;
-pub use self::cause::{Cause, CauseSite, Kind, Manner};
+pub use self::cause::{Cause, CauseSite, Kind, Manner, Shown};
 use self::disabled::Stretches;
 use self::draft::Draft;
 use self::evidence::{Evidence, LATE, Seen};
+use self::extent::Extent;
 use self::loading::Loading;
+pub use self::members::Members;
 use self::remainder::Remainder;
 use self::snapshots::Snapshot;
 use self::strata::Strata;
@@ -86,6 +91,8 @@ pub(super) struct Findings<'a> {
 pub(super) struct Causes {
     /// The largest first.
     pub all: Vec<Cause>,
+    /// One for each, if they were asked for.
+    pub members: Vec<Members>,
     /// By the name of a class, its bytes in the last graph.
     pub real_bytes: Option<FxHashMap<String, u64>>,
 }
@@ -141,12 +148,12 @@ impl<'a> Pass<'a> {
     }
 
     /// `leaks` comes with what the censuses say, and is filled from the causes.
-    pub fn finish(self, findings: Findings, leaks: &mut Leaks) -> Result<Causes> {
+    pub fn finish(self, findings: Findings, leaks: &mut Leaks, lists_members: bool) -> Result<Causes> {
         let Pass { reel, origins, periods, strata, snapshots, blocks, stretches, is_in_arenas, loading, start_up } =
             self;
         let Findings { censuses, memory, fragmentation, trusts_blocks } = findings;
         let (ranks, timeline) = (Ranks::new(&reel.kinds), Timeline { periods, start_up });
-        let evidence = &Evidence { reel, origins, ranks, timeline, strata, loading, censuses, memory };
+        let evidence = &Evidence { reel, origins, ranks, timeline, strata, loading, censuses, memory, lists_members };
 
         if reel.doubt_about_dumps().is_some() {
             (leaks.found, leaks.unjudged) = (Vec::new(), Some(Unjudged::DoubtfulDumps));
@@ -191,7 +198,15 @@ impl<'a> Pass<'a> {
             drafts.iter_mut().for_each(|draft| draft.cause.slots_only = false);
         }
         drafts.extend(fragmentation.and_then(|found| remainder::fragmentation(evidence, found)));
-        Ok(Causes { all: publish(evidence, drafts, leaks), real_bytes })
+
+        drafts.sort_by_key(|draft| Reverse(draft.cause.bytes));
+        let (start_up_until, fragmented_at) =
+            (leaks.start_up_until.unwrap_or(0), fragmentation.map_or(0, |it| it.moment));
+        let extents: Vec<Extent> =
+            drafts.iter_mut().map(|draft| Extent::of(evidence, draft, start_up_until, fragmented_at)).collect();
+        let all = publish(evidence, drafts, &extents, leaks);
+        let members = if lists_members { members::find(evidence, &all, extents)? } else { Vec::new() };
+        Ok(Causes { all, members, real_bytes })
     }
 }
 
@@ -211,14 +226,19 @@ fn obstacle(evidence: &Evidence, leaks: &Leaks) -> Option<Unjudged> {
     }
 }
 
-/// Puts the causes in order, and fills `leaks` from them.
-fn publish(evidence: &Evidence, mut drafts: Vec<Draft>, leaks: &mut Leaks) -> Vec<Cause> {
-    drafts.sort_by_key(|draft| Reverse(draft.cause.bytes));
-    let publish = |Draft { cause, summary, leak, .. }| {
+/// Finishes the causes, and fills `leaks` from them.
+fn publish(evidence: &Evidence, drafts: Vec<Draft>, extents: &[Extent], leaks: &mut Leaks) -> Vec<Cause> {
+    let publish = |(Draft { cause, summary, leak, .. }, &Extent { shown, .. })| {
         let index = leak.map(|leak| (leaks.found.push(leak), leaks.found.len() - 1).1);
-        Cause { sites: summary.sites(evidence), entry_point: summary.entry_point(evidence), leak: index, ..cause }
+        Cause {
+            sites: summary.sites(evidence),
+            entry_point: summary.entry_point(evidence),
+            leak: index,
+            shown,
+            ..cause
+        }
     };
-    let causes: Vec<Cause> = drafts.into_iter().map(publish).collect();
+    let causes: Vec<Cause> = drafts.into_iter().zip(extents).map(publish).collect();
     let certainties: Vec<bool> = causes.iter().filter(|cause| cause.is_leak()).map(|cause| cause.certain).collect();
     if !certainties.is_empty() {
         leaks.unjudged =

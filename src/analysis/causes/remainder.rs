@@ -9,6 +9,7 @@ use super::bulk;
 use super::cause::{Cause, Kind, Manner};
 use super::draft::Draft;
 use super::evidence::{Evidence, Seen};
+use super::picks::{Cohort, Lives, Sites};
 use super::strata::Stratum;
 use super::summary::{Sum, Summary};
 use crate::analysis::census::Census;
@@ -219,6 +220,8 @@ impl Remainder<'_> {
             let objects = fates.alive.sum(|period| evidence.timeline.is_after_start_up(evidence.period(site, period)));
             let bytes = (fates.slot_bytes as f64 * objects / fates.alive.total().max(1.0)) as u64;
             summary.add(Some(class), site, Sum { objects: objects as u64, slot_bytes: bytes, bytes, ..Sum::default() });
+            let (event, site) = (evidence.strata.counted_at, Sites::Only(site));
+            summary.picks.cohorts.push(Cohort { event, class, site, lives: Lives::AfterStartUp });
         }
         // Loading code takes memory too, and is no cause.
         let bytes = if self.seen.blocks { summary.total().bytes.min(bytes as u64) } else { bytes as u64 };
@@ -231,14 +234,16 @@ impl Remainder<'_> {
     /// marking saw many objects that have died since, or blocks lasted.
     fn peak(&self, bytes: i64) -> Option<Draft> {
         let (now, earlier) = self.evidence.censuses.exact.split_last().filter(|_| bytes >= NOTABLE_BYTES as i64)?;
+        let lives = Lives::DeadAt(self.evidence.event_of(now));
         let freed = |then: &Census| {
-            let mut summary = Summary::default();
+            let (mut summary, event) = (Summary::default(), self.evidence.event_of(then));
             for (&class, alive) in
                 then.classes.iter().filter(|(class, alive)| now.of(**class).objects * 2 < alive.objects)
             {
                 let (objects, bytes) =
                     (alive.objects - now.of(class).objects, alive.bytes.saturating_sub(now.of(class).bytes));
                 summary.add(Some(class), None, Sum { objects, slot_bytes: bytes, bytes, ..Sum::default() });
+                summary.picks.cohorts.push(Cohort { event, class, site: Sites::Any, lives });
             }
             summary
         };

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::counts::Counts;
 use super::evidence::Evidence;
 use super::groups::{GroupId, Groups, Shape, Tally};
+use super::picks::{Listed, Weight};
 use super::snapshots::{Entry, Snapshot};
 use super::summary::{Sum, Summary};
 use super::timeline::{OLDER, Period};
@@ -28,6 +29,8 @@ const USUAL_STACK: u64 = 24 << 10;
 pub struct Buffer {
     pub site: Option<SiteId>,
     pub period: Period,
+    /// In nanoseconds.
+    born: u64,
     /// The resident bytes that it stands for.
     pub weight: u64,
 }
@@ -143,7 +146,8 @@ impl<'a> Sight<'a> {
         for block in &self.snapshot.blocks {
             let Some(node) = block.owner.and_then(|owner| self.graph.node_at(owner.address)) else { continue };
             let (site, period) = (block.site(), evidence.period_of_block(block));
-            self.buffers.insert(node, Buffer { site, period, weight: block.resident_weight() });
+            let born = block.born.map_or(0, |born| born.time);
+            self.buffers.insert(node, Buffer { site, period, born, weight: block.resident_weight() });
             // Only the last event has a fresh measure of it.
             if block.resident < block.size && self.snapshot.moment + 2 >= evidence.reel.moments.len() {
                 let size = self.graph.size(node);
@@ -249,6 +253,25 @@ impl<'a> Sight<'a> {
             }
         }
         summaries
+    }
+
+    /// The objects of each of `count` sets. `labels` has each node's set, or [`NO_NODE`].
+    pub fn list(&self, evidence: &Evidence, labels: &[u32], count: usize) -> Result<Vec<Vec<Listed>>> {
+        let (timeline, mut lists) = (&evidence.timeline, vec![Vec::new(); count]);
+        let since = |node: Node| {
+            let is_new = |period| timeline.is_after_start_up(period);
+            let buffer = self.buffers.get(&node).filter(|it| is_new(it.period) && !is_new(self.periods[node as usize]));
+            buffer.map_or(0, |buffer| evidence.event_at(buffer.born).min(self.snapshot.taken_at))
+        };
+        let add = |Entry { address, .. }| {
+            if let Some(node) = self.graph.node_at(address)
+                && let Some(list) = lists.get_mut(labels[node as usize] as usize)
+            {
+                list.push(Listed { address, weight: Weight { bytes: self.bytes(node), since: since(node) } });
+            }
+        };
+        self.snapshot.each_entry(add).context("cannot read a temporary file")?;
+        Ok(lists)
     }
 
     /// In the summary that has a node, moves its buffer's bytes from its own site to the line that last made it grow.

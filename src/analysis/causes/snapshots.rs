@@ -56,7 +56,7 @@ pub struct Snapshot {
     /// When that event was, in nanoseconds.
     time: u64,
     /// The event whose objects it has.
-    taken_at: usize,
+    pub taken_at: usize,
     file: Option<File>,
     entries: u64,
 }

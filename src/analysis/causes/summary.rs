@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::CauseSite;
 use super::evidence::Evidence;
+use super::picks::Picks;
 use crate::analysis::share;
 use crate::analysis::sites::Place;
 use crate::replay::{ClassId, FrameId, SiteId};
@@ -50,6 +51,7 @@ pub struct Summary {
     pub parts: FxHashMap<(Option<ClassId>, Option<SiteId>), Sum>,
     /// By site, the whole stacks of those that were sampled for one, with their weights.
     callers: FxHashMap<SiteId, BTreeMap<SiteId, u64>>,
+    pub picks: Picks,
 }
 
 impl Summary {
@@ -67,6 +69,7 @@ impl Summary {
     }
 
     pub fn absorb(&mut self, other: Summary) {
+        self.picks.absorb(other.picks);
         other.parts.into_iter().for_each(|((class, site), sum)| self.add(class, site, sum));
         for (site, callers) in other.callers {
             callers.into_iter().for_each(|(whole, weight)| self.add_caller(site, whole, weight));
