@@ -17,6 +17,7 @@ mod gc_tracer;
 mod gem;
 mod gif;
 mod growth_graphs;
+mod guides;
 mod help;
 mod holders;
 mod import;
