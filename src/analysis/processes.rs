@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Report;
 use super::memory::NOTABLE_BYTES;
-use crate::replay::Reel;
+use crate::replay::{Reel, Role};
 
 /// A process stands out by growth or allocations with this many times as much as the next. It rejects
 /// workers that merely got unequal shares of the load.
@@ -17,6 +17,7 @@ pub struct Process {
     pub reel: String,
     pub pid: u32,
     pub command: String,
+    pub role: Option<String>,
     pub cycles: u64,
     pub allocated: u64,
     pub live: Option<u64>,
@@ -65,6 +66,7 @@ impl Process {
             reel: reel.id.clone(),
             pid: reel.header.pid,
             command: reel.header.command.clone(),
+            role: reel.role.map(|role| role.to_string()),
             cycles: reel.cycles(),
             allocated: report.allocated,
             live: report.live,
@@ -106,10 +108,14 @@ pub fn compare(reels: &[Reel], known: &Report) -> Result<Vec<Process>> {
         ranked.sort_by(|a, b| b.cmp(a));
         (ranked[0].0 >= least.max(ranked[1].0.saturating_mul(lead))).then_some(ranked[0].1)
     };
+    // What these allocate is mostly their start-up.
+    let serves = |&index: &usize| {
+        !matches!(reels[index].role, Some(Role::Master | Role::Launcher)) || reels[index].id == known.reel
+    };
     let leaders = [
         (leader(|process| process.leaked_bytes.unwrap_or(0), 1, 1), Distinction::Leak),
         (leader(|process| process.rss_growth.unwrap_or(0).max(0) as u64, NOTABLE_BYTES, LEAD), Distinction::RssGrowth),
-        (leader(|process| process.allocated, 1, LEAD), Distinction::Allocations),
+        (leader(|process| process.allocated, 1, LEAD).filter(serves), Distinction::Allocations),
     ];
     if let Some((index, why)) = leaders.into_iter().find_map(|(index, why)| Some((index?, why))) {
         processes[index].stands_out = Some(why);

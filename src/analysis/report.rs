@@ -58,6 +58,10 @@ pub struct Coverage {
     pub exact: bool,
     /// The reel was written to its end.
     pub complete: bool,
+    /// It has no such end because its process called `exec`.
+    pub ended_by_exec: bool,
+    #[serde(skip)]
+    pub before_exec: BeforeExec,
     pub missed_cycles: u64,
     pub deleted_segments: u64,
     /// Why the recorder stopped before the process did.
@@ -67,6 +71,14 @@ pub struct Coverage {
     pub range: Option<[u64; 2]>,
     /// What the recorder or the import had to say.
     pub notices: Vec<String>,
+}
+
+/// What happened between the last event and an `exec`; zeros if there was none.
+#[derive(Debug, Default)]
+pub struct BeforeExec {
+    pub allocated: u64,
+    /// At the call; 0 if unknown.
+    pub rss: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -171,6 +183,11 @@ impl Report {
             coverage: Coverage {
                 exact: !reel.has_gaps(),
                 complete: reel.is_complete(),
+                ended_by_exec: reel.exec.is_some(),
+                before_exec: reel.exec.map_or(BeforeExec::default(), |exec| BeforeExec {
+                    allocated: exec.allocated.saturating_sub(last_event.allocated),
+                    rss: exec.rss,
+                }),
                 missed_cycles: reel.missed_cycles(),
                 deleted_segments: reel.deleted_segments,
                 ended_early: end.map(|notice| notice.text.clone()),

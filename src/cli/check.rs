@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::source::Source;
-use super::{Usage, emit};
+use super::{Usage, emit, say};
 use crate::analysis::budgets::{self, Budget, Outcome};
-use crate::present::check;
+use crate::present::{check, info};
 use crate::reel::wire::settings::parse_size;
-use crate::replay::{Reel, ReelSet};
+use crate::replay::Reel;
 
 /// Fail if a run breaks a budget for leaks, memory, allocations or GC time
 ///
@@ -70,20 +70,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let flags = "--no-leaks, --max-rss, --max-growth, --max-allocated or --max-gc-percent";
         bail!(Usage(format!("there is no budget to check; add {flags}")));
     }
-    let reel_set = ReelSet::open(&args.source.dir)?;
+    let reel_set = args.source.open_all()?;
     let reels: Vec<&Reel> = match (args.source.reel.as_deref(), reel_set.unreadable.first()) {
         (None, Some(unreadable)) => bail!("the budgets cannot be judged: {unreadable}"),
         (None, None) => reel_set.reels.iter().collect(),
         (wanted, _) => vec![&reel_set.reels[reel_set.choose(wanted)?]],
     };
     let checked = budgets::check_all(&reels, &budgets)?;
-    let printed = emit(&check::text(&checked, reel_set.reels.len() > 1));
+    let lacks_reels = args.source.reel.is_none() && reel_set.deleted > 0;
+    let unjudged: Vec<&Budget> = budgets.iter().filter(|budget| lacks_reels && budget.needs_whole_run()).collect();
+    let printed =
+        emit(&(check::text(&checked, reel_set.count > 1) + &check::deleted_reels(reel_set.deleted, &unjudged)));
+    if lacks_reels && unjudged.is_empty() {
+        info::deleted_reels(&reel_set).iter().for_each(say);
+    }
 
     let failed = |budget: &&Budget| {
-        checked
-            .iter()
-            .flat_map(|trial| &trial.outcomes)
-            .any(|(tried, outcome)| tried == budget && *outcome != Outcome::Kept)
+        unjudged.contains(budget)
+            || checked
+                .iter()
+                .flat_map(|trial| &trial.outcomes)
+                .any(|(tried, outcome)| tried == budget && *outcome != Outcome::Kept)
     };
     let failed: Vec<String> = budgets.iter().filter(failed).map(check::flag).collect();
     // A closed pipe ends a command with status 0, so a failed check is reported before an error in printing.

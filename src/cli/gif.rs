@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
-    /// The reel to read, by its id or its process id [default: the one with the most cycles]
+    /// The reel to read, by its id or its process id [default: the one that did or grew most after start-up]
     #[arg(long, value_name = "ID")]
     reel: Option<String>,
 

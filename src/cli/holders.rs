@@ -91,6 +91,11 @@ fn no_graph(args: &Args, reel: &Reel) -> anyhow::Error {
             notice.text
         );
     }
+    if reel.exec.is_some() {
+        return anyhow!(
+            "reel {id} has no reference graph, as its process called exec before one was taken; record it with --holders=growth"
+        );
+    }
     match reel.is_complete() {
         true => anyhow!("reel {id} has no reference graph; record the program again with --holders"),
         false => anyhow!(

@@ -8,7 +8,7 @@ use super::source::Source;
 use super::{emit, say};
 use crate::launch::remote;
 use crate::present::info;
-use crate::replay::ReelSet;
+use crate::replay::{Needed, ReelSet};
 
 /// List a recording's reels, and what each holds or lacks
 #[derive(Debug, clap::Args)]
@@ -24,11 +24,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut reel_set = ReelSet::open(&args.source.dir)?;
-    if let Some(wanted) = &args.source.reel {
-        reel_set.choose(Some(wanted))?;
-        reel_set.reels.retain(|reel| reel.is_called(wanted));
-    }
+    let needed = args.source.reel.as_deref().map_or(Needed::All, Needed::NamedWithRoles);
+    let reel_set = ReelSet::open_only(&args.source.dir, needed)?;
     reel_set.unreadable.iter().for_each(say);
     let recording = remote::recording_now(&reel_set.recording)?;
     emit(&if args.json {

@@ -9,9 +9,9 @@ use anyhow::Result;
 
 use super::look::Look;
 use super::settings::SettingFlags;
-use super::{emit, frames, say};
+use super::{emit, frames, say, source};
 use crate::film::{self, Format, Style};
-use crate::launch::{self, remote};
+use crate::launch::{self, PrivateSpring, Relay, remote};
 use crate::present::info;
 use crate::reel::Recording;
 use crate::reel::text::{counted, shell_path};
@@ -79,7 +79,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         remote::post(&recording, Request { record: false, pid: None })?;
     }
     let program = args.command[0].to_string_lossy();
-    let exit = match launch::run(launch::command(&args.command, &recording, &settings)?) {
+    let mut command = launch::command(&args.command, &recording, &settings)?;
+    let spring = PrivateSpring::set_up(&mut command);
+    let relay = Relay::open(&mut command).unwrap_or_else(|error| {
+        say(format!("{error:#}; systemd will hear the program only if its unit has NotifyAccess=all"));
+        None
+    });
+    let exit = launch::run(command, relay);
+    drop(spring);
+    let exit = match exit {
         Ok(exit) => exit,
         Err(error) => {
             recording.discard();
@@ -121,13 +129,17 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         });
         return Ok(());
     }
-    let reel_set = ReelSet::open(&recording.path)?;
+    let reel_set = ReelSet::open_only(&recording.path, source::needed_for(style))?;
     let reel = &reel_set.reels[reel_set.choose(None)?];
     say(format!("recorded {} into {}", info::summary(reel), recording.path.display()));
     info::remarks(&reel_set, reel, &remote::recording_now(recording)?).iter().for_each(say);
-    if let others @ 1.. = reel_set.reels.len() as u64 - 1 {
-        say(format!("that is reel {}; `heapreel info {dir}` lists it and {}", reel.id, counted(others, "other")));
-        let missed: u64 = reel_set.reels.iter().map(|reel| reel.missed_cycles()).sum();
+    if let others @ 1.. = reel_set.count - 1 {
+        say(format!(
+            "that is reel {}; `heapreel info {dir}` lists it and {}",
+            info::name(&reel_set, reel),
+            counted(others, "other")
+        ));
+        let missed = reel_set.missed_cycles();
         if missed > reel.missed_cycles() {
             say(format!(
                 "the other reels missed {}; `heapreel info {dir}` says why",
@@ -135,6 +147,7 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
             ));
         }
     }
+    info::deleted_reels(&reel_set).iter().for_each(say);
     if !args.no_frames {
         frames::paint_recording(&reel_set, reel, style, args.format)?;
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::emit;
 use super::output::Output;
-use super::source::Source;
+use super::source::{Opened, Source};
 use crate::analysis::{Report, processes};
 use crate::film::Selection;
 use crate::present::report;
@@ -33,17 +33,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut opened = args.source.open()?;
+    // Each process counts its own cycles.
+    let is_about_all = args.source.reel.is_none() && args.gc.is_none();
+    let mut opened = if is_about_all { Opened::with_others(&args.source.dir)? } else { args.source.open()? };
     if let Some(range) = &args.gc {
         narrow(opened.reel_mut(), range)?;
     }
     let (reel, reels) = (opened.reel(), &opened.reel_set.reels);
     let found = Report::with_causes(reel)?;
-    // Each process counts its own cycles.
-    let is_about_all = args.source.reel.is_none() && args.gc.is_none();
     let processes = if is_about_all { processes::compare(reels, &found)? } else { Vec::new() };
-    let subject =
-        Subject { dir: &args.source.dir, reel, one_of_several: reels.len() > 1, report: &found, processes: &processes };
+    let subject = Subject {
+        dir: &args.source.dir,
+        reel,
+        one_of_several: opened.reel_set.count > 1,
+        report: &found,
+        processes: &processes,
+    };
     if args.output.json {
         let mut out = BufWriter::new(io::stdout().lock());
         report::json(&subject, &mut out)?;

@@ -22,6 +22,10 @@ pub struct SettingFlags {
     #[arg(long, value_name = "BYTES", value_parser = settings::parse_size)]
     max_size: Option<u64>,
 
+    /// Keep the reels of all processes together within this size by deleting the oldest files
+    #[arg(long, value_name = "BYTES", value_parser = settings::parse_size)]
+    max_total_size: Option<u64>,
+
     /// Run one full collection at the end, so that what is left is what lives
     #[arg(long)]
     final_gc: bool,
@@ -52,8 +56,9 @@ pub struct SettingFlags {
 
 impl SettingFlags {
     pub fn checked(&self, style: Option<&Style>) -> Result<Settings> {
-        let SettingFlags { max_size, verbose, final_gc, sites, malloc, .. } = *self;
-        let mut settings = Settings { max_size, verbose, final_gc, sites, malloc, ..Settings::default() };
+        let SettingFlags { max_size, max_total_size, verbose, final_gc, sites, malloc, .. } = *self;
+        let mut settings =
+            Settings { max_size, max_total_size, verbose, final_gc, sites, malloc, ..Settings::default() };
         if let Some(when) = &self.holders {
             settings.set("holders", when).map_err(Usage)?;
         }

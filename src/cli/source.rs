@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::say;
-use crate::film::{Need, Style, busiest_worker};
+use crate::film::{Need, Style};
+use crate::present::info;
 use crate::reel::text::counted;
 use crate::reel::wire::chunk::Tag;
-use crate::replay::{Reel, ReelSet};
+use crate::replay::{Needed, Reel, ReelSet};
 
 #[derive(Debug, clap::Args)]
 pub struct Source {
@@ -16,7 +17,7 @@ pub struct Source {
     #[arg(value_name = "DIR")]
     pub dir: PathBuf,
 
-    /// The reel to read, by its id or its process id [default: the one with the most cycles]
+    /// The reel to read, by its id or its process id [default: the one that did or grew most after start-up]
     #[arg(long, value_name = "ID")]
     pub reel: Option<String>,
 }
@@ -29,11 +30,21 @@ impl Source {
     pub fn open_to_paint(&self, style: &Style) -> Result<Opened> {
         Opened::to_paint(&self.dir, self.reel.as_deref(), style)
     }
+
+    /// The reels that `--reel` names, or else all.
+    pub fn open_all(&self) -> Result<ReelSet> {
+        ReelSet::open_only(&self.dir, self.reel.as_deref().map_or(Needed::All, Needed::Named))
+    }
+}
+
+/// The reels to open for these pickers when none is named.
+pub fn needed_for(style: &Style) -> Needed<'static> {
+    if style.needs(Need::Sharing) { Needed::DefaultAndWorker } else { Needed::Default }
 }
 
 /// The index of the reel to take when none is named, if the pickers are about forked workers and there is one.
 pub fn worker_for(reel_set: &ReelSet, style: &Style) -> Option<usize> {
-    style.needs(Need::Sharing).then(|| busiest_worker(&reel_set.reels)).flatten()
+    style.needs(Need::Sharing).then(|| reel_set.worker()).flatten()
 }
 
 /// A recording with one of its reels chosen.
@@ -45,12 +56,17 @@ pub struct Opened {
 impl Opened {
     /// Also tells the user which reel was taken if there are others, and what of it is damaged.
     pub fn new(dir: &Path, wanted: Option<&str>) -> Result<Opened> {
-        Opened::preferring(dir, wanted, |_| None)
+        Opened::preferring(dir, wanted, Needed::Default, |_| None)
+    }
+
+    /// As [`Opened::new`] with no reel named, for a command that reads the others too.
+    pub fn with_others(dir: &Path) -> Result<Opened> {
+        Opened::preferring(dir, None, Needed::All, |_| None)
     }
 
     /// As [`Opened::new`], with the reel that these pickers are meant for.
     pub fn to_paint(dir: &Path, wanted: Option<&str>, style: &Style) -> Result<Opened> {
-        let opened = Opened::preferring(dir, wanted, |reel_set| worker_for(reel_set, style))?;
+        let opened = Opened::preferring(dir, wanted, needed_for(style), |reel_set| worker_for(reel_set, style))?;
         if style.needs(Need::Sharing) && !opened.reel().has(Tag::SHARING) {
             let id = &opened.reel().id;
             say(format!(
@@ -60,17 +76,26 @@ impl Opened {
         Ok(opened)
     }
 
-    fn preferring(dir: &Path, wanted: Option<&str>, worker: impl Fn(&ReelSet) -> Option<usize>) -> Result<Opened> {
-        let reel_set = ReelSet::open(dir)?;
+    fn preferring(
+        dir: &Path,
+        wanted: Option<&str>,
+        unless_named: Needed,
+        worker: impl Fn(&ReelSet) -> Option<usize>,
+    ) -> Result<Opened> {
+        let reel_set = ReelSet::open_only(dir, wanted.map_or(unless_named, Needed::Named))?;
         let worker = wanted.is_none().then(|| worker(&reel_set)).flatten();
         let opened = Opened { chosen: worker.map_or_else(|| reel_set.choose(wanted), Ok)?, reel_set };
-        let (reel, reels) = (opened.reel(), opened.reel_set.reels.len() as u64);
+        let (reel, reels) = (opened.reel(), opened.reel_set.count);
         opened.reel_set.unreadable.iter().for_each(say);
         if wanted.is_none() && reels > 1 {
             let (dir, reels) = (dir.display(), counted(reels, "reel"));
-            let which = if worker.is_some() { "the forked worker with" } else { "which has" };
-            say(format!("{dir} has {reels}; taking {}, {which} the most cycles (--reel picks another)", reel.id));
+            let which = if worker.is_some() { "the forked worker that" } else { "which" };
+            let name = info::name(&opened.reel_set, reel);
+            say(format!(
+                "{dir} has {reels}; taking {name}, {which} did or grew most after start-up (--reel picks another)"
+            ));
         }
+        info::deleted_reels(&opened.reel_set).iter().filter(|_| wanted.is_none()).for_each(say);
         for damage in &reel.damage {
             say(format!("reel {}: {damage}; going on with the events that can be read", reel.id));
         }

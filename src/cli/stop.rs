@@ -69,6 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn describe_reel(folder: Option<&ReelFolder>) -> (bool, String) {
     match folder.map_or(Ok(None), Reel::open) {
         Ok(Some(reel)) if reel.is_complete() => (true, format!("reel {} is complete", reel.id)),
+        Ok(Some(reel)) if reel.is_intact() => (true, format!("reel {} ends in exec", reel.id)),
         Ok(Some(reel)) => (false, format!("reel {} is incomplete, and ends at cycle {}", reel.id, reel.last().cycle)),
         Ok(None) => (false, "it left no reel".into()),
         Err(error) => (false, format!("{error:#}")),

@@ -14,7 +14,6 @@ use crate::present::viewer::{Request, Viewer};
 use crate::reel::files::{Access, write_whole};
 use crate::reel::text::{counted, size};
 use crate::reel::wire::settings::parse_size;
-use crate::replay::ReelSet;
 
 /// Write one HTML file to scrub through a recording, with the report's verdict on top
 ///
@@ -50,7 +49,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (style, dir) = (args.look.style(&["age", "class"])?, &args.source.dir);
-    let reel_set = ReelSet::open(dir)?;
+    let reel_set = args.source.open_all()?;
     reel_set.unreadable.iter().for_each(say);
     let worker = args.source.reel.is_none().then(|| worker_for(&reel_set, &style)).flatten();
     let main = &reel_set.reels[worker.map_or_else(|| reel_set.choose(args.source.reel.as_deref()), Ok)?];
@@ -58,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         dir,
         main,
         reels: if args.source.reel.is_some() { slice::from_ref(main) } else { &reel_set.reels },
-        one_of_several: reel_set.reels.len() > 1,
+        one_of_several: reel_set.count > 1,
         style: &style,
         selection: &args.select.selection(DEFAULT_MAX_FRAMES),
         max_bytes: args.max_size,

@@ -14,7 +14,6 @@ mod frames;
 mod name;
 mod plan;
 mod select;
-mod worker;
 
 pub use animation::Playback;
 pub use caption::{caption, event_name};
@@ -23,7 +22,6 @@ pub use frame_folder::FrameFolder;
 pub use frames::{remove_frames, write_frames};
 pub use plan::{PaintPlan, Style};
 pub use select::{Chosen, DEFAULT_MAX_FRAMES, Selection};
-pub use worker::busiest_worker;
 
 pub use crate::encode::Format;
 use crate::encode::Indexed;

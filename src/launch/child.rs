@@ -2,12 +2,14 @@
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::ptr;
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, c_int};
+use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
+use libc::{SIGUSR1, SIGUSR2, SIGWINCH, c_int, pid_t, sigset_t};
 
-use super::signals::{Witness, signal_set, take_pending, wait_for};
+use super::notify::Relay;
+use super::signals::{Witness, is_pending, signal_set, stop_by, take_pending, wait_for};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -26,14 +28,20 @@ impl Exit {
 }
 
 /// The signals that are meant for the command.
-const PASSED_ON: [c_int; 8] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
+const PASSED_ON: [c_int; 12] =
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT];
+/// Those that stop a program which does not trap them.
+const STOPPING: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+
+/// The variables in which systemd names the one process that its sockets and its watchdog are meant for.
+const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 
 /// Runs the command to its end, with heapreel's standard streams and process group, so that a terminal
 /// treats it as it would without heapreel. Call it before any thread is started.
 ///
 /// A signal that is sent to heapreel alone is passed on. One that is sent to the group, as by Ctrl-C or
-/// `timeout`, has already reached the command and is not.
-pub fn run(mut command: Command) -> io::Result<Exit> {
+/// `timeout`, has already reached the command and is not. heapreel is stopped only while the command is.
+pub fn run(mut command: Command, relay: Option<Relay>) -> io::Result<Exit> {
     extern "C" fn nothing(_: c_int) {}
     let awaited = signal_set(&[&PASSED_ON[..], &[SIGCHLD]].concat());
     let mut before = signal_set(&[]);
@@ -49,23 +57,11 @@ pub fn run(mut command: Command) -> io::Result<Exit> {
             Ok(())
         });
     }
-    let outcome = command.spawn().and_then(|mut child| {
-        let witness = Witness::start();
-        loop {
-            if let Some(status) = child.try_wait()? {
-                return Ok(status
-                    .signal()
-                    .map_or(Exit::Code(status.code().unwrap_or(1) as u8), |signal| Exit::Signal(signal as u8)));
-            }
-            let (signal, pid) = (wait_for(&awaited), child.id() as libc::pid_t);
-            // SAFETY: plain system calls. The child has not been reaped, so the id is still its own.
-            unsafe {
-                let in_group = || libc::getpgid(pid) == libc::getpgrp();
-                if signal != SIGCHLD && !(witness.as_ref().is_some_and(|witness| witness.saw(signal)) && in_group()) {
-                    libc::kill(pid, signal);
-                }
-            }
-        }
+    let outcome = with_own_pid(command).spawn().and_then(|child| {
+        let pid = child.id() as pid_t;
+        let witness = Witness::start(pid);
+        let supervise = || supervise(pid, &awaited, witness.as_ref());
+        relay.map_or_else(supervise, |relay| relay.during(pid, supervise))
     });
     // What is pending was meant for the command. From here on, a signal ends heapreel itself.
     for signal in PASSED_ON {
@@ -77,4 +73,73 @@ pub fn run(mut command: Command) -> io::Result<Exit> {
     // SAFETY: ignoring a signal has no precondition.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     outcome
+}
+
+/// The command, with its own id in those of [`PID_VARIABLES`] that have heapreel's.
+fn with_own_pid(mut command: Command) -> Command {
+    let is_ours = |name: &&str| std::env::var(name).is_ok_and(|pid| pid.parse() == Ok(std::process::id()));
+    let names: Vec<&str> = PID_VARIABLES.into_iter().filter(is_ours).collect();
+    if names.is_empty() {
+        return command;
+    }
+    // A command's environment is fixed before the fork, and its id is known only after. So another command does the
+    // fork, and reports a failure of this one's `exec` as its own.
+    let mut forking = Command::new(command.get_program());
+    let exec = move || Err(command.envs(names.iter().map(|name| (name, std::process::id().to_string()))).exec());
+    // SAFETY: heapreel has one thread, so the child may do anything.
+    unsafe { forking.pre_exec(exec) };
+    forking
+}
+
+/// Passes signals on until the command has ended.
+fn supervise(command: pid_t, awaited: &sigset_t, witness: Option<&Witness>) -> io::Result<Exit> {
+    let mut stopped_by = None;
+    loop {
+        while let Some(status) = next_status(command)? {
+            match (status.code(), status.signal()) {
+                (Some(code), _) => return Ok(Exit::Code(code as u8)),
+                (_, Some(signal)) => return Ok(Exit::Signal(signal as u8)),
+                _ => stopped_by = status.stopped_signal(),
+            }
+        }
+        // A shell takes the terminal back when its own child stops. Stopping discards a pending CONT, so it comes last.
+        match stopped_by.take_if(|_| !PASSED_ON.into_iter().any(is_pending)) {
+            Some(signal) => witness.map_or_else(|| stop_by(signal), |witness| witness.watch(|| stop_by(signal))),
+            None => pass_on(wait_for(awaited), command, witness),
+        }
+    }
+}
+
+/// The next change in the command's state, if there is one. Other children that have ended are reaped: the first
+/// process of a container inherits every orphan in it.
+fn next_status(command: pid_t) -> io::Result<Option<ExitStatus>> {
+    loop {
+        let mut status = 0;
+        // SAFETY: the pointer is valid.
+        match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => return Ok(None),
+            pid if pid == command => return Ok(Some(ExitStatus::from_raw(status))),
+            _ => {}
+        }
+    }
+}
+
+fn pass_on(signal: c_int, command: pid_t, witness: Option<&Witness>) {
+    // SAFETY: plain system calls.
+    let in_group = || unsafe { libc::getpgid(command) == libc::getpgrp() };
+    if signal == SIGCHLD || witness.is_some_and(|witness| witness.saw(signal)) && in_group() {
+        return;
+    }
+    // A CONT discards the stopping signals that are pending, and they discard it. So the witness may have lost this
+    // signal to a later one that has reached the command, and that this one must not undo.
+    let undoing: &[c_int] = match signal {
+        SIGCONT => &STOPPING,
+        _ if STOPPING.contains(&signal) => &[SIGCONT],
+        _ => &[],
+    };
+    if !undoing.iter().copied().any(is_pending) {
+        // SAFETY: the command has not been reaped, so the id is still its own.
+        unsafe { libc::kill(command, signal) };
+    }
 }

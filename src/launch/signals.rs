@@ -1,14 +1,19 @@
 //! Takes blocked signals, and tells those sent to the process group from those sent to heapreel alone.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::net::UnixStream;
+use std::ptr;
 use std::time::Duration;
 
-use libc::{SIGCHLD, c_int, sigset_t};
+use libc::{SIGCHLD, SIGCONT, c_int, pid_t, sigset_t};
 
 /// How long a signal that was sent to the whole group may take to reach the witness.
 const GROUP_DELAY: Duration = Duration::from_millis(50);
+/// How often the witness looks at a command that is stopped.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// Begins and ends a watch. Any other byte that the witness gets is a signal's number.
+const WATCH: u8 = 0;
 
 pub fn signal_set(signals: &[c_int]) -> sigset_t {
     let mut set = MaybeUninit::uninit();
@@ -30,25 +35,45 @@ pub fn wait_for(signals: &sigset_t) -> c_int {
     signal
 }
 
-/// Takes a blocked signal if it is pending, and tells whether it was.
-pub fn take_pending(signal: c_int) -> bool {
+pub fn is_pending(signal: c_int) -> bool {
     let mut pending = signal_set(&[]);
     // SAFETY: the set is initialised.
-    let is_pending = unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 };
-    is_pending && wait_for(&signal_set(&[signal])) == signal
+    unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
+}
+
+/// Takes a blocked signal if it is pending, and tells whether it was.
+pub fn take_pending(signal: c_int) -> bool {
+    let set = signal_set(&[signal]);
+    // A stopping signal or a CONT can be discarded between a look and a wait, which would then never end.
+    #[cfg(target_os = "linux")]
+    // SAFETY: the set and the time are valid, and no details are asked for.
+    return unsafe { libc::sigtimedwait(&set, ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }) } == signal;
+    #[cfg(not(target_os = "linux"))]
+    (is_pending(signal) && wait_for(&set) == signal)
+}
+
+/// Stops heapreel by this signal, though it is blocked, and returns once heapreel has been continued.
+pub fn stop_by(signal: c_int) {
+    let set = signal_set(&[signal]);
+    // SAFETY: the set is initialised, and no handler of heapreel's runs.
+    unsafe {
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+    }
 }
 
 /// An idle process in heapreel's group. The system does not tell whether a signal was sent to a process
 /// or to its group, but only the second kind reaches the witness too.
 pub struct Witness {
-    pid: libc::pid_t,
+    pid: pid_t,
     socket: UnixStream,
 }
 
 impl Witness {
     /// Call it while heapreel has one thread, and the signals are blocked.
-    pub fn start() -> Option<Witness> {
-        let (socket, mut far_end) = UnixStream::pair().ok()?;
+    pub fn start(command: pid_t) -> Option<Witness> {
+        let (socket, far_end) = UnixStream::pair().ok()?;
         // SAFETY: with one thread, the child may do anything.
         match unsafe { libc::fork() } {
             ..0 => None,
@@ -56,11 +81,7 @@ impl Witness {
                 drop(socket);
                 step_aside();
                 // The socket closes when heapreel ends, however it ends.
-                let mut asked = [0];
-                while far_end.read_exact(&mut asked).is_ok() {
-                    std::thread::sleep(GROUP_DELAY);
-                    let _ = far_end.write_all(&[take_pending(asked[0].into()).into()]);
-                }
+                while answer(&far_end, command).is_ok() {}
                 // SAFETY: the call has no precondition, and skips heapreel's own clean-up.
                 unsafe { libc::_exit(0) }
             }
@@ -70,15 +91,64 @@ impl Witness {
 
     /// Whether the witness got this signal too.
     pub fn saw(&self, signal: c_int) -> bool {
-        let mut answer = [0];
-        let asked = (&self.socket).write_all(&[signal as u8]).and_then(|()| (&self.socket).read_exact(&mut answer));
-        let saw = asked.is_ok() && answer[0] == 1;
+        let saw = self.ask(signal as u8);
         if saw {
             // `timeout` signals its child and then the group: both are one signal to the command.
             take_pending(signal);
         }
         saw
     }
+
+    /// Runs `stop`, which stops heapreel. If the command alone is continued or killed meanwhile, the witness
+    /// continues heapreel.
+    pub fn watch(&self, stop: impl FnOnce()) {
+        let _ = (&self.socket).write_all(&[WATCH]);
+        stop();
+        if self.ask(WATCH) {
+            // That CONT was not meant for the command.
+            take_pending(SIGCONT);
+        }
+    }
+
+    fn ask(&self, question: u8) -> bool {
+        let mut answer = [0];
+        let asked = (&self.socket).write_all(&[question]).and_then(|()| (&self.socket).read_exact(&mut answer));
+        asked.is_ok() && answer[0] == 1
+    }
+}
+
+/// The witness's side of one question.
+fn answer(mut socket: &UnixStream, command: pid_t) -> io::Result<()> {
+    let mut question = [0];
+    socket.read_exact(&mut question)?;
+    let answer = if question == [WATCH] {
+        keep_watch(socket, command)?
+    } else {
+        std::thread::sleep(GROUP_DELAY);
+        take_pending(question[0].into())
+    };
+    socket.write_all(&[answer.into()])
+}
+
+/// Until heapreel ends the watch, continues it if the command is not stopped. Tells whether it did.
+fn keep_watch(mut socket: &UnixStream, command: pid_t) -> io::Result<bool> {
+    let (heapreel, mut has_continued) = (std::os::unix::process::parent_id() as pid_t, false);
+    socket.set_read_timeout(Some(WATCH_INTERVAL))?;
+    while socket.read_exact(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+        let stat = std::fs::read(format!("/proc/{command}/stat")).unwrap_or_default();
+        // The state follows the name, which is in brackets.
+        let state = stat.iter().rposition(|&byte| byte == b')').and_then(|end| stat.get(end + 2));
+        if state.is_some_and(|state| !state.eq_ignore_ascii_case(&b'T')) {
+            // SAFETY: heapreel lives, as its end of the socket is open.
+            unsafe { libc::kill(heapreel, SIGCONT) };
+            has_continued = true;
+        }
+    }
+    if has_continued {
+        // heapreel will not ask about a CONT that the group got at the same time.
+        take_pending(SIGCONT);
+    }
+    socket.set_read_timeout(None).map(|()| has_continued)
 }
 
 /// Makes the witness let go of the standard streams, and of heapreel's name and arguments: `pkill
@@ -102,10 +172,12 @@ fn step_aside() {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        // SAFETY: the witness is this process's child and has not been reaped.
+        // SAFETY: the witness is killed only if it is still this process's child.
         unsafe {
-            libc::kill(self.pid, libc::SIGKILL);
-            libc::waitpid(self.pid, std::ptr::null_mut(), 0);
+            if libc::waitpid(self.pid, ptr::null_mut(), libc::WNOHANG) == 0 {
+                libc::kill(self.pid, libc::SIGKILL);
+                libc::waitpid(self.pid, ptr::null_mut(), 0);
+            }
         }
     }
 }

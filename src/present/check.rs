@@ -46,6 +46,15 @@ pub fn text(checked: &[CheckedReel], name_reels: bool) -> String {
     text.finish()
 }
 
+/// A line for each budget that the reels which are left cannot judge.
+pub fn deleted_reels(reels: u64, budgets: &[&Budget]) -> String {
+    let why = format!(
+        "--max-total-size deleted {}; record with a larger one, or name a reel with --reel",
+        counted(reels, "reel")
+    );
+    budgets.iter().map(|budget| format!("FAIL  {}: cannot be judged: {why}\n", flag(budget))).collect()
+}
+
 fn measured(budget: &Budget, report: &Report) -> String {
     let at_least = if report.coverage.exact { "" } else { "at least " };
     match budget {
@@ -64,7 +73,12 @@ fn measured(budget: &Budget, report: &Report) -> String {
         }
         Budget::Allocated { class, .. } => {
             let at_least = if class.is_some() { at_least } else { "" };
-            format!("{at_least}{} allocated", counted(budgets::allocated(report, class.as_deref()), "object"))
+            let until = if class.is_some() && report.coverage.ended_by_exec {
+                " up to the last collection before exec"
+            } else {
+                ""
+            };
+            format!("{at_least}{} allocated{until}", counted(budgets::allocated(report, class.as_deref()), "object"))
         }
         Budget::GcPercent(_) => {
             format!("GC took {at_least}{:.2}% of the CPU time", report.gc.as_ref().map_or(0.0, |gc| gc.percent))
@@ -79,7 +93,9 @@ fn obstacle(why: Obstacle, reel: &Reel, report: &Report) -> String {
         Obstacle::Leaks => why_unjudged(reel, report).unwrap_or_default(),
         Obstacle::Import => "heap dumps do not show what happened between them; use `heapreel record`".into(),
         Obstacle::Gaps => "the reel has gaps; `heapreel info` says why".into(),
-        Obstacle::DeletedSegments => "the start of the reel was deleted; record with a larger --max-size".into(),
+        Obstacle::DeletedSegments => {
+            "the start of the reel was deleted; record with a larger --max-size or --max-total-size".into()
+        }
         Obstacle::NoRss => "the reel has no RSS; record where /proc can be read".into(),
         Obstacle::OnlyStartUp => {
             "the run ended before it had worked and collected after start-up; run it longer".into()

@@ -23,6 +23,18 @@ fn is_growing(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> bool {
     recording.contains(&reel.header.pid)
         && latest.is_some_and(|latest| latest.id == reel.id)
         && reel.last().kind != EventKind::Finish
+        && reel.exec.is_none()
+}
+
+/// Its id, and its role if it is one of several: `4243-1 (worker 2)`.
+pub fn name(reel_set: &ReelSet, reel: &Reel) -> String {
+    let role = reel.role.filter(|_| reel_set.count > 1);
+    role.map_or_else(|| reel.id.clone(), |role| format!("{} ({role})", reel.id))
+}
+
+/// A phrase on the reels that the recording has lost, if there are any.
+pub fn deleted_reels(reel_set: &ReelSet) -> Option<String> {
+    (reel_set.deleted > 0).then(|| format!("--max-total-size deleted {}", counted(reel_set.deleted, "older reel")))
 }
 
 /// Such as `12 cycles (3 major) in 1.25 s of app.rb on Ruby 3.4.8`.
@@ -42,16 +54,19 @@ pub fn remarks(reel_set: &ReelSet, reel: &Reel, recording: &[u32]) -> Vec<String
     if is_growing(reel_set, reel, recording) {
         remarks
             .push(format!("incomplete: process {} is still recording, and has reached cycle {cycle}", reel.header.pid));
+    } else if reel.exec.is_some() {
+        remarks.push(format!("it ends in exec, after cycle {cycle}"));
     } else if !matches!(reel.last().kind, EventKind::Finish | EventKind::Dump) {
         remarks.push(format!(
-            "incomplete: it breaks off at cycle {cycle}, as after a kill, a crash, exit!, exec, a failed write or a lack of memory; every event up to there can be read"
+            "incomplete: it breaks off at cycle {cycle}, as after a kill, a crash, exit!, a failed write or a lack of memory; every event up to there can be read"
         ));
     }
     remarks
         .extend(reel.damage.iter().map(|damage| format!("incomplete: {damage}, and the rest of that segment is lost")));
     if reel.deleted_segments > 0 {
         let (deleted, first) = (counted(reel.deleted_segments, "segment"), reel.moments[0].cycle);
-        remarks.push(format!("--max-size deleted the oldest {deleted}; what is kept starts at cycle {first}"));
+        let limit = if reel_set.recording.has_total_limit() { "--max-total-size or --max-size" } else { "--max-size" };
+        remarks.push(format!("{limit} deleted the oldest {deleted}; what is kept starts at cycle {first}"));
     }
     let mut missed: Vec<(&str, u64)> = Vec::new();
     for gap in &reel.gaps {
@@ -90,7 +105,7 @@ fn extras(reel: &Reel) -> Vec<String> {
 pub fn text(reel_set: &ReelSet, recording: &[u32]) -> String {
     let mut text = String::new();
     for reel in &reel_set.reels {
-        text += &format!("reel {}: {}\n", reel.id, summary(reel));
+        text += &format!("reel {}: {}\n", name(reel_set, reel), summary(reel));
         let state = if reel.is_complete() { ", complete" } else { "" };
         let cycles = match (reel.moments.iter().find(|moment| moment.kind.in_cycle()), reel.last().cycle) {
             (Some(first), last) => format!(" in cycles {}..{last}", first.cycle),
@@ -104,7 +119,7 @@ pub fn text(reel_set: &ReelSet, recording: &[u32]) -> String {
             text += &format!("  {}\n", printable(&remark));
         }
     }
-    text
+    text + &deleted_reels(reel_set).map(|phrase| phrase + "\n").unwrap_or_default()
 }
 
 pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
@@ -123,6 +138,7 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "parent_pid": reel.header.parent_pid,
             "ruby": reel.header.ruby,
             "command": reel.header.command,
+            "role": reel.role.map(|role| role.to_string()),
             "cycles": reel.cycles(),
             "major_cycles": majors(reel),
             "missed_cycles": reel.missed_cycles(),
@@ -131,6 +147,7 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "events": reel.moments.len(),
             "seconds": seconds(reel),
             "complete": reel.is_complete(),
+            "ended_by_exec": reel.exec.is_some(),
             "recording": is_growing(reel_set, reel, recording),
             "imported": reel.is_import(),
             "bytes": reel.bytes,
@@ -148,5 +165,5 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "probes": reel.has(Tag::PROBES),
         })
     };
-    json!({ "reels": reel_set.reels.iter().map(reel).collect::<Vec<_>>(), "unreadable": reel_set.unreadable })
+    json!({ "reels": reel_set.reels.iter().map(reel).collect::<Vec<_>>(), "unreadable": reel_set.unreadable, "deleted_reels": reel_set.deleted })
 }

@@ -109,7 +109,10 @@ fn notes(text: &mut Text, subject: &Subject) {
         let (segments, first) = (counted(coverage.deleted_segments, "older segment"), subject.reel.moments[0].cycle);
         notes.push(format!("The size limit cost the reel {segments}, so all figures count from cycle {first} on."));
     }
-    if !coverage.complete {
+    if coverage.ended_by_exec {
+        notes.push("The process called exec, so the reel ends with the last collection before that.".into());
+    }
+    if !subject.reel.is_intact() {
         notes.push("The reel has no end: its process is still running, or stopped abruptly.".into());
     }
     notes.extend(coverage.notices.iter().map(|notice| format!("Note: {}.", notice.trim_end_matches('.'))));
@@ -126,14 +129,27 @@ fn processes(text: &mut Text, processes: &[Process]) {
     text.heading("Processes");
     let mut ranked: Vec<&Process> = processes.iter().collect();
     ranked.sort_by_key(|process| std::cmp::Reverse((process.stands_out.is_some(), process.allocated)));
-    let titles =
-        ["<reel", "<command", "cycles", "allocated", "live", "GC", "RSS", "growth", "shared", "owned", "<leak"];
+    let titles = [
+        "<reel",
+        "<command",
+        "<role",
+        "cycles",
+        "allocated",
+        "live",
+        "GC",
+        "RSS",
+        "growth",
+        "shared",
+        "owned",
+        "<leak",
+    ];
     text.table(titles, ranked, 32, |process| {
         // The ledger's last read may be older than the RSS beside it.
         let early = process.ledger_cycle.filter(|_| !process.ledger_is_at_end).map(|cycle| format!(" (cycle {cycle})"));
         [
             process.reel.clone(),
             process.command.clone(),
+            process.role.clone().unwrap_or_default(),
             grouped(process.cycles),
             grouped(process.allocated),
             cell(process.live, grouped),

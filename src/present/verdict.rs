@@ -297,6 +297,7 @@ pub(super) fn quantity(leaked: &Leaked) -> String {
 pub(super) fn why_unjudged(reel: &Reel, report: &Report) -> Option<String> {
     let final_gc = match reel.last().kind {
         _ if report.coverage.range.is_some() => "choose a range that ends with one",
+        _ if reel.exec.is_some() => "call GC.start before exec, which leaves no time for one at the end",
         EventKind::Finish if !reel.header.final_gc => "record with --final-gc, which runs one at the end",
         _ if reel.header.holders_on_growth => "let the process run longer, or end the reel with `heapreel stop`",
         _ => "for a process that is killed or still runs, record with --holders=growth",

@@ -126,8 +126,11 @@ impl Recording {
             // A folder that holds anything else stays.
             let _ = fs::remove_dir(&reel.path);
         }
-        let requests = Some(self.control_folder().join(control::REQUESTS)).filter(|path| path.exists());
-        for path in self.status_files()?.into_iter().map(|(_, path)| path).chain(requests) {
+        let shared =
+            [control::REQUESTS, control::TALLY, control::DELETED_REELS].map(|name| self.control_folder().join(name));
+        for path in
+            self.status_files()?.into_iter().map(|(_, path)| path).chain(shared.into_iter().filter(|it| it.exists()))
+        {
             fs::remove_file(path)?;
         }
         Ok(())
@@ -156,6 +159,16 @@ impl Recording {
         self.path.join(control::FOLDER)
     }
 
+    /// Whether a process has recorded here under `--max-total-size`.
+    pub fn has_total_limit(&self) -> bool {
+        self.control_folder().join(control::TALLY).exists()
+    }
+
+    /// How many reels that limit has deleted whole.
+    pub fn deleted_reels(&self) -> u64 {
+        self.control_folder().join(control::DELETED_REELS).metadata().map_or(0, |found| found.len())
+    }
+
     /// Where frames go unless the user names another place.
     pub fn frames_folder(&self) -> PathBuf {
         self.path.join("frames")
@@ -182,6 +195,11 @@ impl Recording {
 }
 
 impl ReelFolder {
+    /// Whether `name` is its id or that of its process.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.id == name || self.pid.to_string() == name
+    }
+
     /// Each segment's number and path, oldest first.
     pub fn segments(&self) -> Result<Vec<(u64, PathBuf)>> {
         self.numbered_files(wire::segment_number)

@@ -1,7 +1,7 @@
 //! Reads the chunks of one segment file.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -60,7 +60,16 @@ impl Segment {
 
     /// Reads the chunks between two offsets. Any number of readers can be at work at once.
     pub fn chunks(&self, range: Range<u64>) -> Chunks<'_> {
-        let input = BufReader::with_capacity(1 << 16, ReadAt { file: &self.file, offset: range.start });
+        self.chunks_with(1 << 16, range)
+    }
+
+    /// All chunks, for a reader that skips the large ones.
+    pub fn sparse_chunks(&self) -> Chunks<'_> {
+        self.chunks_with(1 << 10, self.body())
+    }
+
+    fn chunks_with(&self, buffer_bytes: usize, range: Range<u64>) -> Chunks<'_> {
+        let input = BufReader::with_capacity(buffer_bytes, ReadAt { file: &self.file, offset: range.start });
         Chunks { input, range, payload: Vec::new(), ending: Ending::Clean }
     }
 }
@@ -94,6 +103,35 @@ impl Chunks<'_> {
 
     /// The next chunk that is whole and matches its checksum.
     pub fn read(&mut self) -> io::Result<Option<(Tag, Cursor<'_>)>> {
+        self.read_next(|_| true)
+    }
+
+    /// The same among the chunks that are wanted. The payloads of the others are neither read nor checked.
+    pub fn read_next(&mut self, is_wanted: impl Fn(Tag) -> bool) -> io::Result<Option<(Tag, Cursor<'_>)>> {
+        while let Some(head) = self.read_head()? {
+            if is_wanted(head.tag) {
+                self.payload.resize(head.length, 0);
+                self.input.read_exact(&mut self.payload)?;
+                if chunk::checksum(&self.payload) != head.checksum {
+                    self.ending = Ending::Damaged;
+                    break;
+                }
+            } else {
+                let buffered = self.input.buffer().len().min(head.length);
+                self.input.consume(buffered);
+                self.input.get_mut().offset += (head.length - buffered) as u64;
+            }
+            self.ending = Ending::Clean;
+            self.range.start += (HEAD_BYTES + head.length) as u64;
+            if is_wanted(head.tag) {
+                return Ok(Some((head.tag, Cursor(&self.payload))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The head of the next chunk, if the file has all of that chunk.
+    fn read_head(&mut self) -> io::Result<Option<Head>> {
         if self.range.is_empty() {
             return Ok(None);
         }
@@ -107,17 +145,6 @@ impl Chunks<'_> {
             self.ending = Ending::Damaged;
             return Ok(None);
         };
-        if head.length as u64 > room {
-            return Ok(None);
-        }
-        self.payload.resize(head.length, 0);
-        self.input.read_exact(&mut self.payload)?;
-        if chunk::checksum(&self.payload) != head.checksum {
-            self.ending = Ending::Damaged;
-            return Ok(None);
-        }
-        self.ending = Ending::Clean;
-        self.range.start += (HEAD_BYTES + head.length) as u64;
-        Ok(Some((head.tag, Cursor(&self.payload))))
+        Ok((head.length as u64 <= room).then_some(head))
     }
 }

@@ -1,6 +1,7 @@
 //! The first pass over a reel: checks every chunk, and gathers events and names.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +16,7 @@ use crate::reel::wire::event::{Event, EventKind};
 use crate::reel::wire::header::Header;
 use crate::reel::wire::kinds::KindRecord;
 use crate::reel::wire::notes::{MarkerRecord, Notice, Topic};
+use crate::reel::wire::process::ExecRecord;
 use crate::reel::wire::sites::{self, Frame};
 use crate::reel::{Ending, ReelFolder, Segment};
 
@@ -65,6 +67,8 @@ impl Reel {
         Ok(Some(Reel {
             id: folder.id.clone(),
             header: index.header.unwrap_or_default(),
+            role: None,
+            exec: index.exec,
             kinds: Kinds::new(index.kinds),
             sites: Sites::new(index.frames, index.stacks),
             libraries: index.libraries,
@@ -83,9 +87,16 @@ impl Reel {
     }
 }
 
+/// The cycles whose marking an event shows: one or none. All before them have been marked, and none after.
+pub(super) fn markings(event: &Event) -> Range<u64> {
+    let after = event.cycle + u64::from(event.kind != EventKind::Start);
+    after - u64::from(event.kind == EventKind::EndMark)..after
+}
+
 #[derive(Default)]
 struct Index {
     header: Option<Header>,
+    exec: Option<ExecRecord>,
     allocated_at: Option<usize>,
     kinds: BTreeMap<u32, KindRecord>,
     frames: BTreeMap<u32, Frame>,
@@ -174,6 +185,7 @@ impl Index {
             Tag::STACKS => self.stacks.extend(payload.each(sites::decode_stack).collect::<Decoded<Vec<_>>>()?),
             Tag::LIBRARIES => self.libraries.extend(payload.each(Library::decode).collect::<Decoded<Vec<_>>>()?),
             Tag::LEDGER => self.ledger = true,
+            Tag::EXEC => self.exec = ExecRecord::decode(payload)?,
             Tag::RESET => self.reset = true,
             Tag::MARKER => {
                 let MarkerRecord { time, cycle, label } = MarkerRecord::decode(payload)?;
@@ -204,15 +216,15 @@ impl Index {
         if self.sequence >= Some(event.sequence) || self.moments.last().is_some_and(|last| last.cycle > event.cycle) {
             return Err(Malformed("events are out of order"));
         }
-        self.sequence = Some(event.sequence);
+        (self.sequence, self.exec) = (Some(event.sequence), None);
 
-        let marked_before = event.cycle + u64::from(!matches!(event.kind, EventKind::Start | EventKind::EndMark));
+        let Range { start: marked_before, end: next_marking } = markings(event);
         let reason = self.gap_reason.take();
         if marked_before > self.next_marking && !self.moments.is_empty() && event.kind != EventKind::Dump {
             let reason = reason.unwrap_or_else(|| "the VM fired no event".into());
             self.gaps.push(Gap { cycles: self.next_marking..marked_before, reason });
         }
-        self.next_marking = event.cycle + u64::from(event.kind != EventKind::Start);
+        self.next_marking = next_marking;
 
         if let Some(start) = self.moments.last_mut()
             && (start.kind, start.cycle) == (EventKind::Start, event.cycle)

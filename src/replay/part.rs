@@ -11,12 +11,14 @@ impl Reel {
     /// Keeps only these events of a whole reel. Objects from before them keep their sites, and no more of their past.
     pub fn narrow(&mut self, events: RangeInclusive<usize>) {
         let (first, last) = events.into_inner();
+        let has_exec = self.exec.is_some();
         if last + 1 < self.moments.len() {
             // These speak of the end.
+            self.exec = None;
             self.notices.retain(|notice| ![Topic::END, Topic::GRAPH].contains(&notice.topic));
             self.markers.retain(|marker| marker.next_moment <= last + 1);
         }
-        self.whole = Some(Whole { moments: self.moments[..=last].to_vec(), last_kind: self.last().kind });
+        self.whole = Some(Whole { moments: self.moments[..=last].to_vec(), last_kind: self.last().kind, has_exec });
         self.moments = self.moments[first..=last].to_vec();
         self.moments[0].fresh = true;
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Kinds, Sites, StoredGraph};
+use super::{Kinds, Role, Sites, StoredGraph};
 use crate::reel::wire::blocks::Library;
 use crate::reel::wire::bytes::Cursor;
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::header::Header;
 use crate::reel::wire::notes::{Notice, Topic};
+use crate::reel::wire::process::ExecRecord;
 use crate::reel::{Chunks, Segment};
 
 /// An event in brief. [`super::Heap::event`] has the rest.
@@ -70,6 +71,10 @@ pub(super) struct SegmentRange {
 pub struct Reel {
     pub id: String,
     pub header: Header,
+    /// `None` for an import, and where the recording's other reels were not read.
+    pub role: Option<Role>,
+    /// The call of `exec` that ended it, after its last event.
+    pub exec: Option<ExecRecord>,
     pub kinds: Kinds,
     pub sites: Sites,
     /// The native libraries that sampled blocks name, by their ids.
@@ -97,6 +102,7 @@ pub(super) struct Whole {
     /// From the first event of the whole to the last of the part.
     pub moments: Vec<Moment>,
     pub last_kind: EventKind,
+    pub has_exec: bool,
 }
 
 impl Reel {
@@ -132,6 +138,12 @@ impl Reel {
     pub fn is_complete(&self) -> bool {
         let last_kind = self.whole.as_ref().map_or(self.last().kind, |whole| whole.last_kind);
         self.damage.is_empty() && matches!(last_kind, EventKind::Finish | EventKind::Dump)
+    }
+
+    /// Whether it lacks nothing that its process could have written: it is complete, or ends in `exec`.
+    pub fn is_intact(&self) -> bool {
+        self.is_complete()
+            || self.damage.is_empty() && self.whole.as_ref().map_or(self.exec.is_some(), |it| it.has_exec)
     }
 
     /// Whether a signal ended the program, which then ran its exit handlers.

@@ -187,7 +187,7 @@ fn a_spawned_child_is_no_worker_and_shares_nothing() {
     let here = Scratch::new();
     here.record(&newest_ruby(), &[], "require 'rbconfig'; system(RbConfig.ruby, '-e', '1'); 5.times { GC.start }");
     let ran = here.heapreel(&["frames", "out", "--picker", "shared"]).ok();
-    assert!(ran.stderr.contains("which has the most cycles"), "{ran:?}");
+    assert!(ran.stderr.contains("(main), which did or grew most"), "{ran:?}");
     assert!(counts(&here, "out/frames/shared").iter().all(|pixels| pixels["shared"] == 0 && pixels["private"] > 0));
 }
 

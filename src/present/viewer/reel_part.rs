@@ -207,7 +207,7 @@ fn subtitle(reel: &Reel) -> String {
         true => vec![counted(reel.moments.len() as u64, "imported dump")],
         false => vec![format!("process {}", reel.header.pid), counted(reel.cycles(), "cycle")],
     };
-    let unfinished = (!reel.is_complete()).then(|| "incomplete".into());
+    let unfinished = (!reel.is_intact()).then(|| "incomplete".into());
     ruby.into_iter().chain(rest).chain(unfinished).collect::<Vec<_>>().join(" · ")
 }
 

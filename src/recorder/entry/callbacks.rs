@@ -32,6 +32,7 @@ pub static CALLBACKS: Callbacks = Callbacks {
         malloc::note_fork();
         safe_points::request();
     },
+    exec: |still, exec| _ = recorder::with(still, |recorder| recorder.observers.exec(still, exec)),
     fault: |panic| {
         // First, since the message needs memory too.
         recorder::dismantle();

@@ -9,7 +9,7 @@ use crate::runtime::faults;
 use crate::runtime::hook_table::{self, Ban};
 use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::hook_events::event;
-use crate::vm::{Vm, hooks};
+use crate::vm::{Vm, callbacks, hooks};
 
 /// Brings the reels in line with the sessions, and the hooks with the observers.
 pub fn reconcile(safe_point: &mut SafePoint) -> Jumps<()> {
@@ -30,6 +30,7 @@ pub fn install(safe_point: &mut SafePoint) -> Jumps<()> {
         recorder::dismantle();
     }
     malloc::set_rate(safe_point, wants.malloc_rate)?;
+    callbacks::watch_exec(vm, wants.exec);
     hooks::skip_to_allocation(0);
     hook_table::set_hooks(safe_point, vm, wants.events | if wants.heap { event::GC } else { 0 })?;
     if hook_table::set_splice(safe_point, vm, wants.splice)? {

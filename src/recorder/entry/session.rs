@@ -10,6 +10,7 @@ use crate::observers::blocks::Blocks;
 use crate::observers::graph::GrowthGraphs;
 use crate::observers::ledger::Ledger;
 use crate::observers::probes::Probes;
+use crate::observers::process::Process;
 use crate::observers::reel_writer::ReelWriter;
 use crate::observers::sites::Sites;
 use crate::observers::verbose::Verbose;
@@ -23,6 +24,8 @@ use crate::wire::settings::Settings;
 
 /// The largest segment of changes. It bounds what one damaged chunk can cost.
 const SEGMENT_BYTES: u64 = 64 << 20;
+/// The segment that a process is writing cannot be deleted, so `--max-total-size` must hold those of many processes.
+const SEGMENTS_IN_RECORDING: u64 = 64;
 /// Exit handlers that allocate more than this, after heapreel's has run, are the program's real work.
 const LATE_WORK_OBJECTS: u64 = 1000;
 
@@ -162,7 +165,9 @@ impl Session {
         };
         let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
         let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());
-        let limits = Limits { total, segment: asked.unwrap_or((total / 16).clamp(1, SEGMENT_BYTES)) };
+        let of_recording = settings.total_size_limit();
+        let segment = (total / 16).min(of_recording.map_or(u64::MAX, |bytes| bytes / SEGMENTS_IN_RECORDING));
+        let limits = Limits { total, of_recording, segment: asked.unwrap_or(segment.clamp(1, SEGMENT_BYTES)) };
         let created = ReelFile::create(&self.folder, header, limits, std::mem::take(&mut self.archive));
         let file = created.inspect_err(|error| self.fail(error)).ok()?;
         let ending = (settings.final_gc || settings.holders).then_some(Ending { holders: settings.holders });
@@ -207,6 +212,7 @@ fn reel_observers(settings: &Settings, seed: u64) -> Vec<Box<dyn Observer<ReelFi
     if settings.holders_on_growth {
         observers.push(Box::new(GrowthGraphs::new()));
     }
+    observers.push(Box::<Process>::default());
     observers.push(Box::new(Ledger::new(settings.malloc.is_some())));
     observers.push(Box::<ReelWriter>::default());
     observers

@@ -4,6 +4,7 @@ pub mod blocks;
 pub mod reel_file;
 pub mod spacing;
 mod stack_ids;
+mod total_size;
 
 use std::any::Any;
 
@@ -11,6 +12,7 @@ use self::blocks::BlockTable;
 use self::reel_file::ReelFile;
 use crate::heap::cycles::CycleSummary;
 use crate::heap::tables::Tables;
+use crate::os::exec::Exec;
 use crate::runtime::hook_table::Loss;
 use crate::vm::access::Still;
 use crate::vm::hook_events::{CodeEvent, LoaderCall};
@@ -30,10 +32,12 @@ pub struct Wants {
     pub splice: Spliced,
     /// Samples of malloc, at least one in so many bytes.
     pub malloc_rate: Option<u64>,
+    /// The calls of `exec`.
+    pub exec: bool,
 }
 
 impl Wants {
-    pub const HEAP: Wants = Wants { heap: true, events: 0, splice: Spliced::None, malloc_rate: None };
+    pub const HEAP: Wants = Wants { heap: true, events: 0, splice: Spliced::None, malloc_rate: None, exec: false };
 
     pub fn events(events: u32) -> Wants {
         Wants { events, ..Wants::default() }
@@ -45,6 +49,7 @@ impl Wants {
             events: self.events | other.events,
             splice: self.splice.max(other.splice),
             malloc_rate: self.malloc_rate.into_iter().chain(other.malloc_rate).min(),
+            exec: self.exec || other.exec,
         }
     }
 }
@@ -102,6 +107,8 @@ pub trait Observer<Out = ()>: Any + Send {
         false
     }
     fn loader_left(&mut self, _: Still, _call: u64, _: Outcome, _: &mut Out) {}
+    /// If the call succeeds, nothing more is heard.
+    fn exec(&mut self, _: Still, _: Exec, _: &mut Out) {}
     fn loss(&mut self, _: Loss, _: &mut Out) {}
     /// In a forked child, before anything else. The observers of a reel are dropped there instead.
     fn forked(&mut self) {}
@@ -227,6 +234,10 @@ impl Observers {
 
     pub fn loader_left(&mut self, still: Still, call: u64, outcome: Outcome) {
         each!(self, |observer, out| observer.loader_left(still, call, outcome, out));
+    }
+
+    pub fn exec(&mut self, still: Still, exec: Exec) {
+        each!(self, |observer, out| observer.exec(still, exec, out));
     }
 
     /// Tells the observers of the losses that have been noted.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::stack_ids::StackIds;
+use super::total_size::TotalSize;
 use crate::heap::line::Line;
 use crate::heap::mirror::Output;
 use crate::os::collections::List;
@@ -26,9 +27,18 @@ pub struct Archive {
     reel: u32,
 }
 
+impl Archive {
+    fn add(&mut self, path: PathBuf, bytes: u64) {
+        self.files.push((path, bytes));
+        self.bytes += bytes;
+    }
+}
+
 pub struct Limits {
     /// For all of the process's files together. The newest segment is kept even if it is larger.
     pub total: u64,
+    /// For the files of all processes together.
+    pub of_recording: Option<u64>,
     /// A segment ends once it has this many bytes of changes, and more than of its opening state.
     /// With 0 it ends after each event, which lets a test compare every scan with a full one.
     pub segment: u64,
@@ -40,6 +50,7 @@ pub struct ReelFile {
     header: Header,
     limits: Limits,
     archive: Archive,
+    total_size: Option<TotalSize>,
     /// When the reel began, on the clock of [`os::now`].
     origin: u64,
     number: u64,
@@ -70,6 +81,7 @@ impl ReelFile {
         let mut file = ReelFile {
             folder,
             header,
+            total_size: limits.of_recording.map(|bytes| TotalSize::new(recording, bytes)),
             limits,
             archive,
             origin: os::now(),
@@ -108,12 +120,14 @@ impl ReelFile {
 
     /// Starts a segment. Its opening state must follow.
     pub fn next_segment(&mut self) {
-        self.shelve();
+        // It stays locked until the next is there, so that no other process finds the reel finished and deletes it.
+        let _previous = self.shelve();
+        self.total_size.iter_mut().for_each(TotalSize::note_file);
         self.number += 1;
         self.stacks.forget();
         if self.failure.is_none() {
             match GuestFile::create(self.folder.join(wire::segment_name(self.number)), 0o600) {
-                Ok(file) => self.file = Some(file),
+                Ok(file) => self.file = Some(file.locked()),
                 Err(error) => self.failure = Some(error),
             }
         }
@@ -122,12 +136,11 @@ impl ReelFile {
         self.encode(Tag::HEADER, |payload| header.encode(payload));
     }
 
-    fn shelve(&mut self) {
+    fn shelve(&mut self) -> Option<GuestFile> {
         self.flush();
-        if let Some(file) = self.file.take() {
-            self.add_file(file.path.clone(), self.written);
-        }
+        let file = self.file.take().inspect(|file| self.archive.add(file.path.clone(), self.written));
         (self.written, self.opening) = (0, 0);
+        file
     }
 
     pub fn chunk(&mut self, tag: Tag, payload: &[u8]) {
@@ -203,6 +216,7 @@ impl ReelFile {
         memory::check();
         if let (Some(file), None, false) = (&mut self.file, &self.failure, self.buffer.is_empty()) {
             self.written += self.buffer.len() as u64;
+            self.total_size.iter_mut().for_each(|total| total.note_bytes(self.buffer.len() as u64));
             self.failure = file.append(&self.buffer).err();
         }
         self.buffer.clear();
@@ -218,13 +232,19 @@ impl ReelFile {
         self.trim();
     }
 
-    /// Deletes the oldest files while the process has too many bytes. The current segment must have an event.
+    /// Deletes the oldest files while the process or the recording has too many bytes. The current segment must have an event.
     pub fn trim(&mut self) {
         while self.failure.is_none()
             && self.archive.bytes + self.written > self.limits.total
             && !self.archive.files.is_empty()
         {
             self.delete_file(&self.archive.files[0].0.clone());
+        }
+        if let (Some(total), Some(file), None) = (&mut self.total_size, &self.file, &self.failure)
+            && !total.enforce(&file.path)
+        {
+            // What is left is being written, so segments must end as early as they can.
+            self.limits.segment = self.limits.segment.min(1);
         }
     }
 
@@ -236,15 +256,18 @@ impl ReelFile {
         self.folder.join(wire::graph_name(cycle))
     }
 
-    /// Counts a finished file toward the size limit.
+    /// Counts a finished file toward the size limits.
     pub fn add_file(&mut self, path: PathBuf, bytes: u64) {
-        self.archive.files.push((path, bytes));
-        self.archive.bytes += bytes;
+        self.archive.add(path, bytes);
+        if let Some(total) = &mut self.total_size {
+            total.note_file();
+            total.note_bytes(bytes);
+        }
     }
 
     /// Whether a file that was added has not been deleted.
     pub fn has_file(&self, path: &Path) -> bool {
-        self.archive.files.iter().any(|file| file.0 == path)
+        self.archive.files.iter().any(|file| file.0 == path) && path.exists()
     }
 
     pub fn delete_file(&mut self, path: &Path) {

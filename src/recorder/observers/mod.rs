@@ -6,6 +6,7 @@ pub mod gc_log;
 pub mod graph;
 pub mod ledger;
 pub mod probes;
+pub mod process;
 pub mod profilers;
 pub mod reel_writer;
 pub mod sites;

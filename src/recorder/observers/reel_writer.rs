@@ -5,7 +5,9 @@ use crate::heap::mirror::{Mirror, Pins, Plan, Slots};
 use crate::heap::tables::Epoch;
 use crate::observe::reel_file::ReelFile;
 use crate::observe::{HeapEvent, Observer, Wants};
+use crate::os::exec::Exec;
 use crate::runtime::hook_table;
+use crate::vm::access::Still;
 use crate::vm::page_list::Relocation;
 use crate::vm::stats::Counter;
 use crate::wire::chunk::{SOFT_PAYLOAD, Tag};
@@ -65,6 +67,11 @@ impl Observer<ReelFile> for ReelWriter {
         if self.pauses.len() >= MOST_PAUSES {
             self.write_pauses(out);
         }
+    }
+
+    fn exec(&mut self, _: Still, _: Exec, out: &mut ReelFile) {
+        self.write_pauses(out);
+        out.flush();
     }
 
     fn compaction(&mut self, relocation: &Relocation, out: &mut ReelFile) {

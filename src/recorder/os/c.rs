@@ -6,6 +6,7 @@ const LINUX: bool = cfg!(target_os = "linux");
 pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
 pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
 pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
+pub const F_TEST: c_int = 3;
 pub const F_TLOCK: c_int = 2;
 pub const MAP_PRIVATE_ANONYMOUS: c_int = 2 | if LINUX { 0x20 } else { 0x1000 };
 pub const POLLOUT: i16 = 4;

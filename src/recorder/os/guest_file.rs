@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::c;
 use super::output::without_signals;
@@ -15,6 +15,7 @@ use super::output::without_signals;
 pub struct GuestFile {
     file: Option<File>,
     identity: (u64, u64),
+    is_locked: bool,
     pub path: PathBuf,
 }
 
@@ -23,7 +24,18 @@ impl GuestFile {
     pub fn create(path: PathBuf, mode: u32) -> io::Result<GuestFile> {
         let file = aside(OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path)?);
         let found = file.metadata()?;
-        Ok(GuestFile { file: Some(file), identity: (found.dev(), found.ino()), path })
+        Ok(GuestFile { file: Some(file), identity: (found.dev(), found.ino()), is_locked: false, path })
+    }
+
+    /// Locks it for as long as this process has it open, which tells others that it is being written.
+    pub fn locked(mut self) -> GuestFile {
+        self.is_locked = true;
+        self.keep_lock();
+        self
+    }
+
+    fn keep_lock(&self) {
+        self.file.iter().filter(|_| self.is_locked).for_each(|file| _ = c::lockf(file.as_raw_fd(), c::F_TLOCK, 0));
     }
 
     /// The file, if the descriptor still names it, with its size and number of names.
@@ -42,6 +54,7 @@ impl GuestFile {
             let mut file = aside(OpenOptions::new().write(true).open(&self.path)?);
             let _ = io::Seek::seek(&mut file, io::SeekFrom::End(0));
             self.file = Some(file);
+            self.keep_lock();
             own = self.own();
         }
         let (Some((size, 1..)), Some(file)) = (own, &self.file) else {
@@ -78,6 +91,15 @@ impl GuestFile {
 impl Drop for GuestFile {
     fn drop(&mut self) {
         self.own();
+    }
+}
+
+/// Whether another process has a file locked. This process must not have, since asking would end its lock.
+pub fn is_locked(path: &Path) -> bool {
+    match File::open(path) {
+        // A file system that has no locks cannot say that a file is free.
+        Ok(file) => c::lockf(file.as_raw_fd(), c::F_TEST, 0) != 0,
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }
 

@@ -5,6 +5,7 @@ pub mod backtrace;
 mod c;
 pub mod collections;
 pub mod deadline;
+pub mod exec;
 pub mod guest_file;
 pub mod headroom;
 mod imports;
@@ -59,6 +60,26 @@ pub fn rss() -> Option<u64> {
     let length = File::open("/proc/self/statm").ok()?.read(&mut text).ok()?;
     let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * c::getpagesize() as u64)
+}
+
+/// Whether the process came by `fork` and has not called `exec`, where the system tells.
+pub fn is_forked() -> bool {
+    const FORKED_WITHOUT_EXEC: u64 = 0x40;
+    let stat = start_of("/proc/self/stat");
+    // The flags are the seventh field after the name, which is in brackets.
+    let flags = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(6)?.parse::<u64>().ok());
+    flags.is_some_and(|flags| flags & FORKED_WITHOUT_EXEC != 0)
+}
+
+/// The start of what `ps` shows for the process. It may hold a secret.
+pub fn title() -> String {
+    start_of("/proc/self/cmdline")
+}
+
+fn start_of(path: &str) -> String {
+    let mut text = [0; 128];
+    let length = File::open(path).and_then(|mut file| file.read(&mut text)).unwrap_or(0);
+    String::from_utf8_lossy(&text[..length]).into_owned()
 }
 
 /// User and system time in microseconds, then `ru_maxrss` to `ru_nivcsw`.

@@ -45,6 +45,13 @@ pub fn set(is_on: bool) {
     LOADS.store(if is_on { counts.loads } else { 0 }, Relaxed);
 }
 
+/// Runs other work that changes imports, unless another thread is at it.
+pub(super) fn alone(work: impl FnOnce()) {
+    if let Ok(_guard) = PATCHED.try_lock() {
+        work();
+    }
+}
+
 /// jemalloc's `new` calls its own `aligned_alloc` through an import, and its `delete` calls no `free`.
 fn is_allocator(object: &LoadedObject) -> bool {
     !matches!(allocator(), Allocator::Glibc { .. })

@@ -54,6 +54,7 @@ unsafe extern "C" {
     pub safe static rb_eSysStackError: Raw;
 
     pub safe fn rb_gc_count() -> usize;
+    pub safe fn rb_sym_immortal_count() -> usize;
     pub safe fn rb_during_gc() -> c_int;
     pub safe fn ruby_native_thread_p() -> c_int;
     pub safe fn ruby_thread_has_gvl_p() -> c_int;

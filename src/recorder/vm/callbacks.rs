@@ -10,6 +10,7 @@ use super::api::{self, DataType};
 use super::hook_events::{CodeHook, GcHook, LoaderCall};
 use super::object::Object;
 use super::page_list::Compaction;
+use crate::os::exec::{self, Exec};
 use crate::os::{self, memory};
 use crate::wire::probes::Outcome;
 
@@ -33,6 +34,8 @@ pub struct Callbacks {
     pub job: fn(&mut SafePoint) -> Jumps<()>,
     /// In a forked child, where only calls that are safe in a signal handler are allowed.
     pub forked: fn(),
+    /// Around a call of `exec`, while [`watch_exec`] is on.
+    pub exec: fn(Still, Exec),
     /// One of the others has panicked, or run out of memory.
     pub fault: fn(&(dyn Any + Send)),
 }
@@ -105,6 +108,18 @@ pub fn request_job() {
             (None, None, Some(register)) => drop(register(0, on_job, 0)),
             _ => {}
         }
+    }
+}
+
+/// Switches [`Callbacks::exec`] on or off for this process.
+pub fn watch_exec(vm: &'static Vm, is_on: bool) {
+    vm.binary.iter().for_each(|binary| exec::watch(binary, is_on, on_exec));
+}
+
+fn on_exec(exec: Exec) {
+    if let Some(vm) = Vm::get().filter(|_| api::ruby_native_thread_p() != 0 && !access::is_stack_nearly_full()) {
+        // SAFETY: this is the Ruby thread that called `exec`, and nothing here allocates through Ruby.
+        guard(|callbacks| (callbacks.exec)(unsafe { Still::new(vm) }, exec));
     }
 }
 

@@ -75,6 +75,11 @@ impl Vm {
         path.starts_with(&self.library)
     }
 
+    /// How many names of methods, constants and variables it knows.
+    pub fn names(&self) -> u64 {
+        api::rb_sym_immortal_count() as u64
+    }
+
     /// How many objects the process has made.
     pub fn allocated_objects(&self) -> u64 {
         let moves = self.stats.named("total_moved_objects").filter(|_| self.version.counts_moves_as_allocations());

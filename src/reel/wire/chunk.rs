@@ -41,6 +41,10 @@ impl Tag {
     pub const BLOCKS: Tag = Tag(20);
     /// The whole stacks of a sample of the objects in `ALLOCATIONS`.
     pub const WHOLE_STACKS: Tag = Tag(21);
+    /// The process is calling `exec`, or that call has failed.
+    pub const EXEC: Tag = Tag(22);
+    /// What tells the process's role, and how much code it has loaded.
+    pub const PROCESS: Tag = Tag(23);
 }
 
 pub fn signature() -> [u8; SIGNATURE_BYTES] {

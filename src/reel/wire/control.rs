@@ -9,6 +9,10 @@ use super::settings::Settings;
 /// The folder of a recording that holds both. It also tells a recording from any other folder.
 pub const FOLDER: &str = ".heapreel";
 pub const REQUESTS: &str = "requests";
+/// Under `--max-total-size`, a file that has a byte for each block of the reels, or more.
+pub const TALLY: &str = "tally";
+/// A file that has a byte for each reel that this limit has deleted whole.
+pub const DELETED_REELS: &str = "deleted";
 /// A status file is named by its process's id and this extension.
 pub const STATUS_EXTENSION: &str = "status";
 

@@ -17,6 +17,7 @@ pub mod ledger;
 pub mod notes;
 pub mod pages;
 pub mod probes;
+pub mod process;
 pub mod settings;
 pub mod sites;
 

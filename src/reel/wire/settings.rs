@@ -8,6 +8,8 @@ use super::probes::{Probe, ProbeSet};
 pub struct Settings {
     /// In bytes for each process; 0 for no limit. See [`Settings::size_limit`].
     pub max_size: Option<u64>,
+    /// In bytes for all processes together; 0 for no limit.
+    pub max_total_size: Option<u64>,
     pub verbose: bool,
     pub final_gc: bool,
     /// One allocation in this many has its site recorded.
@@ -23,7 +25,8 @@ pub struct Settings {
     pub malloc: Option<u64>,
 }
 
-pub const KEYS: [&str; 8] = ["max_size", "verbose", "final_gc", "sites", "holders", "probes", "methods", "malloc"];
+pub const KEYS: [&str; 9] =
+    ["max_size", "verbose", "final_gc", "sites", "holders", "probes", "methods", "malloc", "max_total_size"];
 
 pub const DEFAULT_MAX_SIZE: u64 = 1 << 30;
 pub const DEFAULT_MALLOC_RATE: &str = "512K";
@@ -48,6 +51,7 @@ impl Settings {
         let switch = |on: bool| on.then(|| "1".to_owned());
         match key {
             "max_size" => self.max_size.map(|bytes| bytes.to_string()),
+            "max_total_size" => self.max_total_size.map(|bytes| bytes.to_string()),
             "verbose" => switch(self.verbose),
             "final_gc" => switch(self.final_gc),
             "sites" => self.sites.map(|rate| rate.to_string()),
@@ -64,6 +68,7 @@ impl Settings {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             "max_size" => self.max_size = Some(parse_size(value)?),
+            "max_total_size" => self.max_total_size = Some(parse_size(value)?),
             "verbose" => self.verbose = true,
             "final_gc" => self.final_gc = true,
             "sites" => self.sites = Some(parse_rate(value)?),
@@ -106,7 +111,13 @@ impl Settings {
 
     /// How many bytes a process's reels may take.
     pub fn size_limit(&self) -> u64 {
-        Some(self.max_size.unwrap_or(DEFAULT_MAX_SIZE)).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX)
+        let own = Some(self.max_size.unwrap_or(DEFAULT_MAX_SIZE)).filter(|&bytes| bytes > 0);
+        own.into_iter().chain(self.total_size_limit()).min().unwrap_or(u64::MAX)
+    }
+
+    /// How many bytes the reels of all processes may take.
+    pub fn total_size_limit(&self) -> Option<u64> {
+        self.max_total_size.filter(|&bytes| bytes > 0)
     }
 }
 
@@ -182,7 +193,8 @@ mod tests {
     #[test]
     fn every_key_survives_the_environment_and_a_line() {
         let mut all = Settings::default();
-        for (key, value) in KEYS.into_iter().zip(["2M", "1", "1", "100", GROWTH, "gc, raise", "Shop#==,\tCart", "64K"])
+        for (key, value) in
+            KEYS.into_iter().zip(["2M", "1", "1", "100", GROWTH, "gc, raise", "Shop#==,\tCart", "64K", "1G"])
         {
             all.set(key, value).unwrap();
         }

@@ -18,7 +18,7 @@ pub struct GraphFile {
 impl GraphFile {
     /// It may take `room` bytes.
     pub fn create(path: PathBuf, room: u64) -> io::Result<GraphFile> {
-        let file = GuestFile::create(path, 0o600)?;
+        let file = GuestFile::create(path, 0o600)?.locked();
         Ok(GraphFile { file, buffer: chunk::signature().into(), bytes: 0, room, is_kept: false })
     }
 

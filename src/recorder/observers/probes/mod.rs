@@ -76,6 +76,7 @@ fn needs(on: ProbeSet) -> Wants {
         false => Spliced::None,
     };
     Wants {
+        exec: false,
         heap: true,
         events: events.filter(|&(_, is_on)| is_on).fold(0, |all, (event, _)| all | event),
         splice,
