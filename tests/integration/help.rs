@@ -32,6 +32,6 @@ fn bash_completes_commands_and_flags() {
     let scratch = Scratch::new();
     scratch.write("completions.bash", scratch.heapreel(&["completions", "bash"]).ok().stdout);
     let script = r#"source completions.bash; COMP_WORDS=(heapreel record --max); COMP_CWORD=2; _heapreel heapreel --max record; echo "${COMPREPLY[@]}""#;
-    assert_eq!(scratch.run("bash", &["-c", script]).ok().stdout, "--max-size\n");
+    assert_eq!(scratch.run("bash", &["-c", script]).ok().stdout, "--max-size --max-total-size\n");
     assert_eq!(scratch.heapreel(&["completions", "cmd"]).code, Some(2));
 }
