@@ -21,8 +21,13 @@ pub enum Exec {
     Failed,
 }
 
-/// The addresses of [`FUNCTIONS`], and whom to tell.
-static WATCH: OnceLock<([usize; FUNCTIONS.len()], fn(Exec))> = OnceLock::new();
+struct Watch {
+    /// The addresses of [`FUNCTIONS`].
+    reals: [usize; FUNCTIONS.len()],
+    tell: fn(Exec),
+}
+
+static WATCH: OnceLock<Watch> = OnceLock::new();
 static IS_PATCHED: AtomicBool = AtomicBool::new(false);
 /// The process that wants to be told, or 0. The child of a `vfork` shares this memory, and must touch none of it.
 static WATCHED: AtomicU32 = AtomicU32::new(0);
@@ -35,7 +40,7 @@ pub fn watch(vm: &'static LoadedObject, is_on: bool, tell: fn(Exec)) {
     }
     // SAFETY: an address is asked for as a number.
     let find = || FUNCTIONS.map(|(name, _)| unsafe { loader::symbol(name) }.unwrap_or(0));
-    let (reals, _) = WATCH.get_or_init(|| (find(), tell));
+    let reals = WATCH.get_or_init(|| Watch { reals: find(), tell }).reals;
     patches::alone(|| {
         // SAFETY: the object that runs this process's Ruby stays loaded.
         for import in unsafe { imports(vm) } {
@@ -62,7 +67,7 @@ extern "C" fn stand_in<const INDEX: usize>(
     g: usize,
     h: usize,
 ) -> c_int {
-    let Some((reals, tell)) = WATCH.get() else { return -1 };
+    let Some(Watch { reals, tell }) = WATCH.get() else { return -1 };
     let is_watched = WATCHED.load(Relaxed) == std::process::id();
     if is_watched {
         tell(Exec::Begins);
