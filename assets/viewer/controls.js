@@ -1,13 +1,17 @@
 // The buttons, lists and keys that belong to no one pane.
 
 import { byId, find, grouped } from "./dom.js";
-import { SPEEDS } from "./state.js";
+import { SPEEDS, TABS } from "./state.js";
+import { toggleVerdict } from "./verdict.js";
 
 /** @import { Viewer } from "./main.js" */
 
 const [reelList, speedList, onlyList] = ["#reels", "#speed", "#only"].map((id) => find(id, HTMLSelectElement));
 const search = find("#search", HTMLInputElement);
 const help = find("#help", HTMLDialogElement);
+
+/** @param {string} tab */
+const tabButton = (tab) => byId(`tab-${tab || "heap"}`);
 
 /** How far a key pans, in CSS pixels. */
 const PAN_STEP = 60;
@@ -48,32 +52,22 @@ export function wireControls(viewer) {
     ["", ["d"], () => viewer.panes[0].pan(-PAN_STEP, 0)],
     ["add", ["p"], addPane],
     ["", ["/"], () => search.focus()],
+    ["sparse", ["e"], () => viewer.show("pages")],
+    ["fold", ["v"], () => toggleVerdict(viewer)],
     ["light", ["Escape"], () => viewer.change({ light: "" })],
     ["keys", ["?"], () => help.showModal()],
   ];
   for (const [button, , action] of actions) if (button) byId(button).onclick = action;
+  for (const tab of TABS) tabButton(tab).onclick = () => tab === viewer.view.tab || viewer.jump({ tab, tree: 0 });
+  const isOwn = watchFocus();
   document.onkeydown = (event) => {
     const { target, key } = event;
-    const isOwn =
-      (target === search && key !== "Escape") ||
-      (target instanceof HTMLSelectElement && key !== "Escape") ||
-      (target instanceof HTMLButtonElement && key === " ");
     const pressed = event.shiftKey && key.startsWith("Arrow") ? `Shift+${key}` : key;
     const action = actions.find(([, keys]) => keys.includes(pressed))?.[2];
-    if (!action || isOwn || help.open || event.metaKey || event.ctrlKey !== event.altKey) return;
+    if (!action || isOwn(event) || help.open || event.metaKey || event.ctrlKey !== event.altKey) return;
     event.preventDefault();
-    if (target === search) search.blur();
+    if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) target.blur();
     action();
-  };
-  // A control that the mouse has used gives up the focus, or it would take the next key for itself.
-  let byMouse = false;
-  document.addEventListener("pointerdown", () => (byMouse = true));
-  document.addEventListener("keydown", () => (byMouse = false));
-  document.onclick = ({ target }) => {
-    if (byMouse && target instanceof Element) target.closest("button")?.blur();
-  };
-  document.onchange = ({ target }) => {
-    if (byMouse && target instanceof HTMLSelectElement) target.blur();
   };
 
   reelList.replaceChildren(...viewer.index.reels.map(({ id, name }) => new Option(name, id)));
@@ -87,22 +81,46 @@ export function wireControls(viewer) {
 }
 
 /**
+ * A control keeps the focus after it is used, and would take the next key for itself. It gets keys only if the
+ * keyboard led to it, and until it is dismissed.
+ * @returns {(event: KeyboardEvent) => boolean} whether a key is for the control that has the focus
+ */
+function watchFocus() {
+  let byKeyboard = true;
+  const isList = (/** @type {EventTarget | null} */ target) => target instanceof HTMLSelectElement;
+  const letGo = () => document.activeElement instanceof HTMLElement && document.activeElement.blur();
+  document.addEventListener("pointerdown", () => (byKeyboard = false));
+  document.addEventListener("keydown", ({ key }) => (byKeyboard ||= key === "Tab"));
+  // An open list takes the press of Escape for itself, and the page hears only of its release.
+  document.addEventListener("keyup", ({ key, target }) => key === "Escape" && isList(target) && letGo());
+  document.addEventListener("change", ({ target }) => !byKeyboard && isList(target) && letGo());
+  help.addEventListener("close", letGo);
+  return ({ target, key }) => {
+    if (key === "Escape" || !(target instanceof Element)) return false;
+    if (isList(target)) return byKeyboard && key !== "ArrowLeft" && key !== "ArrowRight";
+    return target === search || (byKeyboard && key === " " && target.matches("button, summary"));
+  };
+}
+
+/**
  * Isolates the class of the name typed, or else the shortest one that contains it.
  * @param {Viewer} viewer
  */
 function findClass(viewer) {
   const wanted = search.value.trim();
   if (!wanted) return;
-  const near = viewer.reel.classes().filter((name) => name.toLowerCase().includes(wanted.toLowerCase()));
+  const [held, { classesLeftOut }] = [viewer.reel.classes(), viewer.reel.sheet];
+  const near = [...held, ...classesLeftOut].filter((name) => name.toLowerCase().includes(wanted.toLowerCase()));
   const name = near.includes(wanted) ? wanted : near.sort((a, b) => a.length - b.length).at(0);
-  if (name === undefined) {
-    search.setCustomValidity("No frame has a class of such a name.");
+  if (name === undefined || !held.includes(name)) {
+    const elsewhere = `No frame has ${name}; it may be in the events that this file leaves out.`;
+    search.setCustomValidity(name === undefined ? "No frame has a class of such a name." : elsewhere);
     search.reportValidity();
     return;
   }
   search.value = "";
   search.blur();
-  viewer.change({ light: `class:${name}` });
+  viewer.jump({ light: `class:${name}` });
 }
 
 /**
@@ -114,6 +132,7 @@ export function furnishControls({ reel }) {
   onlyList.replaceChildren(new Option("all events", ""), ...kinds.map((kind) => new Option(kind, kind)));
   onlyList.hidden = kinds.length < 2;
   byId("classes").replaceChildren(...reel.classes().sort().map((name) => new Option("", name)));
+  byId("sparse").hidden = !reel.sheet.highlights.some(({ name }) => name === "pages");
   reelList.value = reel.id;
 }
 
@@ -121,6 +140,7 @@ export function furnishControls({ reel }) {
 export function updateControls({ reel, view, playing, panes }) {
   speedList.value = String(view.speed);
   onlyList.value = view.only;
+  for (const tab of TABS) tabButton(tab).ariaPressed = String(tab === view.tab);
   byId("play").setAttribute("aria-label", playing ? "Pause" : "Play");
   byId("position").textContent = `${grouped(reel.frame + 1)} / ${grouped(reel.sheet.frames.length)}`;
   byId("fit").textContent = view.camera ? `${+view.camera.zoom.toPrecision(2)}×` : "Fit";

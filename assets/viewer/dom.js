@@ -29,7 +29,17 @@ export function make(tag, className, ...children) {
   return element;
 }
 
+/** @param {string} colour as CSS spells it */
+export function swatch(colour) {
+  const element = make("i", "swatch");
+  element.style.background = colour;
+  return element;
+}
+
 export const grouped = new Intl.NumberFormat("en-US").format;
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /**
  * A number of bytes, spelled as the commands spell it.

@@ -41,10 +41,13 @@ export function watchGestures(element, on) {
     const other = [...pressed].find(([id]) => id !== event.pointerId)?.[1];
     pressed.set(event.pointerId, now);
     on.point(null);
+    // The browser reports the first moves of a finger that scrolls the page, before it takes the gesture over.
+    if (!other && event.pointerType === "touch" && getComputedStyle(element).touchAction !== "none") return;
     if (other) on.zoom(distance(now, other) / Math.max(distance(before, other), 1), other[0], other[1]);
     on.pan((now[0] - before[0]) / pressed.size, (now[1] - before[1]) / pressed.size);
   });
   element.addEventListener("lostpointercapture", (event) => pressed.delete(event.pointerId));
+  element.addEventListener("pointercancel", () => on.point(null));
   element.addEventListener("pointerleave", (event) => event.pointerType === "touch" || on.point(null));
   element.addEventListener("dblclick", (event) => on.zoom(2, placeOf(event)[0], placeOf(event)[1]));
   element.addEventListener(

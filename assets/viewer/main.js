@@ -1,20 +1,20 @@
 // Holds the view, and brings the page up to it.
 
+import { Address, currentAddress } from "./address.js";
 import { unpackJson } from "./blobs.js";
 import { furnishControls, updateControls, wireControls } from "./controls.js";
 import { byId } from "./dom.js";
 import { lightNamed } from "./light.js";
 import { Pane } from "./pane.js";
 import { Reel } from "./reel.js";
-import { frameName, readView, writeView } from "./state.js";
+import { approach, frameName, pickersFor, readView, unmet, writeView } from "./state.js";
 import { furnishSummary, updateSummary } from "./summary.js";
 import { Timeline } from "./timeline.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
+import { TreePanel } from "./trees.js";
+import { furnishVerdict, updateVerdict } from "./verdict.js";
 
 /** @import { View } from "./state.js" */
-
-/** Browsers ration changes of the address: after a burst of so many, one is made in so many milliseconds. */
-const ADDRESS = { burst: 8, pace: 400 };
 
 export class Viewer {
   /**
@@ -25,19 +25,24 @@ export class Viewer {
   constructor(index, reel, address) {
     this.index = index;
     this.reel = reel;
-    this.view = readView(address, reel.sheet, index.pickers);
     /** @type {import("./light.js").Light | null} */
     this.light = null;
+    /** Why the view is not just what was asked for. It stands until the frame or the light changes. */
+    this.notice = "";
+    this.view = this.read(address);
+    this.address = new Address(() => writeView(this.reel.id, this.reel.sheet, this.view));
     /** @type {Pane[]} */
     this.panes = [];
     /** @type {{ pane: Pane, place: number[] } | null} */
     this.pointer = null;
     this.timeline = new Timeline(this);
+    this.treePanel = new TreePanel(this);
     this.playing = false;
-    this.timers = { play: 0, address: 0 };
-    this.published = { hash: "", due: -Infinity };
+    this.playTimer = 0;
     /** The page lags behind the view. */
     this.stale = false;
+    /** Another reel is being opened, so the view is no longer that of the address. */
+    this.leaving = false;
     /** @type {Promise<void> | null} Ends when the page shows the view. */
     this.work = null;
 
@@ -45,44 +50,83 @@ export class Viewer {
     this.furnish();
     new ResizeObserver(() => this.change({})).observe(byId("panes"));
     new ResizeObserver(() => this.timeline.draw()).observe(byId("track"));
+    addEventListener("resize", () => this.change({}));
     addEventListener("hashchange", () => this.visit(currentAddress()).catch(fail));
     addEventListener("scroll", () => this.point(null));
   }
 
   furnish() {
-    this.light = null;
     this.pointer = null;
     furnishSummary(this);
+    furnishVerdict(this);
     furnishControls(this);
     this.timeline.furnish();
   }
 
+  /**
+   * The view of this reel that an address asks for. Sets the light and the notice that go with it.
+   * @param {URLSearchParams} address
+   * @returns {View}
+   */
+  read(address) {
+    const { view, notice } = readView(address, this.reel.sheet, this.index.pickers);
+    this.light = lightNamed(this.reel, view.light);
+    view.light = this.light?.name ?? "";
+    this.notice = `${unmet(address, this.reel.id, view)} ${notice}`.trim();
+    return view;
+  }
+
   /** @param {URLSearchParams} address */
   async visit(address) {
-    clearTimeout(this.timers.address);
-    this.published.hash = "";
+    this.address.cancel();
     document.body.ariaBusy = "true";
     const id = reelOf(this.index, address);
-    const reel = id === this.reel.id ? this.reel : await Reel.open(id);
-    const isNew = reel !== this.reel;
-    this.reel = reel;
-    this.view = readView(address, reel.sheet, this.index.pickers);
-    if (isNew) this.furnish();
+    this.leaving = id !== this.reel.id;
+    if (this.leaving) {
+      this.reel = await Reel.open(id);
+      this.furnish();
+    }
+    this.leaving = false;
+    this.view = this.read(address);
     this.setPlaying(false);
   }
 
   /** @param {string} reel */
   switchTo(reel) {
-    const { pickers, speed } = this.view;
-    this.visit(new URLSearchParams({ reel, pickers: pickers.join(), speed: String(speed) })).catch(fail);
+    const { pickers, speed, tab, verdict } = this.view;
+    this.address.remember();
+    this.visit(new URLSearchParams({ reel, pickers: pickers.join(), speed: String(speed), tab, verdict })).catch(fail);
   }
 
   /** @param {Partial<View>} part */
   change(part) {
+    if ("frame" in part || "light" in part) this.notice = "";
     Object.assign(this.view, part);
     this.stale = true;
     document.body.ariaBusy = "true";
     this.work ??= this.catchUp().catch(fail);
+  }
+
+  /**
+   * A change that Back undoes.
+   * @param {Partial<View>} part
+   */
+  jump(part) {
+    this.address.remember();
+    this.change(part);
+  }
+
+  /**
+   * Lights a highlight at the event that shows it best, or puts it out if it is on view.
+   * @param {string} name
+   */
+  show(name) {
+    const { reel, view } = this;
+    const highlight = reel.sheet.highlights.find((it) => it.name === name);
+    if (!highlight || (view.light === name && !view.tab)) return this.change({ light: "" });
+    this.jump({ light: name, camera: null, tab: "", pickers: pickersFor(reel.sheet, highlight, view.pickers) });
+    this.goNear(highlight.at);
+    this.work?.then(() => byId("main").scrollIntoView({ block: "start" }));
   }
 
   /** Changes that come while a frame is being sought are taken together. */
@@ -92,26 +136,14 @@ export class Viewer {
       this.stale = false;
       const { reel } = this;
       await reel.seek(this.view.frame);
+      if (this.view.tab) await reel.unpackTrees();
       if (reel === this.reel) this.render();
     }
     this.work = null;
+    if (this.leaving) return;
     document.body.ariaBusy = "false";
-    this.publish();
+    this.address.publish();
     setTimeout(() => this.reel.prepare().catch(fail));
-  }
-
-  /** Puts the view in the address, now or as soon as the ration allows. */
-  publish() {
-    const hash = writeView(this.reel.id, this.reel.sheet, this.view);
-    const now = performance.now();
-    clearTimeout(this.timers.address);
-    if (hash === this.published.hash) return;
-    if (now < this.published.due) {
-      this.timers.address = setTimeout(() => this.publish(), this.published.due - now);
-      return;
-    }
-    history.replaceState(null, "", hash);
-    this.published = { hash, due: Math.max(this.published.due, now - ADDRESS.burst * ADDRESS.pace) + ADDRESS.pace };
   }
 
   render() {
@@ -126,12 +158,15 @@ export class Viewer {
     }
     byId("panes").dataset.count = String(panes.length);
     byId("panes").classList.toggle("fitted", !view.camera);
+    byId("main").dataset.tab = view.tab;
     updateSummary(this);
+    updateVerdict(this);
     updateControls(this);
     this.timeline.point(reel.frame);
+    this.treePanel.update();
     panes.forEach((pane) => pane.label());
     panes.forEach((pane) => pane.draw());
-    this.point(this.pointer);
+    this.point(view.tab ? null : this.pointer);
     document.body.dataset.shown = `${reel.id}/${frameName(reel.sheet.frames[reel.frame])}`;
   }
 
@@ -147,8 +182,18 @@ export class Viewer {
 
   /** @param {number} frame */
   goTo(frame) {
-    this.view.frame = frame;
+    this.change({ frame });
     this.setPlaying(false);
+  }
+
+  /**
+   * Goes to an event, or says that the file lacks it.
+   * @param {NamedEvent} event
+   */
+  goNear(event) {
+    const { frame, notice } = approach(this.reel.sheet, event);
+    this.goTo(frame);
+    this.notice = notice;
   }
 
   /** The frames that playing and stepping stop at. */
@@ -166,7 +211,7 @@ export class Viewer {
 
   /** @param {boolean} playing */
   setPlaying(playing) {
-    clearTimeout(this.timers.play);
+    clearTimeout(this.playTimer);
     this.playing = playing;
     if (playing) this.playOn(this.stops()[0]);
     this.change({});
@@ -180,11 +225,9 @@ export class Viewer {
     const next = this.stops().find((stop) => stop > this.view.frame) ?? atEnd;
     if (next === undefined) return this.setPlaying(false);
     if (!this.work || atEnd !== undefined) this.change({ frame: next });
-    this.timers.play = setTimeout(() => this.playOn(), 1000 / this.view.speed);
+    this.playTimer = setTimeout(() => this.playOn(), 1000 / this.view.speed);
   }
 }
-
-const currentAddress = () => new URLSearchParams(location.hash.slice(1));
 
 /** @type {(index: Index, address: URLSearchParams) => string} */
 const reelOf = ({ reels }, address) => (reels.find(({ id }) => id === address.get("reel")) ?? reels[0]).id;

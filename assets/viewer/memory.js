@@ -1,6 +1,6 @@
 // A picker's picture of the whole process, at one read of the ledger. src/present/viewer/memory.rs writes it.
 
-import { unpack } from "./blobs.js";
+import { Numbers, unpack } from "./blobs.js";
 
 export const PAGE_BYTES = 4096;
 
@@ -8,12 +8,15 @@ export class MemoryMap {
   /**
    * @param {string} reel its id
    * @param {Picker} picker
-   * @param {Stretch[]} stretches
+   * @param {Sheet} sheet
    */
-  constructor(reel, picker, stretches) {
+  constructor(reel, picker, { stretches, highlights }) {
     this.reel = reel;
     this.picker = picker;
     this.stretches = stretches;
+    this.isEverLit = highlights.some((highlight) => highlight.memory);
+    /** @type {Uint8Array} Runs of lit pixels at that read: a highlight's number, the first pixel, and how many. */
+    this.lit = new Uint8Array();
     /** The event of the read that `inks` shows; -1 before the first. */
     this.read = -1;
     /** @type {Uint8Array} For each pixel; 0 where nothing is resident. */
@@ -27,9 +30,23 @@ export class MemoryMap {
     const read = frame.read?.event ?? -1;
     if (read === this.read) return;
     this.inks = read < 0 ? this.inks.fill(0) : await unpack(`${this.reel}/${this.picker.name}/${read}`);
+    this.lit = read < 0 || !this.isEverLit ? new Uint8Array() : await unpack(`${this.reel}/lit/${read}`);
     this.read = read;
     this.tally.fill(0);
     for (const ink of this.inks) this.tally[ink]++;
+  }
+
+  /**
+   * 1 for each resident page that a highlight lights.
+   * @param {number} highlight
+   */
+  litBy(highlight) {
+    const [mask, runs] = [new Uint8Array(this.inks.length), new Numbers(this.lit)];
+    while (!runs.done) {
+      const [owner, first, count] = [runs.next(), runs.next(), runs.next()];
+      if (owner === highlight) mask.fill(1, first, first + count);
+    }
+    return mask;
   }
 
   /**

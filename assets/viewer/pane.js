@@ -1,9 +1,10 @@
 // One picker's picture of the heap or of the whole process, with its legend.
 
-import { clamp, find, grouped, make, sized, surface, themed } from "./dom.js";
+import { clamp, find, grouped, make, sized, surface, swatch, themed } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 import { litPages } from "./light.js";
 import { PAGE_BYTES } from "./memory.js";
+import { markOverflow } from "./overflow.js";
 import { MemoryRaster, Raster } from "./raster.js";
 import { ZOOMS } from "./state.js";
 
@@ -12,7 +13,7 @@ import { ZOOMS } from "./state.js";
 /** @import { Reel, Slot } from "./reel.js" */
 
 /** CSS pixels around a fitted frame; at its left stand the labels of its bands. */
-const MARGIN = { left: 44, rest: 10 };
+const MARGIN = { left: 40, rest: 4 };
 
 export class Pane {
   /**
@@ -28,6 +29,7 @@ export class Pane {
     this.close = find(".close", HTMLButtonElement, this.element);
     this.canvas = find(".heap", HTMLCanvasElement, this.element);
     this.overlay = find(".overlay", HTMLCanvasElement, this.element);
+    this.legend = find(".legend", HTMLElement, this.element);
     this.image = new ImageData(1, 1);
     /** @type {Reel | null} What the pane was last labelled for. */
     this.reel = null;
@@ -118,9 +120,7 @@ export class Pane {
     const [isSame, map] = [this.reel === reel && this.picker === picker, reel.maps[picker]];
     if (!isSame) this.furnish(wanted);
     if (!isSame || this.light !== light) {
-      // A light on slots leaves the whole process as it is, and the other way round.
-      const litInk = light?.inMemory?.picker === picker ? light.inMemory.ink : undefined;
-      this.raster = map ? new MemoryRaster(map, litInk) : new Raster(reel, picker, light?.inMemory ? null : light);
+      this.raster = map ? new MemoryRaster(map, light) : new Raster(reel, picker, light);
     }
     Object.assign(this, { reel, picker, light });
     this.close.hidden = view.pickers.length === 1;
@@ -140,16 +140,15 @@ export class Pane {
     this.select.value = picker.name;
     find(".about", HTMLElement, this.element).textContent = picker.about;
     this.entries = picker.entries.map((name, number) => {
-      const [swatch, count, light] = [make("i", "swatch"), make("span", "count"), `entry:${picker.name}:${name}`];
-      swatch.style.background = `rgb(${picker.palette[number + 1].join()})`;
-      const button = make("button", "entry", swatch, make("span", "name", make("bdi", "", name)), count);
+      const [count, light] = [make("span", "count"), `entry:${picker.name}:${name}`];
+      const colour = swatch(`rgb(${picker.palette[number + 1].join()})`);
+      const button = make("button", "entry", colour, make("span", "name", make("bdi", "", name)), count);
       button.title = name;
-      button.onclick = () => this.viewer.change({ light: this.viewer.view.light === light ? "" : light });
+      button.onclick = () => this.viewer.jump({ light: this.viewer.view.light === light ? "" : light });
       return { button, count, light };
     });
-    const legend = find(".legend", HTMLElement, this.element);
-    legend.replaceChildren(...this.entries.map(({ button }) => button));
-    legend.classList.toggle("wide", picker.paintsMemory || picker.entries.some((name) => name.length > 26));
+    this.legend.replaceChildren(...this.entries.map(({ button }) => button));
+    this.legend.classList.toggle("wide", picker.paintsMemory || picker.entries.some((name) => name.length > 26));
   }
 
   draw() {
@@ -158,6 +157,7 @@ export class Pane {
     if (this.image.width !== width || this.image.height !== height) this.image = new ImageData(width, height);
     this.raster?.draw(this.image, this.placement());
     context.putImageData(this.image, 0, 0);
+    markOverflow(this.legend);
   }
 
   /**
@@ -182,7 +182,8 @@ export class Pane {
     bands.forEach((band, number) => {
       // A band that is too thin for its label goes without, since the label would stand beside the next one.
       const room = ((bands[number + 1]?.top ?? Infinity) - band.top) * scale;
-      if (room >= 9 * unit) pen.fillText(band.label, left - 6 * unit, top + band.top * scale);
+      const [y, { height }] = [top + band.top * scale, this.overlay];
+      if (room >= 9 * unit && y < height) pen.fillText(band.label, left - 6 * unit, Math.min(y, height - 10 * unit));
     });
 
     Object.assign(pen, { strokeStyle: themed("accent"), lineWidth: 1 });

@@ -44,8 +44,11 @@ export class Raster {
     this.reel = reel;
     this.picker = picker;
     this.light = light;
+    /** 1 for each look that stands out: those that are lit, but for the dead among the live. */
+    this.bright = light?.looks?.map((isLit, look) => Number(isLit && !(light.tellsDead && reel.garbage[look])));
     this.plain = inks.map((ink) => plain[ink]);
-    this.shown = light ? inks.map((ink, look) => (light.looks[look] ? lit : dim)[ink]) : this.plain;
+    const shown = (/** @type {number} */ look) => (this.bright?.[look] ? lit : light?.looks?.[look] ? plain : dim);
+    this.shown = this.bright ? inks.map((ink, look) => shown(look)[ink]) : this.plain;
     this.shown[0] = plain[0];
     /** How many slots to each side the lit ones were last drawn over. */
     this.reach = 0;
@@ -56,18 +59,18 @@ export class Raster {
    * @param {Placement} place
    */
   draw(image, place) {
-    const { reel, light } = this;
+    const { reel, light, bright } = this;
     const { width, height, tileWidth } = reel.sheet;
     new Uint32Array(image.data.buffer).fill(this.plain[0]);
     this.fill(image, place, [0, 0, width, height], this.shown);
     for (const page of litPages(reel, light)) {
       this.fill(image, place, [page.x, page.y, page.x + tileWidth, page.y + page.height], this.plain);
     }
-    const lit = light ? litSlots(reel, light) : 0;
+    const lit = bright ? litSlots(reel, bright) : 0;
     const roomy = place.scale * Math.sqrt((MARK.cover * width * height) / lit);
     const side = Math.round(Math.min(roomy, MARK.side * devicePixelRatio));
     this.reach = lit > 0 && side > place.scale ? Math.round((side / place.scale - 1) / 2) : 0;
-    if (light && lit > 0 && side > place.scale) this.enlarge(image, place, light.looks, side);
+    if (bright && lit > 0 && side > place.scale) this.enlarge(image, place, bright, side);
   }
 
   /**
@@ -76,12 +79,12 @@ export class Raster {
    * @param {number} y
    */
   slotSeenAt(x, y) {
-    const { reel, light, reach } = this;
+    const { reel, bright, reach } = this;
     const { width, height } = reel.sheet;
     let nearest = { x, y, distance: Infinity };
     for (let row = Math.max(y - reach, 0); row <= Math.min(y + reach, height - 1); row++) {
       for (let column = Math.max(x - reach, 0); column <= Math.min(x + reach, width - 1); column++) {
-        const distance = light?.looks[reel.cells[row * width + column]] ? Math.hypot(column - x, row - y) : Infinity;
+        const distance = bright?.[reel.cells[row * width + column]] ? Math.hypot(column - x, row - y) : Infinity;
         if (distance < nearest.distance) nearest = { x: column, y: row, distance };
       }
     }
@@ -140,17 +143,18 @@ export class Raster {
   }
 }
 
-/** The colours of a picker of the whole process, with or without one of its entries lit. */
+/** The colours of a picker of the whole process, with or without some of its pages lit. */
 export class MemoryRaster {
   /**
    * @param {MemoryMap} map
-   * @param {number} [litInk]
+   * @param {Light | null} light
    */
-  constructor(map, litInk) {
-    /** @type {(colour: number[], ink: number) => number[]} */
-    const shown = (colour, ink) => (!litInk || ink === 0 ? colour : (ink === litInk ? raised : dimmed)(colour));
+  constructor(map, light) {
+    const { palette } = map.picker;
     this.map = map;
-    this.colours = Uint32Array.from(map.picker.palette.map(shown), packed);
+    this.maskOf = light?.memory;
+    this.unlit = Uint32Array.from(palette, (colour, ink) => packed(ink > 0 && this.maskOf ? dimmed(colour) : colour));
+    this.lit = Uint32Array.from(palette, (colour, ink) => packed(ink > 0 ? raised(colour) : colour));
   }
 
   /**
@@ -158,15 +162,22 @@ export class MemoryRaster {
    * @param {Placement} place
    */
   draw(image, { left, top, scale }) {
-    const [out, { colours }, { inks, picker }] = [new Uint32Array(image.data.buffer), this, this.map];
+    const [out, { unlit, lit }, { inks, picker }] = [new Uint32Array(image.data.buffer), this, this.map];
+    const mask = this.maskOf?.(this.map);
     const columns = new Int32Array(image.width).map((_, x) => Math.floor((x + 0.5 - left) / scale));
-    out.fill(colours[0]);
+    out.fill(unlit[0]);
     for (let y = 0; y < image.height; y++) {
       const row = Math.floor((y + 0.5 - top) / scale);
       if (row < 0 || row >= picker.height) continue;
       columns.forEach((column, x) => {
-        if (column >= 0 && column < picker.width) out[y * image.width + x] = colours[inks[row * picker.width + column]];
+        const pixel = row * picker.width + column;
+        if (column >= 0 && column < picker.width) out[y * image.width + x] = (mask?.[pixel] ? lit : unlit)[inks[pixel]];
       });
+    }
+    // Where a page is smaller than a pixel, each lit one still gets a pixel.
+    for (let pixel = 0; mask && scale < 1 && pixel < mask.length; pixel++) {
+      const [x, y] = [left + (pixel % picker.width) * scale, top + Math.floor(pixel / picker.width) * scale];
+      if (mask[pixel] && x >= 0 && x < image.width) out[Math.floor(y) * image.width + Math.floor(x)] = lit[inks[pixel]];
     }
   }
 }

@@ -24,12 +24,16 @@ export class Reel {
     this.sheet = sheet;
     /** For each look, indices into the sheet's words. */
     this.facts = { class: column(), type: column(), birth: column(), death: column(), site: column() };
-    /** For each look, a bit for each sentence of the verdict that lights it up. */
+    /** For each look, the cycle whose marking finds its object dead, or 0. */
+    this.deaths = column();
+    /** For each look, 1 if the frame's own marking has found it so. */
+    this.garbage = column();
+    /** For each look, an index into the sheet's sets of highlights. */
     this.lights = column();
     /** For each picker, the ink of each look. */
     this.inks = sheet.pickers.map(() => new Uint8Array(column()));
     /** For each picker, its picture of the whole process; null if it paints slots. */
-    this.maps = sheet.pickers.map((it) => (it.paintsMemory ? new MemoryMap(id, it, sheet.stretches) : null));
+    this.maps = sheet.pickers.map((it) => (it.paintsMemory ? new MemoryMap(id, it, sheet) : null));
 
     /** The frame that `cells` shows. */
     this.frame = -1;
@@ -50,6 +54,12 @@ export class Reel {
     }
     /** @type {Map<string, Promise<Uint8Array>>} */
     this.unpacked = new Map();
+    /** @type {Trees | null} Unpacked when they are first shown. */
+    this.trees = null;
+  }
+
+  async unpackTrees() {
+    this.trees ??= /** @type {Trees} */ (await unpackJson(`${this.id}/trees`));
   }
 
   /**
@@ -133,9 +143,12 @@ export class Reel {
     return sums;
   }
 
-  /** The pages of the heap at this frame. */
-  pages() {
-    return this.sheet.pages.filter((page) => page.from <= this.frame && this.frame <= page.to);
+  /**
+   * Whether the heap has a page at this frame.
+   * @param {Page} page
+   */
+  has(page) {
+    return page.from <= this.frame && this.frame <= page.to;
   }
 
   /**
@@ -144,19 +157,11 @@ export class Reel {
    * @param {number} y
    */
   slotAt(x, y) {
-    const { tileWidth, width } = this.sheet;
-    const page = this.pages().find((it) => x >= it.x && x < it.x + tileWidth && y >= it.y && y < it.y + it.height);
+    const { tileWidth, width, pages } = this.sheet;
+    const covers = (/** @type {Page} */ it) => x >= it.x && x < it.x + tileWidth && y >= it.y && y < it.y + it.height;
+    const page = pages.find((it) => covers(it) && this.has(it));
     const look = page ? this.cells[y * width + x] : 0;
     return page && look ? { page, look, x, y, index: (y - page.y) * tileWidth + x - page.x } : null;
-  }
-
-  /**
-   * The frame that lies nearest to an event.
-   * @param {number} event
-   */
-  frameNear(event) {
-    const distances = this.sheet.frames.map((frame) => Math.abs(frame.event - event));
-    return distances.reduce((best, distance, frame) => (distance < distances[best] ? frame : best), 0);
   }
 
   /** The name of each class that some frame has. */

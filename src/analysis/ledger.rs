@@ -35,7 +35,7 @@ impl Part {
         ["live_slots", "free_slots", "malloc_used", "malloc_free", "stacks", "jit", "files", "other"][self as usize]
     }
 
-    fn bytes(self, parts: &Parts) -> Option<u64> {
+    pub fn bytes(self, parts: &Parts) -> Option<u64> {
         match self {
             Part::LiveSlots => Some(parts.live_slots),
             Part::FreeSlots => Some(parts.free_slots),

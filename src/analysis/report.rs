@@ -161,6 +161,7 @@ impl Report {
             trusts_blocks: malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false)),
         };
         let causes = causes.map(|causes| causes.finish(findings, &mut leaks, depth == Depth::Members)).transpose()?;
+        leaks.forget_early_releases(reel, &censuses);
         if let Some(bytes) = causes.as_ref().and_then(|causes| causes.real_bytes.as_ref()) {
             classes.iter_mut().for_each(|row| row.real_bytes = Some(bytes.get(&row.name).copied().unwrap_or(0)));
         }

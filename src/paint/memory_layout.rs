@@ -55,7 +55,7 @@ impl Region {
     }
 
     /// The resident runs of a read, each with its region.
-    pub(super) fn of_runs(ledger: &Ledger) -> Vec<(Region, Run)> {
+    pub fn of_runs(ledger: &Ledger) -> Vec<(Region, Run)> {
         let (mut placed, mut of_malloc) = (Vec::new(), Vec::new());
         for &run in ledger.resident.iter().filter(|run| run.pages > 0) {
             let region = match run.used_for {
@@ -196,7 +196,7 @@ impl MemoryLayout {
     }
 
     /// The pixels of a run of one of the reads that the layout was made from.
-    pub(super) fn pixels(&self, region: Region, run: Run) -> Range<usize> {
+    pub fn pixels(&self, region: Region, run: Run) -> Range<usize> {
         let stretches = &self.bands[self.bands.partition_point(|band| band.region < region)].stretches;
         let stretch = stretches[stretches.partition_point(|stretch| stretch.address <= run.address) - 1];
         let first = stretch.pixel + ((run.address - stretch.address) / PAGE_BYTES) as usize;

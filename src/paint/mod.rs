@@ -18,7 +18,7 @@ mod text;
 mod tiles;
 
 pub use chart::Chart;
-pub use colours::{BACKGROUND, Palette, Rgb};
+pub use colours::{BACKGROUND, Palette, Rgb, Tint};
 pub use layout::{Arrangement, Layout};
 pub use legend::{Legend, Unit};
 pub use memory_layout::{MAX_RESIDENT_PAGES, MemoryLayout, Region};

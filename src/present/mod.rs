@@ -14,6 +14,7 @@ mod origins;
 pub mod probes;
 mod remedies;
 pub mod report;
+mod stacks;
 mod table;
 pub mod verdict;
 pub mod viewer;

@@ -72,6 +72,11 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     /// It opens with the growth, and then gives its causes, the largest first.
     pub fn verdict(&self) -> Vec<Sentence> {
+        self.verdict_with(MOST_OF_A_SORT)
+    }
+
+    /// With a sentence for this many causes of each sort.
+    pub fn verdict_with(&self, most: usize) -> Vec<Sentence> {
         let (process, causes) = (self.process(), &self.report.causes);
         let (first, last) = match &process {
             Some(Sentence { about: Finding::Process(index), .. })
@@ -88,10 +93,9 @@ impl Subject<'_> {
             // Certain leaks are counted apart, so that larger growth which is not certain never hides them.
             let count = told.entry((causes::title(cause), cause.is_leak())).or_insert(0);
             *count += 1;
-            sentences.extend((*count <= MOST_OF_A_SORT).then(|| self.cause(index, cause)));
+            sentences.extend((*count <= most).then(|| self.cause(index, cause)));
         }
-        let more =
-            told.iter().filter(|((_, is_leak), _)| *is_leak).map(|(_, count)| count.saturating_sub(MOST_OF_A_SORT));
+        let more = told.iter().filter(|((_, is_leak), _)| *is_leak).map(|(_, count)| count.saturating_sub(most));
         let rest = [more_leaks(more.sum()), self.no_leak(), self.released(), last, self.compaction(), self.gc()];
         sentences.extend(rest.into_iter().flatten());
 

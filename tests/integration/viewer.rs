@@ -19,14 +19,19 @@ $tickets = []
 end
 ";
 
-/// Plays a scene in Chromium, on the files in the folder.
-fn scene(here: &Scratch, name: &str) {
-    scene_with(here, name, "");
+/// Plays scenes in Chromium, on the files in the folder. `names` are joined by commas.
+fn scene(here: &Scratch, names: &str) {
+    scene_with(here, names, "");
 }
 
-fn scene_with(here: &Scratch, name: &str, argument: &str) {
-    if has("node") && has("chromium") {
-        here.run("node", &[&format!("{PROJECT}/tests/viewer/scenes.js"), name, argument]).ok();
+fn scene_with(here: &Scratch, names: &str, argument: &str) {
+    scene_in("chromium", here, names, argument);
+}
+
+fn scene_in(browser: &str, here: &Scratch, names: &str, argument: &str) {
+    if has("node") && has(browser) {
+        let script = format!("{PROJECT}/tests/viewer/scenes.js");
+        Ran::of(here.command("node", &[&script, names, argument]).env("VIEWER_BROWSER", browser)).ok();
     }
 }
 
@@ -56,15 +61,109 @@ fn the_canvas_equals_the_frames_however_they_are_reached() {
     }
 }
 
+/// With what the scenes compare the page to. Gives the most slots that a page has.
+fn view_leak(here: &Scratch) -> &'static str {
+    here.record(&newest_ruby(), &["--sites", "--holders"], LEAK);
+    save_report(here);
+    here.write("holders.json", here.heapreel(&["holders", "out", "--json"]).ok().stdout);
+    here.heapreel(&["export", "out", "--to", "folded", "--live", "--bytes", "--stacks", "whole", "-o", "live.folded"])
+        .ok();
+    here.heapreel(&["view", "out"]).ok();
+    if newest_ruby().version < (3, 2, 0) { "409" } else { "1638" }
+}
+
 #[test]
 fn every_control_works_and_a_leak_lights_up() {
     let here = Scratch::new();
-    here.record(&newest_ruby(), &["--sites"], LEAK);
+    let slots = view_leak(&here);
+    scene_with(&here, "controls,focus,history,leak,ledger,holders,flame", slots);
+    scene(&here, "laptop,small,phone");
+}
+
+#[test]
+fn the_main_path_works_in_firefox() {
+    let here = Scratch::new();
+    let slots = view_leak(&here);
+    scene_in("firefox-esr", &here, "controls,focus,history,leak,ledger,holders,flame", slots);
+}
+
+#[test]
+fn a_class_is_told_as_live_dead_elsewhere_or_untested() {
+    let here = Scratch::new();
+    let program = "class Quote; end; class Draft; end; class Note; end
+        def discard(kind, count) = Thread.new { count.times { kind.new } }.join
+        GC.disable
+        $quotes = Array.new(30) { Quote.new }
+        discard(Quote, 500)
+        discard(Draft, 40)
+        4.times { GC.start }
+        $notes = Array.new(25) { Note.new }";
+    here.record(&newest_ruby(), &[], program);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "dead");
+}
+
+#[test]
+fn every_cause_and_every_leaking_process_is_named() {
+    let here = Scratch::new();
+    let program = "%w[Ant Bee Cat Dog Eel].each { |name| Object.const_set(name, Class.new { const_set(:ALL, []) }) }
+        def work(all, rounds)
+          rounds.times do
+            20.times { Ant::ALL << Ant.new }
+            30.times { Bee::ALL << Bee.new } if all
+            40.times { Cat::ALL << Cat.new } if all
+            50.times { Dog::ALL << Dog.new } if all
+            60.times { Eel::ALL << Eel.new } if all
+            3000.times { [] }
+            GC.start
+          end
+        end
+        Process.wait(fork { print Process.pid; work(true, 20) })
+        Process.wait(fork { work(false, 15) })
+        Process.wait(fork { GC.start })";
+    let worker = here.record(&newest_ruby(), &["--diagnose"], program).stdout;
+    here.write("worker.json", here.heapreel(&["report", "out", "--reel", &worker, "--json"]).ok().stdout);
     save_report(&here);
     here.heapreel(&["view", "out"]).ok();
-    scene(&here, "controls");
-    scene_with(&here, "leak", if newest_ruby().version < (3, 2, 0) { "409" } else { "1638" });
-    scene(&here, "phone");
+    scene(&here, "causes");
+}
+
+#[test]
+fn a_cause_outside_the_slots_lights_its_pages_or_else_its_part_of_the_ledger() {
+    let program = "5.times { 20_000.times { [] }; GC.start }
+        rows = Array.new(6000) { 'r' * 4500 }
+        $kept = rows.each_slice(20).map(&:first)
+        rows.clear
+        15.times { 20_000.times { [] }; GC.start }";
+    for (flag, name) in [("--malloc", "allocator"), ("--final-gc", "unmapped")] {
+        let here = Scratch::new();
+        here.record(&newest_ruby(), &[flag], program);
+        save_report(&here);
+        here.heapreel(&["view", "out", "--max-frames", "20"]).ok();
+        scene(&here, name);
+    }
+}
+
+#[test]
+fn the_sample_of_fragmentation_shows_its_pages_and_what_moved_and_no_growth() {
+    let here = Scratch::new();
+    record_sample(&here, &oldest_ruby(), &["--diagnose"], "fragmentation");
+    save_report(&here);
+    here.heapreel(&["view", "out"]).ok();
+    scene(&here, "compaction");
+}
+
+#[test]
+fn a_file_keeps_what_stands_out_and_says_what_it_leaves_out() {
+    let here = Scratch::new();
+    here.record(&newest_ruby(), &[], "2000.times { |n| n == 777 ? GC.compact : GC.start(full_mark: n == 1500) }");
+    save_report(&here);
+    here.heapreel(&["view", "out"]).ok();
+    for (file, flag, value) in [("range", "--gc", "17..19"), ("kind", "--event", "start"), ("few", "--max-frames", "2")]
+    {
+        here.heapreel(&["view", "out", flag, value, "-o", &format!("{file}.html")]).ok();
+    }
+    scene(&here, "landmarks,narrowed");
 }
 
 #[test]
@@ -130,8 +229,7 @@ fn a_long_recording_keeps_whole_cycles_within_the_size() {
     let bytes = here.path("out/viewer.html").metadata().unwrap().len();
     assert!((300 << 10..=600 << 10).contains(&bytes), "{bytes}");
     paint(&here, PICKERS_BUT_SITE, &[]);
-    scene(&here, "thinned");
-    scene(&here, "pixels");
+    scene(&here, "thinned,pixels");
 }
 
 #[test]
@@ -168,8 +266,7 @@ fn imported_dumps_play() {
     here.heapreel(&["import", "1.json", "2.json", "3.json", "-o", "out"]).ok();
     paint(&here, PICKERS_BUT_SITE, &[]);
     here.heapreel(&["view", "out"]).ok();
-    scene(&here, "pixels");
-    scene(&here, "dumps");
+    scene(&here, "pixels,dumps");
 }
 
 #[test]
@@ -186,8 +283,7 @@ fn a_gap_is_on_the_timeline() {
     here.record(&ruby, &[], &format!("GC.start; {hidden}; 3.times {{ GC.start }}"));
     paint(&here, PICKERS_BUT_SITE, &[]);
     here.heapreel(&["view", "out"]).ok();
-    scene(&here, "gap");
-    scene(&here, "pixels");
+    scene(&here, "gap,pixels");
 }
 
 #[test]
@@ -197,8 +293,7 @@ fn a_recording_without_a_cycle_plays_and_the_command_minds_its_output() {
     paint(&here, PICKERS_BUT_SITE, &[]);
     here.heapreel(&["view", "out"]).ok();
     assert_eq!(here.path("out/viewer.html").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    scene(&here, "pixels");
-    scene(&here, "damaged");
+    scene(&here, "pixels,damaged");
 
     let before = here.read("out/viewer.html");
     here.heapreel(&["view", "out", "--max-size", "1K"]).refused(1, &["raise --max-size"]);

@@ -1,118 +1,56 @@
-// Drives a headless Chromium over its DevTools pipe, and notes each error and request of the page.
+// A page in a headless browser: Chromium, or with VIEWER_BROWSER=firefox-esr that.
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
-const FLAGS = [
-  "--headless",
-  "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-  "--force-color-profile=srgb",
-  "--remote-debugging-pipe",
-  ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
-];
+import { Chromium } from "./chromium.js";
+import { DEADLINE_MS } from "./deadline.js";
+import { Firefox } from "./firefox.js";
 
-const FAULTS = [
-  "Runtime.exceptionThrown",
-  "Runtime.consoleAPICalled",
-  "Log.entryAdded",
-  "Page.javascriptDialogOpening",
-];
-const KEY_CODES = { Enter: 13, Escape: 27, " ": 32, ArrowUp: 38, ArrowDown: 40 };
-const DEADLINE_MS = 120_000;
-
-/** Settles as `promise` does, or fails at the deadline. */
-function inTime(promise, what) {
-  const late = sleep(DEADLINE_MS, null, { ref: false }).then(() => {
-    throw new Error(`waited ${DEADLINE_MS} ms for ${what}`);
-  });
-  return Promise.race([promise, late]);
-}
+const BROWSERS = { chromium: Chromium, "firefox-esr": Firefox };
 
 /** Gives a page to `use`, and closes the browser after it. */
 export async function withPage(use) {
-  const profile = mkdtempSync(join(tmpdir(), "heapreel-chromium-"));
-  const stdio = ["ignore", "ignore", "ignore", "pipe", "pipe"];
-  const chromium = spawn("chromium", [...FLAGS, `--user-data-dir=${profile}`, "about:blank"], { stdio });
-  const [closed, page] = [once(chromium, "close"), new Page(chromium)];
+  const profile = mkdtempSync(join(tmpdir(), "heapreel-browser-"));
+  const browser = new BROWSERS[process.env.VIEWER_BROWSER ?? "chromium"](profile);
   try {
-    await page.attach();
+    await browser.start();
+    const page = new Page(browser);
+    await page.resize(1366, 768);
     return await use(page);
   } finally {
-    // Chromium ends when its pipe does.
-    chromium.stdio[3].end();
-    await inTime(closed, "Chromium to end").finally(() => chromium.kill("SIGKILL"));
+    await browser.stop();
     rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
   }
 }
 
 class Page {
-  errors = [];
-  requests = [];
-  #calls = [];
-  #session;
-  #pipe;
+  #browser;
 
-  constructor(chromium) {
-    this.#pipe = chromium.stdio[3];
-    let rest = "";
-    chromium.stdio[4].setEncoding("utf8").on("data", (text) => {
-      const messages = (rest + text).split("\0");
-      rest = messages.pop();
-      messages.forEach((message) => this.#receive(JSON.parse(message)));
-    });
-    chromium.on("close", () => this.#calls.forEach((call) => call.reject(new Error("Chromium has ended"))));
+  constructor(browser) {
+    this.#browser = browser;
+    this.errors = browser.errors;
+    this.requests = browser.requests;
   }
 
-  #receive({ id, result, error, method, params }) {
-    if (error) this.#calls[id - 1].reject(new Error(error.message));
-    else if (id) this.#calls[id - 1].resolve(result);
-    else if (method === "Network.requestWillBeSent") this.requests.push(params.request.url);
-    else if (FAULTS.includes(method)) this.errors.push(JSON.stringify(params));
-  }
-
-  send(method, params = {}) {
-    const reply = new Promise((resolve, reject) => {
-      const id = this.#calls.push({ resolve, reject });
-      this.#pipe.write(`${JSON.stringify({ id, method, params, sessionId: this.#session })}\0`);
-    });
-    return inTime(reply, `${method} ${JSON.stringify(params).slice(0, 200)}`);
-  }
-
-  async attach() {
-    const { targetId } = await this.send("Target.createTarget", { url: "about:blank" });
-    this.#session = (await this.send("Target.attachToTarget", { targetId, flatten: true })).sessionId;
-    for (const domain of ["Page", "Runtime", "Log", "Network"]) await this.send(`${domain}.enable`);
-    await this.resize(1366, 768);
-  }
-
-  resize(width, height, deviceScaleFactor = 1) {
-    return this.send("Emulation.setDeviceMetricsOverride", { width, height, deviceScaleFactor, mobile: width < 600 });
+  resize(width, height, density = 1) {
+    return this.#browser.resize(width, height, density);
   }
 
   /** Loads a file afresh, and waits for its first frame. */
   async open(file, hash = "") {
-    await this.send("Page.navigate", { url: "about:blank" });
-    await this.send("Page.navigate", { url: `${pathToFileURL(file)}${hash}` });
+    await this.#browser.navigate("about:blank");
+    await this.#browser.navigate(`${pathToFileURL(file)}${hash}`);
     await this.until(() => document.body?.dataset.shown);
     await this.settle();
   }
 
   /** Runs a function in the page. */
-  async run(script, ...args) {
-    const expression = `(${script})(...${JSON.stringify(args)})`;
-    const reply = await this.send("Runtime.evaluate", { expression, awaitPromise: true, returnByValue: true });
-    if (reply.exceptionDetails) throw new Error(reply.exceptionDetails.exception.description);
-    return reply.result.value;
+  run(script, ...args) {
+    return this.#browser.evaluate(`(${script})(...${JSON.stringify(args)})`);
   }
 
   async until(script, ...args) {
@@ -149,7 +87,12 @@ class Page {
   }
 
   async mouse(type, place, more = {}) {
-    await this.send("Input.dispatchMouseEvent", { type, ...place, ...more });
+    await this.#browser.mouse(type, place, more);
+    await this.settle();
+  }
+
+  async touch(type, ...places) {
+    await this.#browser.touch(type, places);
     await this.settle();
   }
 
@@ -165,10 +108,7 @@ class Page {
   }
 
   async press(key, { shift = false } = {}) {
-    const text = key === "Enter" ? "\r" : key.length === 1 ? key : undefined;
-    const event = { key, modifiers: shift ? 8 : 0, windowsVirtualKeyCode: KEY_CODES[key] };
-    await this.send("Input.dispatchKeyEvent", { type: "keyDown", text, ...event });
-    await this.send("Input.dispatchKeyEvent", { type: "keyUp", ...event });
+    await this.#browser.press(key, shift);
     await this.settle();
   }
 
@@ -182,6 +122,6 @@ class Page {
   }
 
   async screenshot(file) {
-    writeFileSync(file, (await this.send("Page.captureScreenshot")).data, "base64");
+    writeFileSync(file, await this.#browser.screenshot(), "base64");
   }
 }

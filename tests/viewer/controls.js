@@ -2,13 +2,12 @@
 
 import assert from "node:assert/strict";
 
-import { FILE, countPixels, number, pictures, shown, tooltip } from "./reading.js";
+import { FILE, countPixels, number, pickers, pictures, shown, tooltip } from "./reading.js";
 
 const OLD = [0x2c, 0xa0, 0x2c];
 
 const position = async (page) => (await page.text("#position")).split("/").map(number);
 const value = (page, selector) => page.run((css) => document.querySelector(css).value, selector);
-const pickers = (page) => page.run(() => [...document.querySelectorAll(".pane select")].map((it) => it.value).join());
 
 async function time(page) {
   const [, last] = await position(page);
@@ -37,9 +36,9 @@ async function time(page) {
   assert.equal((await position(page))[0], 21);
   await page.drag(await page.place("#track", 0.1), await page.place("#track", 40.5 / last));
   assert.equal((await position(page))[0], 41);
-  const gauges = ["all slots", "live slots", "RSS", "heap size", "longest pause"];
+  const gauges = ["RSS", "heap size", "all slots", "live slots", "longest pause"];
   assert.deepEqual(await page.texts(".gauge .name"), gauges);
-  assert.ok(number((await page.texts(".gauge .count"))[1]) > 200_000);
+  assert.ok(number((await page.texts(".gauge .count"))[3]) > 200_000);
 
   await page.choose("#only", "end_mark");
   await page.press("ArrowRight");
@@ -94,7 +93,7 @@ async function camera(page) {
   const [from, told] = slots.find(([, it]) => it);
   const to = { x: from.x + 70, y: from.y + 40 };
   await page.drag(from, to).then(() => expectNewView("drag"));
-  await page.mouse("mouseMoved", to);
+  for (const back of [from, to]) await page.mouse("mouseMoved", back);
   assert.equal((await tooltip(page)).Address, told.Address);
 
   const colours = await page.run(() => {
@@ -161,6 +160,7 @@ async function address(page) {
   await page.run(() => (location.hash = "at=junk&pickers=junk,birth&zoom=-1&x=NaN&light=finding:99&speed=0&only=x"));
   await page.until(() => document.querySelectorAll(".pane").length === 1);
   assert.deepEqual([await pickers(page), await page.text("#fit")], ["birth", "Fit"]);
+  assert.match(await page.text("#notice"), /pickers=junk and light=finding:99, which this file lacks/);
 }
 
 export async function controls(page) {
@@ -168,27 +168,66 @@ export async function controls(page) {
   for (const part of [time, camera, lights, panes, address]) await part(page);
 }
 
-export async function phone(page) {
-  await page.resize(390, 844, 2);
+/** No control keeps the keys once it has been used. */
+export async function focus(page) {
+  await page.open(FILE, "#speed=1");
+  const expectKeys = async (what) => {
+    const [[before], lists] = [await position(page), await pickers(page)];
+    await page.press("ArrowRight");
+    assert.deepEqual([(await position(page))[0], await pickers(page)], [before + 1, lists], what);
+    for (const label of ["Pause", "Play"]) {
+      await page.press(" ");
+      assert.equal(await page.run(() => document.querySelector("#play").ariaLabel), label, what);
+    }
+    assert.deepEqual([await value(page, "#speed"), await value(page, "#only")], ["1", ""], what);
+    assert.equal(await page.run(() => document.querySelector("#help").open), false, what);
+    await page.press("Home");
+  };
+  await page.press("Home");
+  for (const close of [() => page.click("#help button"), () => page.press("Escape")]) {
+    await page.click("#keys").then(close);
+    await expectKeys("help");
+  }
+  for (const list of [".pane select", "#speed", "#only"]) {
+    await page.click(list);
+    await page.press("Escape");
+    await expectKeys(list);
+  }
+  await page.click("#fold");
+  await expectKeys("a button");
+
+  // What the Tab key has reached is worked by the keyboard.
+  await page.run(() => document.querySelector("#tab-flame").focus());
+  for (const key of ["Tab", " "]) await page.press(key);
+  assert.equal(await page.run(() => document.querySelector("#help").open), true);
+  await page.press("Escape");
+  await expectKeys("help by the keyboard");
+}
+
+/** Back undoes a Show, and a drag over a sentence only selects it. */
+export async function history(page) {
   await page.open(FILE);
-  assert.equal(await page.run(() => document.documentElement.scrollWidth), 390);
-  assert.ok(await page.run(() => document.querySelector(".heap").width <= 2 * 390));
-  await page.run(() => document.querySelector(".overlay").scrollIntoView());
-  const { x, y } = await page.place(".overlay", 0.5, 0.3);
-  const touch = async (type, ...across) => {
-    await page.send("Input.dispatchTouchEvent", { type, touchPoints: across.map((dx, id) => ({ x: x + dx, y, id })) });
+  for (const key of ["PageUp", "+"]) await page.press(key);
+  const view = async () => [await shown(page), await page.text("#fit"), await page.text("#light-label")];
+  const travel = async (steps, label) => {
+    await page.run((by) => window.history.go(by), steps);
+    await page.until((it) => document.querySelector("#light-label").textContent === it, label);
     await page.settle();
   };
-  await touch("touchStart", -10, 10);
-  for (const apart of [40, 80]) await touch("touchMove", -apart, apart);
-  await touch("touchEnd");
-  assert.ok(parseFloat(await page.text("#fit")) > 2, "pinching zooms");
+  const before = await view();
+  await page.click("#verdict .show");
+  await page.press("ArrowLeft");
+  const after = await view();
+  assert.match(after[2], /Ticket/);
+  await page.until((at) => location.hash.includes(`at=${at}&`), after[0]);
+  await travel(-1, "");
+  assert.deepEqual(await view(), before);
+  await travel(1, after[2]);
+  assert.deepEqual(await view(), after);
+  await travel(-1, "");
 
-  const told = [];
-  for (const dx of [-50, 50]) {
-    await touch("touchStart", dx);
-    await touch("touchEnd");
-    told.push(await tooltip(page));
-  }
-  assert.ok(told.some(Boolean), "a tap tells of a slot");
+  const sentence = "#verdict .clickable .text";
+  await page.drag(await page.place(sentence, 0.1, 0.45), await page.place(sentence, 0.7, 0.7));
+  assert.ok((await page.run(() => String(getSelection()))).length > 10);
+  assert.deepEqual(await view(), before);
 }

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 
 export const FILE = "out/viewer.html";
 
-export const report = () => JSON.parse(readFileSync("report.json", "utf8"));
+export const report = (file = "report.json") => JSON.parse(readFileSync(file, "utf8"));
 
 export const number = (text) => Number(text.replace(/\D/g, ""));
 
@@ -49,3 +49,21 @@ export const tooltip = (page) =>
     const rows = [...box.querySelectorAll("dt")].map((name) => [name.textContent, name.nextSibling.textContent]);
     return box.hidden ? null : { title: box.firstChild.textContent, ...Object.fromEntries(rows) };
   });
+
+/** The selector of the verdict's row whose text matches. */
+export async function rowOf(page, pattern) {
+  const texts = await page.texts("#verdict .text");
+  const index = texts.findIndex((text) => pattern.test(text));
+  if (index < 0) throw new Error(`no sentence matches ${pattern}: ${texts}`);
+  return `#verdict li:nth-child(${index + 1})`;
+}
+
+/** Where an element lies in the window. */
+export const box = (page, selector) =>
+  page.run((css) => document.querySelector(css).getBoundingClientRect().toJSON(), selector);
+
+/** Such as `1.50 MiB`. */
+export const bytes = (text) => parseFloat(text) * 1024 ** ["B", "KiB", "MiB", "GiB"].indexOf(text.split(" ")[1]);
+
+export const pickers = (page) =>
+  page.run(() => [...document.querySelectorAll(".pane select")].map((it) => it.value).join());

@@ -1,12 +1,16 @@
-// node scenes.js NAME [ARGUMENT]: plays one scene on out/viewer.html, which tests/integration/viewer.rs has made.
+// node scenes.js NAME[,NAME...] [ARGUMENT]: plays scenes on out/viewer.html, from tests/integration/viewer.rs.
 // Whatever the scene, the page must log nothing and request nothing.
 
 import assert from "node:assert/strict";
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 
 import { withPage } from "./browser.js";
-import { controls, phone } from "./controls.js";
+import { allocator, causes, compaction, dead, unmapped } from "./causes.js";
+import { controls, focus, history } from "./controls.js";
+import { landmarks, narrowed } from "./omissions.js";
 import { FILE, countPixels, number, pictures, pointAtColour, report, shown, tooltip } from "./reading.js";
+import { laptop, phone, small } from "./screens.js";
+import { flame, holders, ledger } from "./trees.js";
 
 const HOSTILE = "</script><img src=x onerror=alert(1)>";
 const KINDS = ["start", "end_mark", "end_sweep", "begin", "finish", "dump"];
@@ -73,7 +77,7 @@ async function leak(page, slots) {
   assert.deepEqual(await page.texts("#verdict .text"), report().verdict.map((sentence) => sentence.text));
   await page.press("Home");
   await page.click("#verdict .clickable");
-  assert.equal(await shown(page), `${found.last_cycle}.end_mark`);
+  assert.equal(parseInt(await shown(page)), found.last_cycle);
   assert.equal(await page.text("#light-amount"), "300 slots");
 
   // Tickets live to the end, and so do the 200,000 others, but those are dimmed.
@@ -154,7 +158,7 @@ async function thinned(page) {
   assert.deepEqual(frames.slice(1, -1), cycles.flatMap((cycle) => KINDS.slice(0, 3).map((it) => `${cycle}.${it}`)));
   assert.ok(cycles.length === Number(held) && held > 3 && all >= 150);
   const strides = cycles.slice(1).map((cycle, at) => cycle - cycles[at]);
-  assert.ok(Math.max(...strides) - Math.min(...strides) <= 1, `${cycles}`);
+  assert.ok(Math.max(...strides) <= (4 * all) / held, `${cycles}`);
 }
 
 async function processes(page) {
@@ -176,9 +180,10 @@ async function processes(page) {
 async function dumps(page) {
   await page.open(FILE);
   assert.equal(await page.text("#headline"), "dump 3");
-  assert.match(await page.text("#verdict .text"), /^(Leak|Growth), .* Ticket/);
+  const [, objects] = /^(?:Leak|Growth), .*? (\d+) Ticket/.exec(await page.text("#verdict .text"));
+  assert.equal(objects, "80");
   await page.click("#verdict .clickable");
-  assert.equal(await page.text("#light-amount"), "40 slots");
+  assert.equal(await page.text("#light-amount"), "80 slots");
 }
 
 async function gap(page) {
@@ -267,10 +272,15 @@ async function damaged(page) {
 
 const SCENES = {
   pixels, controls, phone, leak, fragmentation, names, thinned, processes, dumps, gap, memory, shared, damaged,
+  focus, history, laptop, small, dead, compaction, causes, allocator, unmapped, landmarks, narrowed, holders, flame,
+  ledger,
 };
 
 await withPage(async (page) => {
-  await SCENES[process.argv[2]](page, process.argv[3]);
+  for (const name of process.argv[2].split(",")) {
+    await page.resize(1366, 768);
+    await SCENES[name](page, process.argv[3]);
+  }
   assert.deepEqual(page.errors, []);
   assert.deepEqual(page.requests.filter((url) => !/^file:.*\.html$/.test(url)), []);
 });

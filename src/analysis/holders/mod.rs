@@ -11,6 +11,7 @@ mod routes;
 pub(super) mod sets;
 #[cfg(test)]
 mod test_graph;
+mod tree;
 
 use std::cmp::Reverse;
 
@@ -22,6 +23,7 @@ pub(super) use self::graph::{NO_NODE, Node, ROOT};
 pub(super) use self::owners::{Hold, Owners, PathRole};
 pub use self::routes::Row;
 use self::routes::{Group, Routes, UNREACHED};
+pub use self::tree::PathTree;
 use super::Amount;
 use crate::reel::wire::kinds::Role;
 

@@ -11,7 +11,7 @@ pub type PathId = u32;
 /// The name of a step to a block's variable whose name is not known.
 pub const CAPTURED: u32 = u32::MAX;
 /// Stands for any number of further steps like those after it.
-const REPEATS: &str = "…";
+pub const REPEATS: &str = "…";
 /// A path this long is folded even if nothing in it repeats.
 const MAX_STEPS: usize = 64;
 /// Arrays in arrays, the class of a class and the like count as a recursion only beyond some depth.

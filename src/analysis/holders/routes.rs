@@ -54,7 +54,7 @@ impl<'a> Routes<'a> {
     }
 
     #[inline]
-    fn path(&mut self, node: Node) -> PathId {
+    pub fn path(&mut self, node: Node) -> PathId {
         let Routes { graph, owners, paths, node_paths, pending } = self;
         owners.inherit_at(node, node_paths, pending, &mut |node, path| match owners.name(node) {
             UNNAMED if is_left_out(owners.role(graph, node)) => path,
@@ -106,6 +106,6 @@ impl<'a> Routes<'a> {
 }
 
 /// Whether paths leave such an object out, so that it has the same path as its holder.
-fn is_left_out(role: PathRole) -> bool {
+pub fn is_left_out(role: PathRole) -> bool {
     matches!(role, PathRole::Storage | PathRole::Locals)
 }

@@ -36,6 +36,10 @@ const PROGRESS_TO_RULE_OUT: f64 = 0.75;
 const DISTINCTLY_EARLIER: f64 = 0.999;
 /// Growth was released if this many tenths of its objects are gone. It rejects a cache that was only trimmed.
 const RELEASED_TENTHS: u64 = 9;
+/// The program was not ending when they were freed if it went on for this many cycles, and this share of all. It
+/// tolerates a few `GC.start` at the end of a script.
+const WENT_ON_CYCLES: u64 = 5;
+const WENT_ON_SHARE: f64 = 0.25;
 /// A minor marking can show that growth stopped only if the stretch since the last major one is this share
 /// of the growth's length. It rejects taking the pause between two bursts for the end.
 const LEAST_STRETCH_TO_STOP: f64 = 0.15;
@@ -194,6 +198,21 @@ pub(super) fn find(reel: &Reel, censuses: &Censuses) -> Leaks {
     };
     let leaks = now.ok_or(Unjudged::NoMajor).and_then(judged).unwrap_or_else(unjudged);
     Leaks { start_up_until: Some(begin.map_or(reel.last().cycle, |period| period.first_cycle)), start_up, ..leaks }
+}
+
+impl Leaks {
+    /// Takes out of `released` what was freed well before the end, such as an import that was then filtered. Progress
+    /// by allocations cannot tell that if the program allocates little afterwards.
+    pub(super) fn forget_early_releases(&mut self, reel: &Reel, censuses: &Censuses) {
+        self.released.retain(|leak| {
+            let count = |census: &Census| census.of(leak.head.id).objects;
+            let (most, left) = (censuses.exact.iter().map(count).max(), censuses.exact.last().map(count));
+            let halfway = most.unwrap_or(0).midpoint(left.unwrap_or(0));
+            let freed_at = censuses.exact.iter().rev().take_while(|census| count(census) < halfway).last();
+            let later = freed_at.map_or(0, |census| reel.last().cycle.saturating_sub(census.at.cycle));
+            later < WENT_ON_CYCLES || share(later, reel.cycles()) < WENT_ON_SHARE
+        });
+    }
 }
 
 impl Leak {

@@ -7,9 +7,10 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Format, NO_SITE, Options, Stacks, WHOLE_STACKS_NOTE};
+use super::{Format, Options, Stacks, WHOLE_STACKS_NOTE};
 use crate::analysis::Report;
 use crate::analysis::sites::Cost;
+use crate::present::stacks::NO_SITE;
 use crate::reel::text::printable;
 use crate::replay::{FrameId, Reel};
 

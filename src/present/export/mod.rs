@@ -12,7 +12,6 @@ use anyhow::Result;
 
 use crate::analysis::Report;
 use crate::analysis::sites::StackRow;
-use crate::analysis::symbols::Caller;
 use crate::replay::Reel;
 
 pub const FORMATS: [Format; 5] = [callgrind::FORMAT, folded::FORMAT, pprof::FORMAT, trace::FORMAT, tsv::FORMAT];
@@ -53,11 +52,3 @@ impl Stacks {
 
 /// What an export with whole stacks says of them.
 pub const WHOLE_STACKS_NOTE: &str = "callers beyond the nearest are estimates, from a sample of whole stacks";
-
-/// Stands for the stack of objects that have none.
-const NO_SITE: &str = "(no site)";
-
-/// The function that called `malloc`, or where in its library the call is.
-fn native_function(caller: &Caller) -> String {
-    caller.function.clone().unwrap_or_else(|| format!("{:#x}", caller.frame.offset))
-}

@@ -9,10 +9,11 @@ use indexmap::IndexSet;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use super::{Format, NO_SITE, Options, Stacks, WHOLE_STACKS_NOTE, native_function};
+use super::{Format, Options, Stacks, WHOLE_STACKS_NOTE};
 use crate::analysis::Report;
 use crate::analysis::sites::{Cost, blocks};
 use crate::analysis::symbols::file_name;
+use crate::present::stacks::{NO_SITE, native_function};
 use crate::reel::text::printable;
 use crate::replay::{Reel, SiteId};
 

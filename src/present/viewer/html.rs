@@ -12,7 +12,7 @@ macro_rules! assets {
 
 const PAGE: [&str; 2] = assets!["page.html", "style.css"];
 /// Each after those that it imports.
-const SCRIPTS: [&str; 14] = assets![
+const SCRIPTS: [&str; 21] = assets![
     "dom.js",
     "blobs.js",
     "memory.js",
@@ -21,11 +21,18 @@ const SCRIPTS: [&str; 14] = assets![
     "light.js",
     "raster.js",
     "gestures.js",
+    "overflow.js",
     "pane.js",
     "tooltip.js",
+    "ledger.js",
     "timeline.js",
+    "holders.js",
+    "flame.js",
+    "trees.js",
     "summary.js",
+    "verdict.js",
     "controls.js",
+    "address.js",
     "main.js"
 ];
 

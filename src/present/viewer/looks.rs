@@ -7,7 +7,6 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::highlights::Highlight;
 use super::occupant::{Death, Object, Occupant};
 use crate::analysis::sites::Place;
 use crate::film::PICKERS;
@@ -21,21 +20,46 @@ pub struct SlotLook {
     /// The palette index for each picker of the plan; 0 for those that paint no slots.
     pub inks: [u8; PICKERS.len()],
     pub occupant: Occupant,
+    /// The number of the set of highlights that light it.
+    pub lights: u32,
 }
 
 /// Numbers looks in order of appearance. Number 0 is the background.
 pub struct SlotLooks {
     all: Vec<SlotLook>,
     numbers: FxHashMap<SlotLook, u32>,
+    /// Sets of highlights, by their numbers. The first is empty.
+    pub lit_sets: IndexSet<Vec<usize>, FxBuildHasher>,
 }
 
 impl SlotLooks {
     pub fn new() -> SlotLooks {
-        SlotLooks { all: vec![SlotLook::default()], numbers: FxHashMap::default() }
+        SlotLooks {
+            all: vec![SlotLook::default()],
+            numbers: FxHashMap::default(),
+            lit_sets: [Vec::new()].into_iter().collect(),
+        }
     }
 
     pub fn count(&self) -> usize {
         self.all.len()
+    }
+
+    #[inline]
+    pub fn number_of_set(&mut self, highlights: &[usize]) -> u32 {
+        if highlights.is_empty() {
+            return 0;
+        }
+        self.lit_sets.get_index_of(highlights).unwrap_or_else(|| self.lit_sets.insert_full(highlights.to_vec()).0)
+            as u32
+    }
+
+    /// The classes of the objects that any look has.
+    pub fn classes<'a>(&'a self, reel: &'a Reel) -> impl Iterator<Item = ClassId> + 'a {
+        self.all.iter().filter_map(|look| match look.occupant {
+            Occupant::Object(object) => Some(reel.kinds.kind(object.kind).class),
+            _ => None,
+        })
     }
 
     /// `likely` are numbers to try before the table is asked.
@@ -49,20 +73,21 @@ impl SlotLooks {
     }
 
     /// The words that the looks use, and the looks column by column: a word's number for class, type,
-    /// birth, death and site, a bit for each of `highlights`, and an ink for each picker.
-    pub fn encode(&self, reel: &Reel, highlights: &[Option<Highlight>], pickers: usize) -> (Vec<String>, Vec<u8>) {
+    /// birth, death and site, the cycle of the death, whether it is garbage, its lights, and an ink for each picker.
+    pub fn encode(&self, reel: &Reel, pickers: usize) -> (Vec<String>, Vec<u8>) {
         let (mut used, mut out) = (IndexSet::<Fact, FxBuildHasher>::default(), Vec::new());
         for column in 0..5 {
             for look in &self.all {
                 out.uint(facts(reel, look.occupant)[column].map_or(0, |fact| used.insert_full(fact).0 as u64 + 1));
             }
         }
-        for look in &self.all {
-            let lit = |highlight: &Option<Highlight>| {
-                highlight.as_ref().is_some_and(|highlight| highlight.includes(reel, look.occupant))
-            };
-            out.uint(highlights.iter().enumerate().map(|(bit, highlight)| u64::from(lit(highlight)) << bit).sum());
-        }
+        self.all.iter().for_each(|look| match look.occupant {
+            Occupant::Object(Object { death: Death::Cycle(cycle), .. }) => out.uint(cycle.into()),
+            _ => out.uint(0),
+        });
+        let is_garbage = |look: &SlotLook| matches!(look.occupant, Occupant::Object(Object { is_garbage: true, .. }));
+        self.all.iter().for_each(|look| out.uint(is_garbage(look).into()));
+        self.all.iter().for_each(|look| out.uint(look.lights.into()));
         for picker in 0..pickers {
             self.all.iter().for_each(|look| out.uint(look.inks[picker].into()));
         }
@@ -86,7 +111,7 @@ fn facts(reel: &Reel, occupant: Occupant) -> [Option<Fact>; 5] {
         Occupant::Nothing => only("Empty slot"),
         Occupant::Zombie => only("Dead, and awaiting its finalizer"),
         Occupant::Unlisted => only("Not listed in this dump"),
-        Occupant::Object(Object { kind, birth, death, line }) => {
+        Occupant::Object(Object { kind, birth, death, line, .. }) => {
             let kind = reel.kinds.kind(kind);
             let (class, ty) = (Fact::Class(kind.class), Fact::Plain(kind.ty.name()));
             [Some(class), Some(ty), Some(Fact::Birth(birth)), Some(Fact::Death(death)), line.map(Fact::Site)]
@@ -108,6 +133,7 @@ impl Fact {
             (Fact::Death(Death::Cycle(dump)), true) => format!("not in dump {dump}"),
             (Fact::Death(Death::NotSeen), false) => "no marking finds it dead".into(),
             (Fact::Death(Death::NotSeen), true) => "still in the last dump".into(),
+            (Fact::Death(Death::Untested), _) => "unknown: no marking came after its birth".into(),
             (Fact::Birth(Birth::Unknown) | Fact::Death(Death::Unknown), _) => "unknown".into(),
         }
     }

@@ -11,15 +11,16 @@ use indicatif::ProgressBar;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::highlights::{Highlight, Target};
 use super::html::Blob;
 use super::looks::{SlotLook, SlotLooks};
 use super::memory;
-use super::occupant::Occupant;
+use super::occupant::{Occupant, Setting};
 use crate::analysis::fragmentation::is_nearly_empty;
 use crate::film::{PaintPlan, start_stage};
-use crate::paint::{Layout, Painter, TileId, is_partial_dump};
+use crate::paint::{Layout, Painter, TileId};
 use crate::reel::wire::bytes::Put;
-use crate::replay::{Heap, PageId};
+use crate::replay::{Heap, PageId, Slot};
 
 /// A new key is written once the patches since the last one add up to this many times its size.
 const KEY_DISTANCE: usize = 6;
@@ -41,9 +42,9 @@ pub struct PageRow {
     /// The first and the last frame that have it.
     from: usize,
     to: usize,
-    /// It is nearly empty at the event that the report counts pages at.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    sparse: bool,
+    /// The highlights that count it as nearly empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lights: Vec<usize>,
 }
 
 /// How many bytes the browser must read to reach a frame.
@@ -58,6 +59,8 @@ pub struct PackedFrames {
     pub blobs: Vec<Blob>,
     pub costs: Vec<FrameBytes>,
     pub looks: SlotLooks,
+    /// For each frame, how many looks there are up to and with it.
+    pub looks_so_far: Vec<usize>,
     pub pages: Vec<PageRow>,
 }
 
@@ -65,27 +68,30 @@ pub struct PackedFrames {
 pub struct TooLarge(pub f64);
 
 impl PackedFrames {
-    /// Gives up as soon as the patches are far beyond `room`. Pages are judged at the event `counted_at`.
+    /// Gives up as soon as the patches are far beyond `room`.
     pub fn pack(
         plan: &PaintPlan,
         events: &[usize],
-        counted_at: Option<usize>,
+        highlights: &[Highlight],
         room: u64,
         progress: &ProgressBar,
     ) -> Result<Result<PackedFrames, TooLarge>> {
         start_stage(progress, "packing", plan.reel.moments.len());
-        let (mut player, mut painter) = (plan.play(), plan.painter());
-        let mut grid =
-            LookGrid { plan, cells: vec![0; plan.layout.width * plan.layout.height], looks: SlotLooks::new() };
-        let (mut blobs, mut costs, mut packed_read) = (Vec::new(), Vec::new(), None);
+        let mut grid = LookGrid::new(plan, highlights);
+        let mut player = if grid.highlights.is_empty() { plan.play() } else { plan.play().numbered() };
+        let mut painter = plan.painter();
+        let (mut blobs, mut costs, mut looks_so_far, mut packed_read) = (Vec::new(), Vec::new(), Vec::new(), None);
         let (mut pages, mut sparse) = (FxHashMap::default(), Vec::new());
         let (mut bytes, mut since_key, mut last_key) = (0, 0, 0);
 
         while let Some(heap) = player.advance()? {
             progress.inc(1);
             painter.follow(heap);
-            if Some(heap.index) == counted_at {
-                sparse.extend(heap.pages().filter(|page| is_nearly_empty(heap, page)).map(|page| page.id));
+            for (number, highlight) in highlights.iter().enumerate() {
+                if highlight.event == heap.index && matches!(highlight.target, Target::Pages) {
+                    sparse
+                        .extend(heap.pages().filter(|page| is_nearly_empty(heap, page)).map(|page| (page.id, number)));
+                }
             }
             let frame = costs.len();
             if events.get(frame) != Some(&heap.index) {
@@ -100,14 +106,14 @@ impl PackedFrames {
             }
             let pack = |part, data: &[u8]| Blob::new(&format!("{}/{part}/{frame}", plan.reel.id), data);
             let (packed, packed_key) = rayon::join(|| pack("patch", &patch), || Some(pack("key", key.as_ref()?)));
-            let read = heap.ledger.as_ref().map(|ledger| ledger.index);
-            let new_read = read.filter(|&read| packed_read.replace(read) != Some(read));
-            let of_memory = new_read.into_iter().flat_map(|read| memory::blobs(plan, &painter, read));
+            let new_read = heap.ledger.as_ref().filter(|read| packed_read.replace(read.index) != Some(read.index));
+            let of_memory = new_read.into_iter().flat_map(|read| memory::blobs(plan, &painter, read, highlights));
             for blob in [packed].into_iter().chain(packed_key).chain(of_memory) {
                 bytes += blob.bytes();
                 blobs.push(blob);
             }
             costs.push(FrameBytes { patch: patch.len(), key: key.map(|key| key.len()) });
+            looks_so_far.push(grid.looks.count());
             note_pages(&mut pages, heap, &painter, &plan.layout, frame);
 
             // Scaled so that packing also stops once there are more than `MOST_LOOKS`.
@@ -117,12 +123,12 @@ impl PackedFrames {
                 return Ok(Err(TooLarge(costs.len() as f64 / events.len() as f64 / fullness)));
             }
         }
-        for page in sparse {
-            pages.entry(page).and_modify(|page: &mut PageRow| page.sparse = true);
+        for (page, highlight) in sparse {
+            pages.entry(page).and_modify(|page: &mut PageRow| page.lights.push(highlight));
         }
         let mut pages: Vec<PageRow> = pages.into_values().collect();
         pages.sort_by_key(|page| (page.y, page.x, page.from));
-        Ok(Ok(PackedFrames { blobs, costs, looks: grid.looks, pages }))
+        Ok(Ok(PackedFrames { blobs, costs, looks: grid.looks, looks_so_far, pages }))
     }
 }
 
@@ -132,7 +138,7 @@ fn note_pages(pages: &mut FxHashMap<PageId, PageRow>, heap: &Heap, painter: &Pai
             let ((x, y), height) = layout.tile(painter.tile_map.of(page.id));
             let (address, slot_size, slots) =
                 (format!("{:#x}", page.shape.address), page.shape.slot_size, page.shape.slots);
-            PageRow { address, slot_size, slots, x, y, height, from: frame, to: frame, sparse: false }
+            PageRow { address, slot_size, slots, x, y, height, from: frame, to: frame, lights: Vec::new() }
         };
         pages.entry(page.id).or_insert_with(arrival).to = frame;
     }
@@ -143,9 +149,30 @@ struct LookGrid<'a> {
     plan: &'a PaintPlan<'a>,
     cells: Vec<u32>,
     looks: SlotLooks,
+    /// Those that light objects, with their numbers.
+    highlights: Vec<(usize, &'a Highlight<'a>)>,
+    /// Room for those of one slot.
+    lit: Vec<usize>,
 }
 
-impl LookGrid<'_> {
+impl<'a> LookGrid<'a> {
+    fn new(plan: &'a PaintPlan<'a>, highlights: &'a [Highlight<'a>]) -> Self {
+        let cells = vec![0; plan.layout.width * plan.layout.height];
+        let highlights = highlights.iter().enumerate().filter(|(_, highlight)| highlight.lights_objects()).collect();
+        LookGrid { plan, cells, looks: SlotLooks::new(), highlights, lit: Vec::new() }
+    }
+
+    /// Without its inks.
+    #[inline]
+    fn look_of(&mut self, slot: Slot, setting: Setting) -> SlotLook {
+        let (reel, occupant) = (self.plan.reel, Occupant::of(self.plan.reel, slot, setting));
+        self.lit.clear();
+        if matches!(occupant, Occupant::Object(_)) {
+            self.lit.extend(self.highlights.iter().filter(|(_, it)| it.includes(reel, slot)).map(|it| it.0));
+        }
+        SlotLook { occupant, lights: self.looks.number_of_set(&self.lit), ..SlotLook::default() }
+    }
+
     /// A tile's top left pixel, and its number of cells.
     fn tile(&self, tile_id: TileId) -> (usize, usize) {
         let layout = &self.plan.layout;
@@ -169,15 +196,14 @@ impl LookGrid<'_> {
 
         let frames = self.plan.schemes.iter().zip(&painter.frames).enumerate();
         let of_slots: Vec<_> = frames.filter(|(_, (scheme, _))| !scheme.picker.paints_memory()).collect();
-        let (mut patch, mut changes, partial) = (Vec::new(), Vec::new(), is_partial_dump(heap));
+        let (mut patch, mut changes, setting) = (Vec::new(), Vec::new(), Setting::of(self.plan.reel, heap));
         for (tile, page) in tiles {
             let mut number = 0;
             changes.clear();
             for (index, pixel) in self.pixels(tile).enumerate() {
                 let old = self.cells[pixel];
                 number = page.filter(|page| index < page.shape.slots as usize).map_or(0, |page| {
-                    let occupant = Occupant::of(self.plan.reel, page.slot(index), partial);
-                    let mut look = SlotLook { occupant, ..SlotLook::default() };
+                    let mut look = self.look_of(page.slot(index), setting);
                     of_slots.iter().for_each(|&(picker, (_, frame))| look.inks[picker] = frame.pixels[pixel]);
                     self.looks.number(look, [old, number])
                 });

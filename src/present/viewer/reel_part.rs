@@ -2,29 +2,37 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
-use super::Request;
-use super::highlights::{Highlight, Tag, Target, tag};
+use super::choice::Choice;
+use super::highlights::Highlight;
 use super::html::Blob;
-use super::memory;
+use super::landmarks::Landmarks;
 use super::patches::{PackedFrames, TooLarge};
 use super::timeline::Timeline;
-use crate::film::{PICKERS, PaintPlan, Selection, Style, caption, event_name};
-use crate::paint::Scheme;
-use crate::present::verdict::{Finding, Sentence, Subject};
-use crate::reel::text::{counted, grouped, printable};
+use super::{Request, flame, holders, memory, sentences};
+use crate::analysis::causes::Members;
+use crate::film::{PICKERS, PaintPlan, Style, caption, event_name};
+use crate::paint::{Palette, Scheme};
+use crate::present::verdict::{Sentence, Subject};
+use crate::reel::text::{counted, printable};
 use crate::replay::Reel;
 
 /// Frames that lie further apart differ more, so each costs more: to halve the size, fewer than half stay.
 const THINNING_EXPONENT: f64 = 1.3;
 /// Each try aims this far below the room, so that it seldom misses by a little.
 const THINNING_MARGIN: f64 = 0.95;
+/// A tree gets one node for so many bytes of the room. A node takes up to about 20.
+const ROOM_PER_NODE: u64 = 400;
+/// The most nodes of a holder tree and of a flame graph, whose stacks are long.
+const MOST_HOLDERS: usize = 4000;
+const MOST_BARS: usize = 30_000;
+/// The most classes that the search knows of although no frame has them.
+const MOST_CLASSES_LEFT_OUT: usize = 1000;
 
 pub struct ReelPart {
     pub id: String,
-    /// For the list of reels.
-    pub name: String,
     pub frames: usize,
     /// A sentence, if events that were asked for are left out.
     pub thinned: Option<String>,
@@ -32,50 +40,43 @@ pub struct ReelPart {
 }
 
 impl ReelPart {
-    /// With as many whole cycles as fit in `room` bytes; `None` if not even one frame does.
-    pub fn within(room: u64, subject: &Subject, request: &Request, progress: &ProgressBar) -> Result<Option<ReelPart>> {
-        let (reel, verdict) = (subject.reel, subject.verdict());
-        let highlights: Vec<_> = verdict.iter().map(|sentence| Highlight::of(subject, sentence.about)).collect();
-        let counted_at = highlights.iter().flatten().find(|highlight| matches!(highlight.target, Target::Pages));
+    /// With as many whole cycles as fit in `room` bytes; `None` if not even one frame does. `members` has one for each cause.
+    pub fn within(
+        room: u64,
+        subject: &Subject,
+        members: &[Members],
+        request: &Request,
+        progress: &ProgressBar,
+    ) -> Result<Option<ReelPart>> {
+        let (reel, verdict) = (subject.reel, sentences::verdict(subject));
+        let highlights = Highlight::all(subject, &verdict, members)?;
+        let choice = Choice::new(reel, request.selection)?;
+        let selected = choice.matching[0]..=choice.matching[choice.matching.len() - 1];
+        let landmarks = Landmarks::new(reel, subject.report, selected);
+        let cited: Vec<usize> = highlights.iter().map(|highlight| highlight.event).collect();
+        let choose = |most: usize| choice.events(most, &cited, &landmarks.ranked());
 
-        // The cycles that the verdict speaks of are kept, unless the user's selection leaves them out.
-        let matching = Selection { max_frames: 0, ..request.selection.clone() }.choose(reel)?.events;
-        let cycle = |event: usize| (reel.moments[event].cycle, reel.moments[event].kind.in_cycle());
-        let is_cited =
-            |event: &usize| highlights.iter().flatten().any(|highlight| cycle(highlight.event) == cycle(*event));
-        let cited: Vec<usize> = matching.iter().copied().filter(is_cited).collect();
-        let choose = |max_frames: usize| -> Result<Vec<usize>> {
-            let cited = if max_frames >= cited.len() + 3 && max_frames < matching.len() { &cited[..] } else { &[] };
-            let spread = Selection { max_frames: max_frames - cited.len(), ..request.selection.clone() };
-            let mut events = [&spread.choose(reel)?.events, cited].concat();
-            events.sort_unstable();
-            events.dedup();
-            Ok(events)
-        };
-
+        let trees = trees(subject, &verdict, (room / ROOM_PER_NODE).max(1) as usize)?;
+        let Some(room) = room.checked_sub(trees.bytes()) else { return Ok(None) };
         let mut events = choose(request.selection.max_frames)?;
         let plan = PaintPlan::new(reel, events.clone(), &style(reel, request), progress)?;
         let mut remedy = "--max-frames";
         loop {
-            let share = match PackedFrames::pack(
-                &plan,
-                &events,
-                counted_at.map(|highlight| highlight.event),
-                room,
-                progress,
-            )? {
+            let share = match PackedFrames::pack(&plan, &events, &highlights, room, progress)? {
                 Err(TooLarge(share)) => share,
                 Ok(packed) => {
-                    let thinned = (events.len() < matching.len()).then(|| thinned(reel, &events, &matching, remedy));
                     let chosen = ChosenFrames {
                         subject,
                         plan: &plan,
+                        palette: request.style.palette,
                         events: &events,
                         verdict: &verdict,
                         highlights: &highlights,
+                        landmarks: &landmarks,
                     };
-                    let part = chosen.finish(packed, thinned)?;
+                    let mut part = chosen.finish(packed, choice.narrowed(), choice.thinned(&events, remedy))?;
                     if part.bytes() <= room {
+                        part.blobs.push(trees);
                         return Ok(Some(part));
                     }
                     room as f64 / part.bytes() as f64
@@ -103,39 +104,32 @@ fn style(reel: &Reel, request: &Request) -> Style {
     style
 }
 
-fn thinned(reel: &Reel, events: &[usize], matching: &[usize], remedy: &str) -> String {
-    let cycles = |events: &[usize]| {
-        let moments = events.iter().map(|&event| reel.moments[event]);
-        let mut cycles: Vec<u64> =
-            moments.filter(|moment| moment.kind.in_cycle() || reel.is_import()).map(|moment| moment.cycle).collect();
-        cycles.dedup();
-        cycles.len() as u64
-    };
-    format!(
-        "This file holds {} of {}, evenly spread ({} of {}); raise {remedy} or narrow --gc for more.",
-        grouped(cycles(events)),
-        counted(cycles(matching), if reel.is_import() { "dump" } else { "cycle" }),
-        grouped(events.len() as u64),
-        counted(matching.len() as u64, "event"),
-    )
+/// The holder trees and the flame graphs, with at most so many nodes each.
+fn trees(subject: &Subject, verdict: &[Sentence], nodes: usize) -> Result<Blob> {
+    let trees = json!({
+        "holders": holders::trees(subject, verdict, nodes.min(MOST_HOLDERS))?,
+        "flame": flame::trees(subject.reel, subject.report, nodes.min(MOST_BARS))?,
+    });
+    Ok(Blob::new(&format!("{}/trees", subject.reel.id), &serde_json::to_vec(&trees)?))
 }
 
 /// A reel with its frames chosen.
 struct ChosenFrames<'a> {
     subject: &'a Subject<'a>,
     plan: &'a PaintPlan<'a>,
+    palette: Palette,
     events: &'a [usize],
     verdict: &'a [Sentence],
-    /// One for each sentence.
-    highlights: &'a [Option<Highlight<'a>>],
+    highlights: &'a [Highlight<'a>],
+    landmarks: &'a Landmarks,
 }
 
 impl ChosenFrames<'_> {
-    fn finish(&self, packed: PackedFrames, thinned: Option<String>) -> Result<ReelPart> {
-        let ChosenFrames { subject, plan, events, .. } = *self;
+    fn finish(&self, packed: PackedFrames, narrowed: Option<String>, thinned: Option<String>) -> Result<ReelPart> {
+        let ChosenFrames { subject, plan, palette, events, highlights, landmarks, .. } = *self;
         let (reel, layout) = (plan.reel, &plan.layout);
-        let (words, looks) = packed.looks.encode(reel, self.highlights, plan.schemes.len());
-        let frame = |(&event, cost)| {
+        let (words, looks) = packed.looks.encode(reel, plan.schemes.len());
+        let frame = |(frame, &event): (usize, &usize)| {
             let (moment, caption) = (reel.moments[event], caption(plan, event));
             let read = plan.survey.latest_read(event).map(|read| {
                 let moment = reel.moments[read.event];
@@ -145,59 +139,52 @@ impl ChosenFrames<'_> {
                 "event": event,
                 "cycle": moment.cycle,
                 "kind": moment.kind.name(),
+                "name": event_name(moment.cycle, moment.kind),
                 "headline": caption.headline.split_whitespace().collect::<Vec<_>>().join(" "),
                 "meaning": caption.meaning,
                 "figures": caption.figures,
                 "marker": printable(&caption.marker),
                 "read": read,
-                "cost": cost,
+                "looks": packed.looks_so_far[frame],
+                "cost": packed.costs[frame],
             })
         };
         let damage = reel.damage.iter().map(|damage| format!("Part of the reel is lost: {damage}."));
         let notices = reel.notices.iter().map(|notice| format!("Note: {}.", notice.text));
         let deleted = (reel.deleted_segments > 0).then(|| "The start of the reel was deleted to save room.".into());
-        let notes = thinned.iter().cloned().chain(deleted).chain(damage).chain(notices);
-        let verdict = self.verdict.iter().zip(self.highlights).map(|(it, highlight)| self.sentence(it, highlight));
+        let notes = narrowed.into_iter().chain(thinned.clone()).chain(deleted).chain(damage).chain(notices);
+        let verdict = self.verdict.iter().enumerate().map(|(number, sentence)| {
+            let light = highlights.iter().find(|highlight| highlight.sentence == Some(number)).map(Highlight::name);
+            sentences::to_json(subject, sentence, light.as_deref())
+        });
+        let holds_all = events.len() == reel.moments.len();
+        let held: FxHashSet<_> = packed.looks.classes(reel).collect();
+        let left_out = subject.report.classes.iter().filter(|class| !holds_all && !held.contains(&class.id));
         let sheet = json!({
             "title": printable(&reel.header.command),
             "subtitle": printable(&subtitle(reel)),
             "notes": notes.take(12).map(|note| printable(&note).into_owned()).collect::<Vec<_>>(),
             "verdict": verdict.collect::<Vec<_>>(),
+            "highlights": highlights.iter().map(|highlight| highlight.to_json(reel)).collect::<Vec<_>>(),
+            "litSets": Vec::from_iter(&packed.looks.lit_sets),
+            "cycles": { "first": reel.moments[0].cycle, "last": reel.last().cycle },
+            "holdsAll": holds_all,
+            "classesLeftOut": left_out.take(MOST_CLASSES_LEFT_OUT).map(|it| printable(&it.name)).collect::<Vec<_>>(),
             "width": layout.width,
             "height": layout.height,
             "tileWidth": layout.tile_width,
             "stretches": memory::stretches(&plan.memory_layout),
             "pickers": plan.schemes.iter().map(|scheme| picker(plan, scheme)).collect::<Vec<_>>(),
-            "frames": events.iter().zip(&packed.costs).map(frame).collect::<Vec<_>>(),
+            "frames": events.iter().enumerate().map(frame).collect::<Vec<_>>(),
             "pages": packed.pages,
             "looks": packed.looks.count(),
             "words": words,
-            "timeline": Timeline::new(plan, subject.report).to_json(events),
+            "timeline": Timeline { plan, report: subject.report, landmarks, palette, frames: events }.to_json(),
         });
         let mut blobs = packed.blobs;
         blobs.push(Blob::new(&format!("{}/sheet", reel.id), &serde_json::to_vec(&sheet)?));
         blobs.push(Blob::new(&format!("{}/looks", reel.id), &looks));
-        let command: String = reel.header.command.chars().take(60).collect();
-        let name = format!("{} · {command} · {}", reel.id, counted(reel.cycles(), "cycle"));
-        Ok(ReelPart { id: reel.id.clone(), name, frames: events.len(), thinned, blobs })
-    }
-
-    fn sentence(&self, sentence: &Sentence, highlight: &Option<Highlight>) -> Value {
-        let highlight = highlight.as_ref().map(|highlight| {
-            let target = match highlight.target {
-                Target::Leak(_) => "objects",
-                Target::Pages => "pages",
-                Target::Moved => "moved",
-            };
-            json!({ "event": highlight.event, "target": target, "label": printable(&highlight.label(self.plan.reel)) })
-        });
-        let reel = match sentence.about {
-            Finding::Process(index) => Some(&self.subject.processes[index].reel),
-            _ => None,
-        };
-        let Tag { word, alarming } = tag(self.subject, sentence.about);
-        let text = printable(&sentence.text);
-        json!({ "tag": word, "alarming": alarming, "text": text, "light": highlight, "reel": reel })
+        Ok(ReelPart { id: reel.id.clone(), frames: events.len(), thinned, blobs })
     }
 }
 
