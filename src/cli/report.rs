@@ -59,12 +59,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn narrow(reel: &mut Reel, range: &str) -> Result<()> {
+pub fn narrow(reel: &mut Reel, range: &str) -> Result<()> {
     ensure!(
         !reel.is_import(),
         "--gc needs cycles, and an import has none; import only the dumps that are to be judged"
     );
     let events = Selection { range: Some(range.into()), ..Selection::default() }.choose(reel)?.events;
-    reel.narrow(events[0]..=events[events.len() - 1]);
+    reel.narrow(events[0]..=events[events.len() - 1], range);
     Ok(())
 }

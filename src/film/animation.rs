@@ -59,16 +59,22 @@ pub(super) fn check_size((width, height): (usize, usize), scale: usize, remedy: 
     Ok(())
 }
 
-/// Writes at least one picture, all of a size that [`check_size`] allows.
+/// Writes at least one picture, all of a size that [`check_size`] allows. `draw` is called for each in order, and
+/// replaces a picture that is done with. A large one would be mapped afresh each time, at a page fault for each 4 KiB.
 pub(super) fn write_gif(
     path: &Path,
     count: usize,
-    mut pictures: impl Iterator<Item = Result<Picture>> + Send,
+    mut draw: impl FnMut(usize, &mut Picture) -> Result<()> + Send,
     playback: Playback,
     progress: &ProgressBar,
 ) -> Result<()> {
     start_stage(progress, "painting", count);
     let failure = || format!("cannot write {}", path.display());
+    let spares = Mutex::new(Vec::<Picture>::new());
+    let mut pictures = (0..count).map(|number| {
+        let mut picture = spares.lock().expect("no thread panics").pop().unwrap_or_default();
+        draw(number, &mut picture).map(|()| picture)
+    });
     write_whole(path, Access::Usual, |out| {
         let first = Arc::new(pictures.next().context("there is no frame")??);
         let patch = Patch::new(None, indexed(&first), &mut Scratch::default());
@@ -85,6 +91,7 @@ pub(super) fn write_gif(
         (1..).zip(pairs).par_bridge().try_for_each_init(Scratch::default, |scratch, (number, pair)| {
             let (before, picture) = pair?;
             let patch = Patch::new(Some(indexed(&before)), indexed(&picture), scratch);
+            spares.lock().expect("no thread panics").extend([before, picture].into_iter().filter_map(Arc::into_inner));
             progress.inc(1);
             let mut queue = queue.lock().expect("no thread panics");
             queue.push(number, patch, playback.delay(number, count)).with_context(failure)

@@ -9,9 +9,9 @@ use super::align::{align, share};
 use super::animation::{check_size, write_gif};
 use super::caption::caption;
 use super::plan::Renderer;
-use super::{Chosen, PaintPlan, Playback, Selection, Style, indexed};
+use super::{Chosen, Feature, PaintPlan, Playback, Selection, Style, indexed};
 use crate::encode::Format;
-use crate::paint::{Arrangement, Chart, Panel, Picker, Picture, Poster, PosterSpec, Scheme};
+use crate::paint::{Arrangement, Caption, Chart, Panel, Picker, Picture, Poster, PosterSpec, Scheme};
 use crate::reel::files::{Access, write_whole};
 use crate::replay::Reel;
 
@@ -34,6 +34,15 @@ pub struct Composition<'a> {
     size: (usize, usize),
     scale: usize,
     playback: Playback,
+    feature: Option<&'a Feature>,
+}
+
+/// What is kept from one picture to the next.
+struct Easel<'a> {
+    /// One for each plan.
+    renderers: Vec<Renderer<'a>>,
+    /// One plan's poster, if there are two.
+    part: Picture,
 }
 
 impl<'a> Composition<'a> {
@@ -45,7 +54,31 @@ impl<'a> Composition<'a> {
         playback: Playback,
         progress: &ProgressBar,
     ) -> Result<Composition<'a>> {
-        let (chosen, events) = choose(runs, style, selection)?;
+        Composition::of_events(runs, style, choose(runs, style, selection)?, None, playback, progress)
+    }
+
+    /// The film of one cause. Of the style it takes the layout and the palette.
+    pub fn of_cause(
+        run: Run<'a>,
+        feature: &'a Feature,
+        style: &Style,
+        selection: &Selection,
+        playback: Playback,
+        progress: &ProgressBar,
+    ) -> Result<Composition<'a>> {
+        let chosen = feature.choose(run.reel, selection)?;
+        let events = vec![chosen.events.clone()];
+        Composition::of_events(&[run], &feature.style(style), (chosen, events), Some(feature), playback, progress)
+    }
+
+    fn of_events(
+        runs: &[Run<'a>],
+        style: &Style,
+        (chosen, events): (Chosen, Vec<Vec<usize>>),
+        feature: Option<&'a Feature>,
+        playback: Playback,
+        progress: &ProgressBar,
+    ) -> Result<Composition<'a>> {
         let plans = PaintPlan::alike(runs.iter().map(|run| run.reel).zip(events).collect(), style, progress)?;
 
         let columns = match style.pickers.len() {
@@ -72,10 +105,13 @@ impl<'a> Composition<'a> {
                 frame: frame_of(picker),
                 bands: plan.bands(picker),
                 scale: scale_and_zoom(picker).0,
+                dots: None,
             };
             let panels = plan.schemes.iter().map(panel).collect();
             let chart = Some(Chart::new(plan.reel, &plan.survey, &style.pickers, style.palette));
-            specs.push(PosterSpec { title, subtitle, panels, columns, zoom, chart });
+            let mut spec = PosterSpec { title, subtitle, statement: Vec::new(), panels, columns, zoom, chart };
+            feature.inspect(|feature| feature.dress(&mut spec, plan.reel, style.palette));
+            specs.push(spec);
         }
         if let [PosterSpec { chart: Some(first), .. }, PosterSpec { chart: Some(second), .. }] = &mut specs[..]
             && first.in_bytes == second.in_bytes
@@ -92,49 +128,53 @@ impl<'a> Composition<'a> {
             Arrangement::Tiles => "name fewer with --picker, or use `heapreel frames`",
         };
         check_size((size.0 * runs.len(), size.1), scale, remedy)?;
-        Ok(Composition { chosen, plans, posters: specs.into_iter().map(Poster::new).collect(), size, scale, playback })
+        let posters = specs.into_iter().map(Poster::new).collect();
+        Ok(Composition { chosen, plans, posters, size, scale, playback, feature })
     }
 
     pub fn write_gif(&self, path: &Path, progress: &ProgressBar) -> Result<()> {
-        let (mut renderers, count) = (self.renderers(), self.chosen.events.len());
-        write_gif(path, count, (0..count).map(|step| self.picture(&mut renderers, step)), self.playback, progress)
+        let (mut easel, count) = (self.easel(), self.chosen.events.len());
+        write_gif(path, count, |step, picture| self.draw(&mut easel, step, picture), self.playback, progress)
     }
 
     /// Of the last event.
     pub fn write_png(&self, path: &Path) -> Result<()> {
-        let picture = self.picture(&mut self.renderers(), self.chosen.events.len() - 1)?;
+        let mut picture = Picture::default();
+        self.draw(&mut self.easel(), self.chosen.events.len() - 1, &mut picture)?;
         let failure = || format!("cannot write {}", path.display());
         write_whole(path, Access::Usual, |out| Format::Png.write(out, indexed(&picture)).with_context(failure))
     }
 
-    fn renderers(&self) -> Vec<Renderer<'_>> {
-        self.plans.iter().map(PaintPlan::renderer).collect()
+    fn easel(&self) -> Easel<'_> {
+        Easel { renderers: self.plans.iter().map(PaintPlan::renderer).collect(), part: Picture::default() }
     }
 
-    fn picture(&self, renderers: &mut [Renderer], step: usize) -> Result<Picture> {
-        let mut parts = Vec::new();
+    /// Replaces all of `picture`.
+    fn draw(&self, Easel { renderers, part }: &mut Easel, step: usize, picture: &mut Picture) -> Result<()> {
+        if self.posters.len() != 1 {
+            picture.reset(self.size.0 * self.plans.len(), self.size.1);
+        }
         for (number, (plan, renderer)) in self.plans.iter().zip(renderers).enumerate() {
             let event = plan.events[step];
             let frames = &renderer.render(event)?.frames;
-            let Some(poster) = self.posters.get(number) else {
-                parts.push(frames[0].clone());
-                continue;
+            let fits = match &self.posters[..] {
+                [] => picture.paste(&frames[0], (0, 0), self.scale),
+                [poster] => poster.draw(picture, &self.caption(plan, event), frames),
+                posters => (posters[number].draw(part, &self.caption(plan, event), frames))
+                    .and_then(|()| picture.paste(part, (number * self.size.0, 0), 1)),
             };
-            let mut caption = caption(plan, event);
-            if self.plans.len() > 1 && !plan.reel.is_import() {
-                caption.meaning = format!("{:.0}% of its objects allocated", 100.0 * share(&plan.reel.moments, event));
-            }
-            parts.push(poster.draw(&caption, frames).context(FITS)?);
+            fits.context(FITS)?;
         }
-        let scale = if self.playback.bare { self.scale } else { 1 };
-        if parts.len() == 1 && scale == 1 {
-            return Ok(parts.remove(0));
+        Ok(())
+    }
+
+    fn caption(&self, plan: &PaintPlan, event: usize) -> Caption {
+        let mut caption = caption(plan, event);
+        if self.plans.len() > 1 && !plan.reel.is_import() {
+            caption.meaning = format!("{:.0}% of its objects allocated", 100.0 * share(&plan.reel.moments, event));
         }
-        let mut picture = Picture::blank(self.size.0 * parts.len(), self.size.1);
-        for (number, part) in parts.iter().enumerate() {
-            picture.paste(part, (number * self.size.0, 0), scale).context(FITS)?;
-        }
-        Ok(picture)
+        self.feature.inspect(|feature| feature.add_figures(&mut caption, plan.reel, &plan.survey));
+        caption
     }
 }
 

@@ -80,28 +80,28 @@ impl FrameFolder {
         check_size(size, scale, remedy)?;
         let poster = spec.map(Poster::new);
 
-        let picture = |&number: &usize| {
+        let draw = |step: usize, drawn: &mut Picture| {
+            let number = chosen.events[step];
             let file = &self.files[number];
             let picture = read_frame(file)?;
             let shown = file.display();
             ensure!(picture.width <= frame.0 && picture.height <= frame.1, "{shown} changed meanwhile; try again");
             if let Some(poster) = &poster {
-                let drawn = poster.draw(&self.caption(number), &[picture]);
-                return drawn.with_context(|| format!("{shown} leaves a GIF no colours for a caption; add --bare"));
+                let fits = poster.draw(drawn, &self.caption(number), &[picture]);
+                return fits.with_context(|| format!("{shown} leaves a GIF no colours for a caption; add --bare"));
             }
             if (picture.width, picture.height) == size {
-                return Ok(picture);
+                *drawn = picture;
+                return Ok(());
             }
-            let mut padded = Picture::blank(size.0, size.1);
+            drawn.reset(size.0, size.1);
             if (picture.width, picture.height) == frame {
-                padded.palette.clear();
+                drawn.palette.clear();
             }
-            let pasted = padded.paste(&picture, (0, 0), scale);
-            pasted
-                .with_context(|| format!("{shown} leaves a GIF no colour to pad it with; give all frames one size"))?;
-            Ok(padded)
+            let pasted = drawn.paste(&picture, (0, 0), scale);
+            pasted.with_context(|| format!("{shown} leaves a GIF no colour to pad it with; give all frames one size"))
         };
-        write_gif(path, chosen.events.len(), chosen.events.iter().map(picture), playback, progress)
+        write_gif(path, chosen.events.len(), draw, playback, progress)
     }
 
     fn spec(&self, frame: (usize, usize), scale: usize, zoom: usize) -> PosterSpec {
@@ -114,8 +114,8 @@ impl FrameFolder {
         let is_own = File::open(self.path.join(LEGEND_PICTURE)).is_ok_and(is_own_png);
         let unit = Picker::named(&title).filter(|_| is_own).map_or(Unit::Slot, Picker::unit);
         let (name, about, bands) = Default::default();
-        let panels = vec![Panel { name, about, legend, unit, frame, bands, scale }];
-        PosterSpec { title, subtitle, panels, columns: 1, zoom, chart: None }
+        let panels = vec![Panel { name, about, legend, unit, frame, bands, scale, dots: None }];
+        PosterSpec { title, subtitle, statement: Vec::new(), panels, columns: 1, zoom, chart: None }
     }
 
     fn caption(&self, number: usize) -> Caption {

@@ -8,6 +8,7 @@ mod align;
 mod animation;
 mod caption;
 mod composition;
+mod feature;
 mod foreign;
 mod frame_folder;
 mod frames;
@@ -18,6 +19,7 @@ mod select;
 pub use animation::Playback;
 pub use caption::{caption, event_name};
 pub use composition::{Composition, Run};
+pub use feature::{DEFAULT_MAX_CAUSE_FRAMES, Feature};
 pub use frame_folder::FrameFolder;
 pub use frames::{remove_frames, write_frames};
 pub use plan::{PaintPlan, Style};
@@ -26,7 +28,7 @@ pub use select::{Chosen, DEFAULT_MAX_FRAMES, Selection};
 pub use crate::encode::Format;
 use crate::encode::Indexed;
 use crate::paint::Picture;
-pub use crate::paint::{Arrangement, MAX_CLASSES, Need, PICKERS, Palette, Picker};
+pub use crate::paint::{Arrangement, MAX_CLASSES, Membership, Need, PICKERS, Palette, Picker, Spotlight};
 
 fn indexed(picture: &Picture) -> Indexed<'_> {
     Indexed { width: picture.width, height: picture.height, pixels: &picture.pixels, palette: &picture.palette }

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use super::start_stage;
 use crate::paint::{
     Arrangement, Layout, MAX_PIXELS, MAX_RESIDENT_PAGES, MemoryLayout, Need, Painter, Palette, Picker, PickerInput,
-    Scheme, Survey, SurveyedReel,
+    Scheme, Spotlight, Survey, SurveyedReel,
 };
 use crate::reel::text::{grouped, size};
 use crate::reel::wire::ledger::PAGE_BYTES;
@@ -22,6 +22,8 @@ pub struct Style {
     pub classes: Vec<String>,
     /// Whether dead objects have an entry of their own.
     pub garbage: bool,
+    /// For the picker of a cause.
+    pub spotlight: Option<Spotlight>,
 }
 
 impl Style {
@@ -70,7 +72,8 @@ impl<'a> PaintPlan<'a> {
         let Style { arrangement, palette, ref classes, garbage, .. } = *style;
         let schemes = compared.iter().map(|surveyed| {
             let SurveyedReel { reel, survey, .. } = *surveyed;
-            let input = PickerInput { reel, survey, compared: &compared, palette, classes, garbage };
+            let spotlight = style.spotlight.as_ref();
+            let input = PickerInput { reel, survey, compared: &compared, palette, classes, garbage, spotlight };
             style.pickers.iter().map(|picker| picker.scheme(&input)).collect()
         });
         let schemes = schemes.collect::<Result<Vec<_>>>()?;
@@ -106,12 +109,14 @@ impl<'a> PaintPlan<'a> {
         plans.collect()
     }
 
-    /// A replay, in which objects know their fates if a picker asked for those.
+    /// A replay, in which objects know their fates and numbers if a picker asked for those.
     pub fn play(&self) -> Player<'_> {
-        match &self.survey.fates {
+        let player = match &self.survey.fates {
             Some(fates) => self.reel.play_with(fates),
             None => self.reel.play(),
-        }
+        };
+        let needs_numbers = self.schemes.iter().any(|scheme| scheme.picker.needs.contains(&Need::Numbers));
+        if needs_numbers { player.numbered() } else { player }
     }
 
     /// The width and height of a picker's frames.

@@ -1,5 +1,7 @@
 //! A strip under a film that shows the whole reel: its RSS, and what of it the film is about.
 
+use std::ops::RangeInclusive;
+
 use super::colours::{ACCENT, FAINT_TEXT, Palette, RULE, Rgb, TEXT, Tint, rgb};
 use super::survey::{Need, Read};
 use super::text::{self, Pen, SMALL};
@@ -9,6 +11,7 @@ use crate::replay::{Parts, Reel};
 
 const LIVE: Rgb = rgb(0xa9b6d3);
 const SLOTS: Rgb = rgb(0x68738c);
+const CAUSE: Tint = Tint(0xc9a227, 0xb8a82e);
 const PLOT: usize = 44;
 const KEY: usize = 14;
 
@@ -18,6 +21,8 @@ pub struct Chart {
     layers: Vec<Layer>,
     /// The parts are known only at the ledger's reads and are held until the next, so the whole is a line over them.
     held: bool,
+    /// The event at its left edge. Those of `layers` and `markers` are counted from there.
+    first: usize,
     /// The events that follow a marker.
     markers: Vec<usize>,
     /// Whether it counts bytes or slots.
@@ -69,7 +74,23 @@ impl Chart {
         }
         let ceiling = layers.iter().flat_map(|layer| &layer.heights).copied().max().unwrap_or(0);
         let markers = reel.markers.iter().map(|marker| marker.next_moment).collect();
-        Chart { layers, held, markers, in_bytes, ceiling }
+        Chart { layers, held, first: 0, markers, in_bytes, ceiling }
+    }
+
+    /// Some of the events, with nothing but one cause's `bytes` at each.
+    pub fn of_cause(
+        reel: &Reel,
+        name: String,
+        bytes: &[u64],
+        events: RangeInclusive<usize>,
+        palette: Palette,
+    ) -> Chart {
+        let (first, heights) = (*events.start(), bytes[events.clone()].to_vec());
+        let ceiling = heights.iter().copied().max().unwrap_or(0);
+        let markers = reel.markers.iter().map(|marker| marker.next_moment).filter(|event| events.contains(event));
+        let markers = markers.map(|event| event - first).collect();
+        let layers = vec![Layer { name, colour: palette.of(CAUSE), heights }];
+        Chart { layers, held: false, first, markers, in_bytes: true, ceiling }
     }
 
     fn events(&self) -> usize {
@@ -115,7 +136,7 @@ impl Chart {
 
     pub(super) fn draw_cursor(&self, pen: &mut Pen, (x, y): (usize, usize), width: usize, event: usize) {
         let ink = pen.picture.ink(TEXT).expect("a poster has this colour");
-        let column = (2 * event + 1) * width / (2 * self.events());
+        let column = (2 * (event - self.first) + 1) * width / (2 * self.events());
         pen.fill((x + column.min(width - 2), y + KEY - 2), (2, PLOT + 2), ink);
     }
 }

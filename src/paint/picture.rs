@@ -5,7 +5,7 @@ use super::colours::{BACKGROUND, Rgb};
 /// The most pixels of any picture. It holds the largest heap that can be replayed.
 pub const MAX_PIXELS: usize = 1 << 28;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Picture {
     pub width: usize,
     pub height: usize,
@@ -18,6 +18,19 @@ pub struct Picture {
 impl Picture {
     pub fn blank(width: usize, height: usize) -> Picture {
         Picture { width, height, pixels: vec![0; width * height], palette: vec![BACKGROUND] }
+    }
+
+    /// Makes it all background, in the memory that it has.
+    pub fn reset(&mut self, width: usize, height: usize) {
+        self.pixels.clear();
+        self.pixels.resize(width * height, 0);
+        (self.width, self.height, self.palette) = (width, height, vec![BACKGROUND]);
+    }
+
+    /// Makes it a copy of another, in the memory that it has.
+    pub fn copy(&mut self, source: &Picture) {
+        self.pixels.clone_from(&source.pixels);
+        (self.width, self.height, self.palette) = (source.width, source.height, source.palette.clone());
     }
 
     /// The index of a colour, which is added if need be; `None` if the palette is full.

@@ -17,6 +17,8 @@ const SPACE: usize = 12;
 const BETWEEN: usize = 14;
 const MIN_PANEL: usize = 300;
 const MIN_WIDTH: usize = 600;
+const LINE: usize = 15;
+const MOST_LINES: usize = 7;
 
 /// The place of one picker's frames.
 #[derive(Debug, Clone)]
@@ -31,6 +33,30 @@ pub struct Panel {
     pub bands: Vec<(usize, String)>,
     /// Pixels a side for one of a frame's.
     pub scale: usize,
+    pub dots: Option<Dots>,
+}
+
+/// Draws some of a frame's pixels larger than the others, so that a few can be found among very many.
+#[derive(Debug, Clone)]
+pub struct Dots {
+    /// Their indices in a frame. A later one covers an earlier.
+    pub inks: Vec<u8>,
+    /// In pixels of the poster.
+    pub side: usize,
+}
+
+impl Dots {
+    fn draw(&self, picture: &mut Picture, frame: &Picture, (left, top): (usize, usize), scale: usize) -> Option<()> {
+        let before = (self.side - scale) / 2;
+        for &index in &self.inks {
+            let ink = picture.ink(frame.palette[usize::from(index)])?;
+            for at in memchr::memchr_iter(index, &frame.pixels) {
+                let (x, y) = (left + at % frame.width * scale, top + at / frame.width * scale);
+                picture.fill((x - before, y - before), (self.side, self.side), ink);
+            }
+        }
+        Some(())
+    }
 }
 
 /// All that stays the same through a film.
@@ -38,6 +64,8 @@ pub struct Panel {
 pub struct PosterSpec {
     pub title: String,
     pub subtitle: String,
+    /// Paragraphs under the title: what the film is about, and then any remarks.
+    pub statement: Vec<String>,
     pub panels: Vec<Panel>,
     /// How many panels stand side by side.
     pub columns: usize,
@@ -73,6 +101,10 @@ struct Places {
 struct Geometry {
     width: usize,
     height: usize,
+    /// The statement's lines, each with the number of its paragraph.
+    statement: Vec<(usize, String)>,
+    /// How far those push the caption down.
+    lowered: usize,
     /// Without the gutter.
     panel_width: usize,
     panels: Vec<Places>,
@@ -93,7 +125,14 @@ impl PosterSpec {
         let least = ((MIN_WIDTH + BETWEEN).div_ceil(self.columns) - BETWEEN).max(MIN_PANEL);
         let panel_width = (widest.div_ceil(self.zoom) + gutter).max(least);
 
-        let (mut panels, mut y) = (Vec::new(), MARGIN + HEADER);
+        let width = 2 * MARGIN + self.columns * (panel_width + BETWEEN) - BETWEEN;
+        let lines = |(number, paragraph): (usize, &String)| {
+            text::wrap(paragraph, (width - 2 * MARGIN) / LETTER, MOST_LINES).into_iter().map(move |line| (number, line))
+        };
+        let statement: Vec<_> = self.statement.iter().enumerate().flat_map(lines).collect();
+        let lowered = if statement.is_empty() { 0 } else { statement.len() * LINE + SPACE };
+
+        let (mut panels, mut y) = (Vec::new(), MARGIN + HEADER + lowered);
         for row in self.panels.chunks(self.columns) {
             let frame_top = y + if row.iter().all(|panel| panel.name.is_empty()) { 0 } else { HEADING };
             let tallest = row.iter().map(|panel| panel.frame.1 * panel.scale).max().unwrap_or(0);
@@ -109,8 +148,7 @@ impl PosterSpec {
             y = bottom + SPACE;
         }
         let height = if self.chart.is_some() { y + Chart::HEIGHT + MARGIN } else { y };
-        let width = 2 * MARGIN + self.columns * (panel_width + BETWEEN) - BETWEEN;
-        Geometry { width, height, panel_width: panel_width - gutter, panels, chart: (MARGIN, y) }
+        Geometry { width, height, statement, lowered, panel_width: panel_width - gutter, panels, chart: (MARGIN, y) }
     }
 }
 
@@ -127,12 +165,16 @@ impl Poster {
         let (geometry, (width, height)) = (spec.geometry(), spec.size());
         let mut backdrop = Picture::blank(width, height);
         let inks = [TEXT, FAINT_TEXT, ACCENT, RULE].map(|colour| backdrop.ink(colour).expect("these come first"));
-        let [bright, faint, _, rule] = inks;
+        let [bright, faint, accent, rule] = inks;
         let (pen, right) = (&mut Pen { picture: &mut backdrop, zoom: spec.zoom }, geometry.width - MARGIN);
 
         let after = pen.write((MARGIN, MARGIN - 4), right / 3, &spec.title, LARGE, bright);
         pen.write((after + SPACE, MARGIN - 1), right, &spec.subtitle, PLAIN, faint);
-        pen.fill((MARGIN, MARGIN + HEADER - 9), (right - MARGIN, 1), rule);
+        for (row, (paragraph, line)) in geometry.statement.iter().enumerate() {
+            let (font, ink) = if *paragraph == 0 { (BOLD, accent) } else { (PLAIN, faint) };
+            pen.write((MARGIN, MARGIN + 21 + row * LINE), right, line, font, ink);
+        }
+        pen.fill((MARGIN, MARGIN + HEADER + geometry.lowered - 9), (right - MARGIN, 1), rule);
         if let Some(chart) = &spec.chart {
             chart.draw(pen, geometry.chart, right - MARGIN);
         }
@@ -153,13 +195,15 @@ impl Poster {
         Poster { spec, geometry, backdrop, inks }
     }
 
-    /// Takes a frame for each panel; `None` if they bring more colours than a palette holds.
-    pub fn draw(&self, caption: &Caption, frames: &[Picture]) -> Option<Picture> {
-        let (mut picture, zoom) = (self.backdrop.clone(), self.spec.zoom);
+    /// Takes a frame for each panel, and replaces all of `picture`; `None` if they bring more colours than a palette holds.
+    #[must_use]
+    pub fn draw(&self, picture: &mut Picture, caption: &Caption, frames: &[Picture]) -> Option<()> {
+        picture.copy(&self.backdrop);
+        let (zoom, top) = (self.spec.zoom, MARGIN + self.geometry.lowered);
         let [bright, faint, accent, _] = self.inks;
-        let (pen, right) = (&mut Pen { picture: &mut picture, zoom }, self.geometry.width - MARGIN);
+        let (pen, right) = (&mut Pen { picture, zoom }, self.geometry.width - MARGIN);
 
-        let (first, second) = (MARGIN + 19, MARGIN + 35);
+        let (first, second) = (top + 19, top + 35);
         let figures = pen.write_before((right, first), &caption.figures, PLAIN, bright);
         pen.write((MARGIN, first), figures - LETTER, &caption.headline, BOLD, bright);
         let marker = text::fit(&caption.marker, (right - MARGIN) / LETTER);
@@ -172,8 +216,10 @@ impl Poster {
         }
         for ((panel, places), frame) in self.spec.panels.iter().zip(&self.geometry.panels).zip(frames) {
             places.table.draw_counts(pen, places.legend, &panel.legend, panel.unit, frame);
-            pen.picture.paste(frame, (places.frame.0 * zoom, places.frame.1 * zoom), panel.scale)?;
+            let corner = (places.frame.0 * zoom, places.frame.1 * zoom);
+            pen.picture.paste(frame, corner, panel.scale)?;
+            panel.dots.iter().try_for_each(|dots| dots.draw(pen.picture, frame, corner, panel.scale))?;
         }
-        Some(picture)
+        Some(())
     }
 }

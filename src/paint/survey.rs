@@ -20,6 +20,8 @@ pub enum Need {
     Classes,
     Sites,
     Fates,
+    /// A replay in which each object has a number.
+    Numbers,
     /// The ledger's map of all resident pages.
     Resident,
     /// The ledger's map of shared pages.

@@ -20,18 +20,46 @@ pub const LARGE: Font = &FONT_9X18_BOLD;
 /// The width of a character in [`PLAIN`] and [`BOLD`].
 pub const LETTER: usize = 7;
 
-/// Spells out what the fonts lack, and cuts from the middle what exceeds `most` characters: a class
-/// name or a path says most at its end.
-pub fn fit(text: &str, most: usize) -> String {
+/// Spells out what the fonts lack.
+fn spelled(text: &str) -> Vec<char> {
     let drawn = |c: char| matches!(c, ' '..='~' | '\u{a1}'..='\u{ff}');
-    let spell = |c: char| if drawn(c) { vec![c] } else { c.escape_default().collect() };
-    let letters: Vec<char> = text.chars().flat_map(spell).collect();
+    text.chars().flat_map(|c| if drawn(c) { vec![c] } else { c.escape_default().collect() }).collect()
+}
+
+/// Whether it is a path, or a site such as `app.rb:12`.
+fn is_path(text: &str) -> bool {
+    text.contains('/') || text.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok())
+}
+
+/// Spells out what the fonts lack, and shortens what exceeds `most` characters. A path says most at its end, so it
+/// loses its beginning, in whole folders if it can. Anything else loses its middle.
+pub fn fit(text: &str, most: usize) -> String {
+    let letters = spelled(text);
     if letters.len() <= most {
         return letters.into_iter().collect();
     }
     let kept = most.saturating_sub(3);
-    let (head, tail) = (&letters[..kept / 4], &letters[letters.len() - (kept - kept / 4)..]);
-    head.iter().chain(&['.'; 3]).chain(tail).take(most).collect()
+    let head = if is_path(text) { 0 } else { kept / 4 };
+    let tail = &letters[letters.len() - (kept - head)..];
+    let folder = tail.iter().position(|&letter| letter == '/').unwrap_or(0);
+    letters[..head].iter().chain(&['.'; 3]).chain(&tail[folder..]).take(most).collect()
+}
+
+/// Breaks text at spaces into at most `most_lines` lines of at most `most` characters. What is left over ends in dots.
+pub fn wrap(text: &str, most: usize, most_lines: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ').map(|word| fit(word, most)) {
+        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < most) {
+            Some(line) => line.extend([" ", &word]),
+            None => lines.push(word),
+        }
+    }
+    if lines.len() > most_lines {
+        lines.truncate(most_lines);
+        let last = &mut lines[most_lines - 1];
+        *last = last.chars().take(most.saturating_sub(3)).chain(['.'; 3]).collect();
+    }
+    lines
 }
 
 pub fn width(text: &str, font: Font) -> usize {
@@ -91,7 +119,7 @@ impl DrawTarget for Inked<'_, '_> {
 
 #[cfg(test)]
 mod tests {
-    use super::fit;
+    use super::{fit, wrap};
 
     #[test]
     fn names_stay_text_and_keep_their_end() {
@@ -100,5 +128,21 @@ mod tests {
         for most in 0..6 {
             assert_eq!(fit("Something", most).len(), most);
         }
+    }
+
+    #[test]
+    fn a_site_is_shortened_from_the_left() {
+        let site = "/usr/share/gems/activerecord-6.1.7/lib/active_record/result.rb:142";
+        assert_eq!(fit(site, 34), ".../active_record/result.rb:142");
+        assert_eq!(fit(site, 35), ".../lib/active_record/result.rb:142");
+        assert_eq!(fit(site, 13), "...ult.rb:142");
+        assert_eq!(fit("a_script_with_a_long_name.rb:7", 17), "...long_name.rb:7");
+    }
+
+    #[test]
+    fn a_paragraph_keeps_to_its_lines() {
+        assert_eq!(wrap("one two three", 7, 2), ["one two", "three"]);
+        assert_eq!(wrap("from /a/long/path/b.rb:1 on", 12, 3), ["from", ".../b.rb:1", "on"]);
+        assert_eq!(wrap("one two three four five", 7, 2), ["one two", "thre..."]);
     }
 }

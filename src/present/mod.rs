@@ -1,5 +1,6 @@
 //! Findings and frames in; text, JSON, exports or the viewer out.
 
+pub mod cause_film;
 mod causes;
 pub mod check;
 pub mod diff;

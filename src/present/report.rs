@@ -177,15 +177,21 @@ fn causes(text: &mut Text, report: &Report) {
         return;
     }
     text.heading("Causes");
-    text.table(["<kind", "bytes", "objects", "<class or library", "<line"], &report.causes, 10, |cause| {
-        [
-            super::causes::title(cause).into(),
-            size(cause.bytes),
-            cell(cause.objects, grouped),
-            cause.class.clone().or(cause.library.clone()).unwrap_or_default(),
-            cause.sites.first().map(|site| place(site.app.as_ref().unwrap_or(&site.place))).unwrap_or_default(),
-        ]
-    });
+    text.table(
+        ["cause", "<kind", "bytes", "objects", "<class or library", "<line"],
+        (1..).zip(&report.causes),
+        10,
+        |(number, cause)| {
+            [
+                grouped(number),
+                super::causes::title(cause).into(),
+                size(cause.bytes),
+                cell(cause.objects, grouped),
+                cause.class.clone().or(cause.library.clone()).unwrap_or_default(),
+                cause.sites.first().map(|site| place(site.app.as_ref().unwrap_or(&site.place))).unwrap_or_default(),
+            ]
+        },
+    );
 }
 
 fn leaks(text: &mut Text, report: &Report) {

@@ -9,7 +9,7 @@ use super::remedies::remedy;
 use super::words::{duration, grew, percent, place};
 use super::{causes, growth};
 use crate::analysis::Report;
-use crate::analysis::causes::{Cause, Kind, Manner};
+use crate::analysis::causes::{Cause, Kind, Shown};
 use crate::analysis::leaks::{Leaked, Unjudged};
 use crate::analysis::processes::{Distinction, Process};
 use crate::reel::text::{counted, grouped, shell_path, shell_word, size};
@@ -121,32 +121,41 @@ impl Subject<'_> {
         };
         let words = [Some(causes::sentence(self.report, cause)), remedy(self.reel, self.report, cause)];
         let text = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        Sentence { cause: Some(index), ..Sentence::new(about, text, self.command_for(cause)) }
+        Sentence { cause: Some(index), ..Sentence::new(about, text, self.command_for(index, cause)) }
     }
 
     /// One that shows something which the sentence does not say.
-    fn command_for(&self, cause: &Cause) -> Option<String> {
+    fn command_for(&self, index: usize, cause: &Cause) -> Option<String> {
         let has_samples = self.report.malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false));
         let other_paths = cause.leak.is_some_and(|leak| self.report.leaks.found[leak].holders.len() > 1);
         let holders = || self.command("holders", "").map(|command| command.trim_end().into());
-        match (cause.kind, &cause.class) {
-            (Kind::Fragmentation, _) => {
-                let found = self.report.fragmentation.as_ref()?;
-                self.picture_of_pages(found.as_of, self.reel.moments[found.moment].kind.name())
-            }
-            (Kind::Allocator, _) if self.reel.has(Tag::RESIDENT) => {
-                self.command("gif", "--picker memory -o memory.gif")
-            }
-            (Kind::Allocator | Kind::GcDisabled, _) => None,
+        match (cause.kind, cause.shown) {
             (Kind::Leak, _) if other_paths => holders(),
-            (Kind::Leak | Kind::Peak, Some(class)) if cause.manner != Manner::Swelling => {
-                self.film_of(class, if cause.is_leak() { "leak.gif" } else { "peak.gif" })
-            }
-            (Kind::Peak, _) => None,
+            (Kind::Fragmentation | Kind::Allocator | Kind::GcDisabled | Kind::Peak, _)
+            | (Kind::Leak, Shown::Objects) => self.film_of_cause(index),
             _ if has_samples => self.command("export", "--to pprof -o heap.pprof"),
             _ if cause.kind != Kind::NativeLeak && self.reel.has(Tag::GRAPH) => holders(),
-            _ => None,
+            _ => self.film_of_cause(index),
         }
+    }
+
+    /// `None` if the cause cannot be drawn. No two causes get the same file.
+    fn film_of_cause(&self, index: usize) -> Option<String> {
+        let stem = |cause: &Cause| match cause.kind {
+            Kind::Leak | Kind::NativeLeak => "leak",
+            Kind::Held => "held",
+            Kind::Peak => "peak",
+            Kind::Allocator => "memory",
+            Kind::Fragmentation => "pages",
+            Kind::GcDisabled => "garbage",
+        };
+        let (causes, number) = (&self.report.causes, index + 1);
+        let cause = Some(&causes[index]).filter(|cause| cause.shown != Shown::Nothing)?;
+        let is_taken = causes[..index].iter().any(|other| stem(other) == stem(cause));
+        let suffix = if is_taken { format!("-{number}") } else { String::new() };
+        // In a part of the reel, the causes are others.
+        let part = self.reel.part_name().map(|name| format!("--gc={} ", shell_word(name))).unwrap_or_default();
+        self.command("gif", &format!("{part}--cause {number} -o {}{suffix}.gif", stem(cause)))
     }
 
     fn command(&self, name: &str, flags: &str) -> Option<String> {
@@ -234,11 +243,7 @@ impl Subject<'_> {
             if leak.head.exact { "" } else { "about " },
             counted(leak.head.objects, "object"),
         );
-        Some(Sentence::new(Finding::Released(index), text, self.film_of(&leak.head.class, "leak.gif")))
-    }
-
-    fn picture_of_pages(&self, cycle: u64, event: &str) -> Option<String> {
-        self.command("compare", &format!("--picker class,age --gc {cycle}..{cycle} --event {event} -o pages.png"))
+        Some(Sentence::new(Finding::Released(index), text, self.film_of(&leak.head.class, "growth.gif")))
     }
 
     fn compaction(&self) -> Option<Sentence> {

@@ -9,7 +9,7 @@ use crate::reel::wire::notes::Topic;
 
 impl Reel {
     /// Keeps only these events of a whole reel. Objects from before them keep their sites, and no more of their past.
-    pub fn narrow(&mut self, events: RangeInclusive<usize>) {
+    pub fn narrow(&mut self, events: RangeInclusive<usize>, name: &str) {
         let (first, last) = events.into_inner();
         let has_exec = self.exec.is_some();
         if last + 1 < self.moments.len() {
@@ -18,7 +18,12 @@ impl Reel {
             self.notices.retain(|notice| ![Topic::END, Topic::GRAPH].contains(&notice.topic));
             self.markers.retain(|marker| marker.next_moment <= last + 1);
         }
-        self.whole = Some(Whole { moments: self.moments[..=last].to_vec(), last_kind: self.last().kind, has_exec });
+        self.whole = Some(Whole {
+            moments: self.moments[..=last].to_vec(),
+            last_kind: self.last().kind,
+            has_exec,
+            part_name: name.into(),
+        });
         self.moments = self.moments[first..=last].to_vec();
         self.moments[0].fresh = true;
 
@@ -38,6 +43,11 @@ impl Reel {
     /// For a part, the times of its first and last event.
     pub fn part(&self) -> Option<RangeInclusive<u64>> {
         self.whole.as_ref().map(|_| self.moments[0].time..=self.last().time)
+    }
+
+    /// For a part, the name that it was given.
+    pub fn part_name(&self) -> Option<&str> {
+        self.whole.as_ref().map(|whole| whole.part_name.as_str())
     }
 
     /// The events that a replay goes through.

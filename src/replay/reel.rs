@@ -103,6 +103,8 @@ pub(super) struct Whole {
     pub moments: Vec<Moment>,
     pub last_kind: EventKind,
     pub has_exec: bool,
+    /// What the user called the part.
+    pub part_name: String,
 }
 
 impl Reel {

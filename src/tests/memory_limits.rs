@@ -26,7 +26,14 @@ fn painted(runs: &[Run]) -> anyhow::Result<usize> {
     let reel = Reel::open(&ReelFolder { id: "1-1".into(), path: folder.path().into(), pid: 1, number: 1 })?.unwrap();
 
     let (arrangement, palette, classes) = Default::default();
-    let style = Style { pickers: vec![Picker::named("memory").unwrap()], arrangement, palette, classes, garbage: true };
+    let style = Style {
+        pickers: vec![Picker::named("memory").unwrap()],
+        arrangement,
+        palette,
+        classes,
+        garbage: true,
+        spotlight: None,
+    };
     let plan = PaintPlan::new(&reel, vec![0], &style, &ProgressBar::hidden())?;
     Ok(plan.renderer().render(0)?.frames[0].pixels.iter().filter(|&&ink| ink != 0).count())
 }

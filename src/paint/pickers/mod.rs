@@ -3,6 +3,7 @@
 
 mod age;
 mod birth;
+mod cause;
 mod change;
 mod class;
 mod fate;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+pub use self::cause::{Membership, Spotlight};
 pub use self::class::MAX_CLASSES;
 use super::colours::{Palette, Tint};
 use super::memory_layout::{MemoryLayout, Region};
@@ -82,6 +84,7 @@ pub struct PickerInput<'b, 'a> {
     pub classes: &'b [String],
     /// Whether dead objects have an entry of their own.
     pub garbage: bool,
+    pub spotlight: Option<&'b Spotlight>,
 }
 
 impl PickerInput<'_, '_> {
@@ -130,7 +133,7 @@ impl Picker {
     /// Whether the reel holds what the picker needs.
     pub fn suits(&self, reel: &Reel) -> bool {
         self.needs.iter().all(|need| match need {
-            Need::Classes | Need::Fates => true,
+            Need::Classes | Need::Fates | Need::Numbers => true,
             Need::Sites => reel.header.site_rate > 0 || reel.has_sites(),
             Need::Resident => reel.has(Tag::RESIDENT),
             Need::Sharing => reel.has(Tag::SHARING),
