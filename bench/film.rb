@@ -42,17 +42,20 @@ module FilmBench
     Bench.report("#{name}: size / after gifsicle -O3", own, ..1.1, beside)
   end
 
-  # Each command on a reel with ten times the slots or cycles, over the same on the smaller reel.
+  def frames(folder) = Dir["#{folder}/frames/age/0*.png"].size
+
+  # Each command on a reel with ten times the slots or cycles, over the same on the smaller reel. Linear is 10, and
+  # up to 12 for the slots: the larger heap takes more cycles to build, and so has more frames.
   def scaling(ruby, what, small, large, memory_target)
     { "small" => small, "large" => large }.each do |folder, size|
       record(folder, ruby, "-e", OLD_HEAP, *size.map(&:to_s))
     end
     { "frames" => [], "gif" => %w[-o a.gif], "compare" => %w[-o a.gif --picker age,fate] }.each do |command, flags|
       runs = %w[small large].to_h { |folder| [folder, [Bench::HEAPREEL, command, folder, "--max-frames", "0", *flags]] }
-      costs = Bench.interleave(runs, runs: 1)
+      costs = Bench.interleave(runs, runs: [Bench::RUNS, 3].min)
       large = costs["large"].first
-      Bench.report("#{command}, #{what}: CPU time", Bench.ratio(costs, "large", "small", :cpu), nil,
-                   format("linear is 10; %<cpu>.1f s", cpu: large.cpu))
+      beside = format("%<more>.2f times the frames; %<cpu>.1f s", more: frames("large").fdiv(frames("small")), cpu: large.cpu)
+      Bench.report("#{command}, #{what}: CPU time", Bench.ratio(costs, "large", "small", :cpu), ..12, beside)
       Bench.report("#{command}, #{what}: memory", Bench.ratio(costs, "large", "small", :rss), memory_target,
                    "#{large.rss >> 20} MiB")
     end

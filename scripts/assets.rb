@@ -33,6 +33,7 @@ Dir.mktmpdir do |scratch|
     heapreel("gif", "forked", "--picker", "shared", "--fps", "2", "-o", picture("shared.gif"))
 
     record("out", %w[--diagnose], "samples/leak.rb")
+    heapreel("gif", "out", "--cause", "1", "-o", picture("cause.gif"))
     heapreel("view", "out", "--picker", "class,birth")
     system("node", File.join(ROOT, "tests/viewer/screenshot.js"), "out/viewer.html#light=finding:1",
            picture("viewer.png"), "1440x900", exception: true)

@@ -63,12 +63,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let progress = progress_bar();
     let selection = args.select.selection(DEFAULT_MAX_FRAMES);
-    let composition = Composition::new(&runs, &style, &selection, args.pace.playback(false), &progress)?;
+    let playback = args.pace.playback(false);
     if ends_in("png") {
-        composition.write_png(&args.output)?;
+        Composition::of_last_event(&runs, &style, &selection, playback, &progress)?.write_png(&args.output)?;
         drop(progress);
         say(format!("wrote {}", args.output.display()));
     } else {
+        let composition = Composition::new(&runs, &style, &selection, playback, &progress)?;
         composition.write_gif(&args.output, &progress)?;
         drop(progress);
         say_filmed(&args.output, &composition.chosen);

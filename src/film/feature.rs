@@ -20,6 +20,12 @@ const MOST_COVERED: f64 = 0.08;
 /// And each has at most this many dots of text a side.
 const LARGEST_DOT: usize = 9;
 
+/// A cause is absent while it has under one in this many of its most bytes.
+const ABSENT_ONE_IN: u64 = 100;
+/// Of its absence a film shows this many events at each end, or one for this many of its presence if that is more.
+const LEAST_MARGIN: usize = 9;
+const MARGIN_ONE_IN: usize = 4;
+
 /// The cause that a film is about.
 pub struct Feature {
     pub spotlight: Spotlight,
@@ -35,6 +41,21 @@ pub struct Feature {
 }
 
 impl Feature {
+    /// Leaves out most of the time before the cause came and after it went, as a peak may be a moment of a long run.
+    /// Memory is painted only at the ledger's few reads, and keeps them all.
+    pub fn trimmed(self) -> Feature {
+        let least = self.events.clone().map(|event| self.course[event]).max().unwrap_or(0) / ABSENT_ONE_IN;
+        let present = || self.events.clone().filter(|&event| self.course[event] > least || event == self.counted_at);
+        let Some((first, last)) =
+            present().next().zip(present().next_back()).filter(|_| self.spotlight.memory.is_none())
+        else {
+            return self;
+        };
+        let margin = LEAST_MARGIN.max((last - first) / MARGIN_ONE_IN);
+        let events = first.saturating_sub(margin).max(*self.events.start())..=(last + margin).min(*self.events.end());
+        Feature { events, ..self }
+    }
+
     /// `style` with the cause in place of its pickers.
     pub(super) fn style(&self, style: &Style) -> Style {
         let (pickers, spotlight) = (vec![self.spotlight.picker()], Some(self.spotlight.clone()));
@@ -65,7 +86,7 @@ impl Feature {
     pub(super) fn dress(&self, spec: &mut PosterSpec, reel: &Reel, palette: Palette) {
         let (noun, cycle) = (if reel.is_import() { "dump" } else { "cycle" }, reel.moments[self.counted_at].cycle);
         let most = self.course[self.events.clone()].iter().copied().max().unwrap_or(0);
-        let name = format!("this cause, up to {} (counted in {noun} {cycle}, estimated elsewhere)", size(most));
+        let name = format!("this cause, up to {} (estimated from the count in {noun} {cycle})", size(most));
         spec.chart = Some(Chart::of_cause(reel, name, &self.course, self.events.clone(), palette));
         spec.statement = self.statement.clone();
 

@@ -64,7 +64,8 @@ impl<'a> PaintPlan<'a> {
     ) -> Result<Vec<PaintPlan<'a>>> {
         start_stage(progress, "reading", reels.iter().map(|(reel, _)| reel.moments.len()).sum());
         let needs: Vec<_> = style.pickers.iter().flat_map(|picker| picker.needs).copied().collect();
-        let surveys = reels.iter().map(|(reel, _)| Survey::of(reel, &needs, || progress.inc(1)));
+        let surveys =
+            reels.iter().map(|(reel, events)| Survey::of(reel, &needs, events, style.garbage, || progress.inc(1)));
         let surveys = surveys.collect::<Result<Vec<_>>>()?;
 
         let compared: Vec<_> =

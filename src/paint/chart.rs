@@ -113,6 +113,8 @@ impl Chart {
         }
 
         let (bottom, mut line_before) = (y + Self::HEIGHT, None);
+        let rule = pen.picture.ink(RULE).expect("a poster has this colour");
+        pen.fill((x, bottom - 1), (width, 1), rule);
         for column in 0..width {
             let from = column * self.events() / width;
             let to = ((column + 1) * self.events() / width).max(from + 1);

@@ -39,6 +39,10 @@ const LINE: usize = 17;
 const SWATCH: usize = 11;
 const NAME_AT: usize = SWATCH + 6;
 const GAP: usize = 28;
+/// A longer name costs no column. It gets what room is left over.
+const SHORTENED_NAME: usize = 34;
+/// A swatch with no brighter channel is hard to see on the background, and gets an outline.
+const DARK: u8 = 0x40;
 
 impl Legend {
     /// Gives the new entry's index. If the colour is in use, its blue is raised until it is not.
@@ -102,8 +106,9 @@ impl LegendTable {
         // A size is longest just below a larger unit.
         let longest = if unit == Unit::Slot { grouped(most) } else { size(1023 << 20) };
         let count_width = text::width(&longest, PLAIN) + LETTER;
-        let pitch = (legend.widest(34) + count_width + GAP).min(width + GAP);
-        let columns = (width + GAP) / pitch;
+        let pitch = |letters| legend.widest(letters) + count_width + GAP;
+        let columns = ((width + GAP) / pitch(SHORTENED_NAME)).max(1);
+        let pitch = pitch(usize::MAX).min((width + GAP) / columns);
         LegendTable { columns, rows: legend.entries.len().div_ceil(columns), pitch, count_width }
     }
 
@@ -124,7 +129,11 @@ impl LegendTable {
         let swatches: Vec<u8> = legend.entries.iter().map(|entry| ink(entry.colour)).collect();
         for (number, (entry, swatch)) in legend.entries.iter().zip(swatches).enumerate() {
             let (x, y, right) = self.place(at, number);
-            pen.fill((x, y + 1), (SWATCH, SWATCH), if entry.colour == [0; 3] { outline } else { swatch });
+            pen.fill(
+                (x, y + 1),
+                (SWATCH, SWATCH),
+                if entry.colour.iter().all(|&it| it < DARK) { outline } else { swatch },
+            );
             pen.fill((x + 1, y + 2), (SWATCH - 2, SWATCH - 2), swatch);
             pen.write((x + NAME_AT, y), right - self.count_width, &entry.name, PLAIN, text);
         }

@@ -11,7 +11,7 @@ use crate::reel::wire::event::EventKind;
 use crate::replay::{FateTable, Heap, Page, PageId, Parts, Reel, Set};
 
 /// Classes and sites are ranked by their objects at this many of a reel's markings at most, and at
-/// its first and last event.
+/// its first and last event. For a single picture, they are ranked at its event alone.
 const MOST_RANKED_MARKINGS: usize = 200;
 
 /// What a picker needs beside the heap. A [`Survey`] gathers the costly things only for those that ask.
@@ -76,8 +76,11 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Replays the reel once, and calls `tick` at each event.
-    pub fn of(reel: &Reel, needs: &[Need], tick: impl Fn()) -> Result<Survey> {
+    /// Replays the reel once, and calls `tick` at each event. `painted` are the events that will be, and `garbage` tells
+    /// whether dead objects will have a colour of their own.
+    pub fn of(reel: &Reel, needs: &[Need], painted: &[usize], garbage: bool, tick: impl Fn()) -> Result<Survey> {
+        // What dies young never shows in its own colour at a marking.
+        let only_live = garbage && painted.iter().all(|&event| reel.moments[event].kind == EventKind::EndMark);
         let counters = |need, count| vec![0; if needs.contains(&need) { count } else { 0 }];
         let mut kinds = counters(Need::Classes, reel.kinds.kinds.len());
         let mut sites = counters(Need::Sites, reel.sites.stacks.len());
@@ -101,8 +104,12 @@ impl Survey {
             partial_dumps.extend(is_partial_dump(heap).then_some(heap.index));
             markings += usize::from(is_marking(heap.event.kind));
             let at_an_end = heap.index == 0 || heap.index + 1 == reel.moments.len();
-            if at_an_end || is_marking(heap.event.kind) && markings % stride == 0 {
-                heap.pages().for_each(|page| count_objects(page, &mut kinds, &mut sites));
+            let is_ranked = match painted {
+                &[only] => heap.index == only,
+                _ => at_an_end || is_marking(heap.event.kind) && markings % stride == 0,
+            };
+            if is_ranked {
+                heap.pages().for_each(|page| count_objects(page, only_live, &mut kinds, &mut sites));
             }
             tick();
             Ok(())
@@ -144,12 +151,13 @@ pub fn is_partial_dump(heap: &Heap) -> bool {
     heap.event.kind == EventKind::Dump && heap.event.partial
 }
 
-fn count_objects(page: &Page, kinds: &mut [u64], sites: &mut [u64]) {
+fn count_objects(page: &Page, only_live: bool, kinds: &mut [u64], sites: &mut [u64]) {
+    let objects = || page.slots_in(Set::Objects).filter(|slot| !(only_live && slot.is(Set::Garbage)));
     if !kinds.is_empty() {
-        page.slots_in(Set::Objects).for_each(|slot| kinds[slot.kind().0 as usize] += 1);
+        objects().for_each(|slot| kinds[slot.kind().0 as usize] += 1);
     }
     if !sites.is_empty() {
-        page.slots_in(Set::Objects).filter_map(|slot| slot.site()).for_each(|site| sites[site.0 as usize] += 1);
+        objects().filter_map(|slot| slot.site()).for_each(|site| sites[site.0 as usize] += 1);
     }
 }
 

@@ -53,14 +53,15 @@ pub fn feature(reel: &Reel, number: usize) -> Result<Feature> {
         (Some(label.clone()).filter(|_| shown == Shown::Pages), Some(label).filter(|_| shown == Shown::Memory));
     // The font has no arrow.
     let caption = format!("Cause {number}. {}", causes::sentence(&report, cause)).replace('→', "->");
-    Ok(Feature {
+    let feature = Feature {
         statement: [caption].into_iter().chain(caveat(cause, &members)).collect(),
         events: members.events.clone(),
         counted_at: members.event,
         objects: members.objects,
         course: members.course(reel)?,
         spotlight: Spotlight { members: Arc::new(members), class, other_objects, pages, memory },
-    })
+    };
+    Ok(feature.trimmed())
 }
 
 fn no_such_cause(reel: &Reel, report: &Report, number: usize) -> String {

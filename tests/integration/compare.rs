@@ -95,3 +95,19 @@ fn two_runs_keep_in_step_by_their_share_of_allocations() {
         assert!(shown.contains(&pair), "{pair:?} is not in {shown:?}");
     }
 }
+
+#[test]
+fn the_colours_of_classes_go_to_what_the_pictures_show() {
+    let here = Scratch::new();
+    let program = "brief = Array.new(14) { |n| Object.const_set(\"Brief#{n}\", Class.new) }
+        10.times { brief.each { |kind| 500.times { kind.new } }; GC.start }
+        Kept = Class.new
+        $kept = Array.new(2000) { Kept.new }
+        GC.start";
+    here.record(&newest_ruby(), &[], program);
+    let has_kept = |flags: &[&str]| {
+        here.heapreel(&[&["frames", "out", "--picker", "class"], flags].concat()).ok();
+        Legend::of(&here, "out/frames/class").names().contains(&"Kept")
+    };
+    assert!(!has_kept(&[]) && has_kept(&["--event", "end_mark"]) && has_kept(&["--event", "finish"]));
+}

@@ -5,6 +5,7 @@ mod harness;
 
 mod architecture;
 mod budgets;
+mod cause_films;
 mod causes;
 mod compare;
 mod doctor;

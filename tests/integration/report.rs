@@ -171,6 +171,7 @@ fn every_command_of_a_verdict_runs_as_printed() {
         ),
     );
     run_all(&["out"]);
+    run_all(&["out", "--gc", "12.."]);
     topics.sort();
     topics.dedup();
     assert_eq!(topics, ["compaction", "fragmentation", "gc", "leak", "memory", "process"]);

@@ -103,6 +103,9 @@ fn pick(evidence: &Evidence, leak: &Leak, summary: &mut Summary) {
             _ => Lives::FromCycleOrUndated(leak.first_cycle),
         };
         let sites = sites.remove(&Some(leaked.id)).filter(|_| !leaked.exact).unwrap_or(vec![Sites::Any]);
+        if leaked.id == leak.head.id && !leaked.exact && sites == [Sites::Any] {
+            summary.picks.steady_from = Some(leak.first_cycle);
+        }
         summary.picks.cohorts.extend(sites.into_iter().map(|site| Cohort { event, class: leaked.id, site, lives }));
     }
     if leak.basis == Basis::Counts {

@@ -65,6 +65,9 @@ impl Members {
             let sizes = &self.picks.sizes;
             let latest = |event: usize| sizes[..sizes.partition_point(|size| size.0 <= event)].last();
             shape = (0..shape.len()).map(|event| latest(event).map_or(0, |size| size.1)).collect();
+        } else if let Some(cycle) = self.picks.steady_from {
+            let before = reel.moments.iter().find(|moment| moment.cycle >= cycle).map_or(0, |moment| moment.allocated);
+            shape = reel.moments.iter().map(|moment| moment.allocated.saturating_sub(before)).collect();
         } else if matches!(self.shown, Shown::Objects | Shown::Pages) {
             self.add_slots(reel, &mut shape)?;
         }

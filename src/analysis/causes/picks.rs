@@ -14,6 +14,8 @@ pub struct Picks {
     /// Events and its size at each, where the members at the end do not tell how it grew: they swell, or replace
     /// others. Only the proportions matter.
     pub sizes: Vec<(usize, u64)>,
+    /// Where its size is worked out from its pace, since other objects hide its own: the cycle in which it began.
+    pub steady_from: Option<u64>,
 }
 
 impl Picks {

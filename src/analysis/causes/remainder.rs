@@ -18,6 +18,7 @@ use crate::analysis::leaks::Leak;
 use crate::analysis::leaks::growth::{self, Count};
 use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::{Memory, NOTABLE_BYTES};
+use crate::reel::wire::event::EventKind;
 use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
 use crate::replay::{ClassId, Ledger};
 
@@ -253,7 +254,26 @@ impl Remainder<'_> {
         summary.absorb(self.blocks.peak(self.evidence));
         let seen = summary.total().bytes;
         let bytes = if self.seen.blocks { (bytes as u64).min(2 * seen) } else { bytes as u64 };
-        (seen > 0 && bytes >= NOTABLE_BYTES).then(|| self.named(Kind::Peak, bytes, summary))
+        let mut draft = (seen > 0 && bytes >= NOTABLE_BYTES).then(|| self.named(Kind::Peak, bytes, summary))?;
+        if draft.summary.picks.blocks.is_empty() {
+            self.follow_live_slots(&mut draft);
+        }
+        Some(draft)
+    }
+
+    /// A peak's objects are counted at a major marking, and its bytes at the highest RSS, which may come much later. So
+    /// its course is that of all live slots, and it never has more than RSS had gained by then.
+    fn follow_live_slots(&self, draft: &mut Draft) -> Option<()> {
+        let samples = &self.memory.samples;
+        let samples = &samples[samples.partition_point(|sample| sample.cycle < self.memory.growth.from_cycle)..];
+        let (start, top) = (samples.first()?, samples.iter().max_by_key(|sample| sample.live_slots)?);
+        let lasting =
+            start.live_slots.max(samples.iter().rfind(|sample| sample.event == EventKind::EndMark.name())?.live_slots);
+        let top = Some(top).filter(|top| top.live_slots > lasting)?;
+        draft.summary.picks.sizes =
+            samples.iter().map(|it| (it.moment, it.live_slots.saturating_sub(lasting))).collect();
+        draft.later = (draft.cause.bytes as f64 / top.rss.saturating_sub(start.rss).max(1) as f64 - 1.0).max(0.0);
+        Some(())
     }
 
     /// It has a class only if objects are a fair part of it.
