@@ -33,7 +33,6 @@ Dir.mktmpdir do |scratch|
     heapreel("gif", "forked", "--picker", "shared", "--fps", "2", "-o", picture("shared.gif"))
 
     record("out", %w[--diagnose], "samples/leak.rb")
-    heapreel("gif", "out", "--cause", "1", "-o", picture("cause.gif"))
     heapreel("view", "out", "--picker", "class,birth")
     system("node", File.join(ROOT, "tests/viewer/screenshot.js"), "out/viewer.html#light=finding:1",
            picture("viewer.png"), "1440x900", exception: true)
@@ -45,6 +44,7 @@ Dir.mktmpdir do |scratch|
   Dir.chdir(scratch) do
     # Debian packages Rails for its own Ruby.
     heapreel("record", "-o", "out", "--no-frames", "--diagnose", "--", "/usr/bin/ruby", "shop.rb")
+    heapreel("gif", "out", "--cause", "1", "-o", picture("cause.gif"))
     report = IO.popen([HEAPREEL, "report", "out"], encoding: "UTF-8", &:read)
     verdict = report[/^Verdict\n.*?^  Leak, .*?^ +\$ [^\n]*\n/m] or abort "the verdict names no leak:\n#{report}"
     %w[README.md docs/guides/process-grows.md].each do |name|
