@@ -9,7 +9,7 @@ use super::frames::DEFAULT_PICKERS;
 use super::look::{Look, Pace, Select, progress_bar, say_filmed};
 use super::source::{Opened, Source};
 use super::{Usage, say};
-use crate::film::{Composition, DEFAULT_MAX_FRAMES, Run};
+use crate::film::{Composition, DEFAULT_MAX_FRAMES, Run, Style};
 
 /// Show several pickers of one run, or two runs, side by side
 ///
@@ -63,13 +63,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let progress = progress_bar();
     let selection = args.select.selection(DEFAULT_MAX_FRAMES);
-    let playback = args.pace.playback(false);
+    let style = Style { is_still: ends_in("png"), ..style };
+    let composition = Composition::new(&runs, &style, &selection, args.pace.playback(false), &progress)?;
     if ends_in("png") {
-        Composition::of_last_event(&runs, &style, &selection, playback, &progress)?.write_png(&args.output)?;
+        composition.write_png(&args.output)?;
         drop(progress);
         say(format!("wrote {}", args.output.display()));
     } else {
-        let composition = Composition::new(&runs, &style, &selection, playback, &progress)?;
         composition.write_gif(&args.output, &progress)?;
         drop(progress);
         say_filmed(&args.output, &composition.chosen);

@@ -66,6 +66,7 @@ impl Look {
             palette: self.palette.unwrap_or_default(),
             classes: classes.into_iter().map(String::from).collect(),
             garbage: !self.no_garbage,
+            is_still: false,
             spotlight: None,
         })
     }

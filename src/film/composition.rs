@@ -57,19 +57,6 @@ impl<'a> Composition<'a> {
         Composition::of_events(runs, style, choose(runs, style, selection)?, None, playback, progress)
     }
 
-    /// As [`Composition::new`], with only the last of the selected events.
-    pub fn of_last_event(
-        runs: &[Run<'a>],
-        style: &Style,
-        selection: &Selection,
-        playback: Playback,
-        progress: &ProgressBar,
-    ) -> Result<Composition<'a>> {
-        let (mut chosen, mut events) = choose(runs, style, selection)?;
-        events.iter_mut().chain([&mut chosen.events]).for_each(|events| _ = events.drain(..events.len() - 1));
-        Composition::of_events(runs, style, (chosen, events), None, playback, progress)
-    }
-
     /// The film of one cause. Of the style it takes the layout and the palette.
     pub fn of_cause(
         run: Run<'a>,

@@ -22,6 +22,8 @@ pub struct Style {
     pub classes: Vec<String>,
     /// Whether dead objects have an entry of their own.
     pub garbage: bool,
+    /// Only the last of the events will be painted, so the colours go to the classes and sites that it has.
+    pub is_still: bool,
     /// For the picker of a cause.
     pub spotlight: Option<Spotlight>,
 }
@@ -64,8 +66,10 @@ impl<'a> PaintPlan<'a> {
     ) -> Result<Vec<PaintPlan<'a>>> {
         start_stage(progress, "reading", reels.iter().map(|(reel, _)| reel.moments.len()).sum());
         let needs: Vec<_> = style.pickers.iter().flat_map(|picker| picker.needs).copied().collect();
-        let surveys =
-            reels.iter().map(|(reel, events)| Survey::of(reel, &needs, events, style.garbage, || progress.inc(1)));
+        let surveys = reels.iter().map(|(reel, events)| {
+            let painted = if style.is_still { &events[events.len() - 1..] } else { events };
+            Survey::of(reel, &needs, painted, style.garbage, || progress.inc(1))
+        });
         let surveys = surveys.collect::<Result<Vec<_>>>()?;
 
         let compared: Vec<_> =

@@ -32,6 +32,7 @@ fn painted(runs: &[Run]) -> anyhow::Result<usize> {
         palette,
         classes,
         garbage: true,
+        is_still: false,
         spotlight: None,
     };
     let plan = PaintPlan::new(&reel, vec![0], &style, &ProgressBar::hidden())?;

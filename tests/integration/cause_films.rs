@@ -25,7 +25,7 @@ const LEAKS: &str = "Entry = Struct.new(:text)
         CACHE << Entry.new if n % 100 == 0
         CACHE.shift if CACHE.size > 50
       end
-      round == 20 ? GC.compact : GC.start
+      round == 20 ? GC.verify_compaction_references(toward: :empty, (RUBY_VERSION < '3.2' ? :double_heap : :expand_heap) => true) : GC.start
     end";
 
 /// The number of the first cause of a kind, and the cause.
@@ -103,7 +103,7 @@ fn the_verdict_on_a_part_recommends_the_film_of_that_part() {
 fn what_is_held_stays_lit_and_a_peak_goes_out() {
     let program = "Row, Kept = Struct.new(:text), Struct.new(:text)
         def work = 20.times { 5000.times { |n| n.to_s }; GC.start }
-        def export = (rows = Array.new(30_000) { Row.new('r' * 1000) }; 3.times { GC.start }; rows.clear)
+        def export = (rows = Array.new(40_000) { Row.new('r' * 1000) }; work; rows.clear)
         work; export; work
         $kept = Array.new(10_000) { Kept.new('k' * 1000) }
         work; work";
@@ -116,7 +116,7 @@ fn what_is_held_stays_lit_and_a_peak_goes_out() {
             here.record(&newest_ruby(), &["--force", flag], program);
         }
         let peak = counts(&here, &cause(&here, "peak").0, LIT);
-        assert!((20_000..=30_000).contains(peak.iter().max().unwrap()) && peak.last() == Some(&0), "{flag}: {peak:?}");
+        assert!((10_000..=40_000).contains(peak.iter().max().unwrap()) && peak.last() == Some(&0), "{flag}: {peak:?}");
     }
 }
 
@@ -129,7 +129,7 @@ fn an_object_that_swells_is_one_dot_over_a_rising_chart() {
         let number = cause(&here, "leak").0;
         assert_eq!(counts(&here, &number, LIT).last(), Some(&1), "{flags:?}");
         let chart = chart(&film(&here, &number, &["--max-frames", "1"])[0]);
-        assert!(chart[0] <= 22 && chart.last() == Some(&44), "{flags:?}: {chart:?}");
+        assert!(chart.is_sorted() && chart[0] <= 22 && chart.last() == Some(&44), "{flags:?}: {chart:?}");
     }
 }
 

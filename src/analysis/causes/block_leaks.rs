@@ -207,11 +207,13 @@ fn part_of<'a>(evidence: &Evidence, blocks: &[&'a Block], growth: Growth) -> imp
     blocks.iter().copied().filter(|block| block.freed.is_none()).filter(is_part)
 }
 
-/// The blocks of a backlog, and buffers that swell, have grown from those that were freed.
+/// The blocks of a backlog, and buffers that swell, have grown from freed ones that the same code asked for.
 fn summarize_part(evidence: &Evidence, blocks: &[&Block], growth: Growth) -> Summary {
     let mut summary = summarize(part_of(evidence, blocks, growth));
     if growth.is_backlog || summary.picks.blocks.len() <= LOOKS {
-        summary.picks.blocks.extend(blocks.iter().copied().filter(|block| block.freed.is_some()).map(BlockLife::of));
+        let callers: FxHashSet<_> = part_of(evidence, blocks, growth).map(|block| &block.native).collect();
+        let earlier = blocks.iter().copied().filter(|block| block.freed.is_some() && callers.contains(&block.native));
+        summary.picks.blocks.extend(earlier.map(BlockLife::of));
     }
     summary
 }
