@@ -151,7 +151,7 @@ impl Subject<'_> {
         };
         let (causes, number) = (&self.report.causes, index + 1);
         let cause = Some(&causes[index]).filter(|cause| cause.shown != Shown::Nothing)?;
-        let is_taken = causes[..index].iter().any(|other| stem(other) == stem(cause));
+        let is_taken = causes[..index].iter().any(|other| other.shown != Shown::Nothing && stem(other) == stem(cause));
         let suffix = if is_taken { format!("-{number}") } else { String::new() };
         // In a part of the reel, the causes are others.
         let part = self.reel.part_name().map(|name| format!("--gc={} ", shell_word(name))).unwrap_or_default();

@@ -216,12 +216,15 @@ impl Search<'_> {
     }
 }
 
-/// The cohorts of all causes, so that one look at an object serves them all. A number is a cause's index.
+/// By the number of a class and a site, each with the index of its cause.
+type CohortsOfEvent = FxHashMap<(u32, Sites), Vec<(usize, Lives)>>;
+
+/// The cohorts of all causes, so that one look at an object serves them all.
 #[derive(Default)]
 struct Cohorts {
-    /// By event, class and site.
-    all: FxHashMap<usize, FxHashMap<(u32, Sites), Vec<(usize, Lives)>>>,
-    /// By event, the causes whose members are dead then.
+    /// By event.
+    all: FxHashMap<usize, CohortsOfEvent>,
+    /// By event, the indices of the causes whose members are dead then.
     deaths: FxHashMap<usize, FxHashSet<usize>>,
 }
 

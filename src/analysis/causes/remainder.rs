@@ -17,7 +17,7 @@ use crate::analysis::fragmentation::Fragmentation;
 use crate::analysis::leaks::Leak;
 use crate::analysis::leaks::growth::{self, Count};
 use crate::analysis::ledger::{LedgerRead, Part};
-use crate::analysis::memory::{Memory, NOTABLE_BYTES};
+use crate::analysis::memory::{Memory, NOTABLE_BYTES, Sample};
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
 use crate::replay::{ClassId, Ledger};
@@ -270,8 +270,12 @@ impl Remainder<'_> {
         let lasting =
             start.live_slots.max(samples.iter().rfind(|sample| sample.event == EventKind::EndMark.name())?.live_slots);
         let top = Some(top).filter(|top| top.live_slots > lasting)?;
-        draft.summary.picks.sizes =
-            samples.iter().map(|it| (it.moment, it.live_slots.saturating_sub(lasting))).collect();
+        // What a marking finds dead is there until the next event.
+        let size = |pair: &[Sample]| {
+            let falls = pair[1].live_slots < pair[0].live_slots;
+            (pair[1].moment + usize::from(falls), pair[1].live_slots.saturating_sub(lasting))
+        };
+        draft.summary.picks.sizes = samples.windows(2).map(size).collect();
         draft.later = (draft.cause.bytes as f64 / top.rss.saturating_sub(start.rss).max(1) as f64 - 1.0).max(0.0);
         Some(())
     }
