@@ -54,7 +54,8 @@ module FilmBench
       runs = %w[small large].to_h { |folder| [folder, [Bench::HEAPREEL, command, folder, "--max-frames", "0", *flags]] }
       costs = Bench.interleave(runs, runs: [Bench::RUNS, 3].min)
       large = costs["large"].first
-      beside = format("%<more>.2f times the frames; %<cpu>.1f s", more: frames("large").fdiv(frames("small")), cpu: large.cpu)
+      more = frames("large").fdiv(frames("small"))
+      beside = format("%<more>.2f times the frames; %<cpu>.1f s", more:, cpu: large.cpu)
       Bench.report("#{command}, #{what}: CPU time", Bench.ratio(costs, "large", "small", :cpu), ..12, beside)
       Bench.report("#{command}, #{what}: memory", Bench.ratio(costs, "large", "small", :rss), memory_target,
                    "#{large.rss >> 20} MiB")

@@ -67,8 +67,8 @@ impl<'a> PaintPlan<'a> {
         start_stage(progress, "reading", reels.iter().map(|(reel, _)| reel.moments.len()).sum());
         let needs: Vec<_> = style.pickers.iter().flat_map(|picker| picker.needs).copied().collect();
         let surveys = reels.iter().map(|(reel, events)| {
-            let painted = if style.is_still { &events[events.len() - 1..] } else { events };
-            Survey::of(reel, &needs, painted, style.garbage, || progress.inc(1))
+            let still = events.last().copied().filter(|_| style.is_still);
+            Survey::of(reel, &needs, still, style.garbage, || progress.inc(1))
         });
         let surveys = surveys.collect::<Result<Vec<_>>>()?;
 

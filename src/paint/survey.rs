@@ -76,11 +76,10 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Replays the reel once, and calls `tick` at each event. `painted` are the events that will be, and `garbage` tells
-    /// whether dead objects will have a colour of their own.
-    pub fn of(reel: &Reel, needs: &[Need], painted: &[usize], garbage: bool, tick: impl Fn()) -> Result<Survey> {
-        // What dies young never shows in its own colour at a marking.
-        let only_live = garbage && painted.iter().all(|&event| reel.moments[event].kind == EventKind::EndMark);
+    /// Replays the reel once, and calls `tick` at each event. `still` is the event of a single picture, and `garbage`
+    /// tells whether dead objects will have a colour of their own.
+    pub fn of(reel: &Reel, needs: &[Need], still: Option<usize>, garbage: bool, tick: impl Fn()) -> Result<Survey> {
+        let only_live = garbage && still.is_some();
         let counters = |need, count| vec![0; if needs.contains(&need) { count } else { 0 }];
         let mut kinds = counters(Need::Classes, reel.kinds.kinds.len());
         let mut sites = counters(Need::Sites, reel.sites.stacks.len());
@@ -104,9 +103,9 @@ impl Survey {
             partial_dumps.extend(is_partial_dump(heap).then_some(heap.index));
             markings += usize::from(is_marking(heap.event.kind));
             let at_an_end = heap.index == 0 || heap.index + 1 == reel.moments.len();
-            let is_ranked = match painted {
-                &[only] => heap.index == only,
-                _ => at_an_end || is_marking(heap.event.kind) && markings % stride == 0,
+            let is_ranked = match still {
+                Some(only) => heap.index == only,
+                None => at_an_end || is_marking(heap.event.kind) && markings % stride == 0,
             };
             if is_ranked {
                 heap.pages().for_each(|page| count_objects(page, only_live, &mut kinds, &mut sites));

@@ -48,6 +48,11 @@ fn counts(here: &Scratch, number: &str, colour: Rgb<u8>) -> Vec<usize> {
     film(here, number, &["--bare"]).iter().map(|frame| places(frame, colour).len()).collect()
 }
 
+/// Without a graph, the verdict may work out a leak's size from its pace.
+fn is_about(lit: usize, objects: &Value) -> bool {
+    lit.abs_diff(objects.as_u64().unwrap() as usize) <= lit / 20
+}
+
 /// The chart's height in each of its columns that has any.
 fn chart(screen: &RgbImage) -> Vec<usize> {
     let height = |x| (screen.height() - 60..screen.height()).filter(|&y| *screen.get_pixel(x, y) == CHART).count();
@@ -84,8 +89,9 @@ fn without_a_graph_a_leak_is_told_by_its_line_or_else_by_its_class() {
     for (flags, program) in [(&["--force", "--final-gc", "--sites"][..], LEAKS), (&["--force", "--final-gc"], &program)]
     {
         here.record(&newest_ruby(), flags, program);
-        let lit = counts(&here, &cause(&here, "leak").0, LIT);
-        assert!(lit.is_sorted() && (380..=400).contains(lit.last().unwrap()), "{flags:?}: {lit:?}");
+        let (number, leak) = cause(&here, "leak");
+        let lit = counts(&here, &number, LIT);
+        assert!(lit.is_sorted() && is_about(lit[lit.len() - 1], &leak["objects"]), "{flags:?}: {lit:?} for {leak}");
     }
 }
 
@@ -96,7 +102,8 @@ fn the_verdict_on_a_part_recommends_the_film_of_that_part() {
     let report = here.heapreel(&["report", "out", "--json", "--gc", "at work"]).ok().json();
     let sentence = report["verdict"].as_array().unwrap().iter().find(|sentence| sentence["cause"] == 0).unwrap();
     assert_eq!(sentence["command"], "heapreel gif out --gc='at work' --cause 1 -o leak.gif");
-    assert!((380..=400).contains(&places(film(&here, "1", &["--gc=at work", "--bare"]).last().unwrap(), LIT).len()));
+    let lit = places(film(&here, "1", &["--gc=at work", "--bare"]).last().unwrap(), LIT).len();
+    assert!(is_about(lit, &report["causes"][0]["objects"]), "{lit} for {}", report["causes"][0]);
 }
 
 #[test]

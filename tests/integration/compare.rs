@@ -97,17 +97,19 @@ fn two_runs_keep_in_step_by_their_share_of_allocations() {
 }
 
 #[test]
-fn the_colours_of_classes_go_to_what_the_pictures_show() {
+fn a_still_gives_its_colours_to_the_classes_that_it_shows() {
     let here = Scratch::new();
     let program = "brief = Array.new(14) { |n| Object.const_set(\"Brief#{n}\", Class.new) }
-        10.times { brief.each { |kind| 500.times { kind.new } }; GC.start }
+        10.times { brief.each { |kind| 2000.times { kind.new } }; GC.start }
         Kept = Class.new
-        $kept = Array.new(2000) { Kept.new }
+        $kept = Array.new(5000) { Kept.new }
         GC.start";
     here.record(&newest_ruby(), &[], program);
-    let has_kept = |flags: &[&str]| {
-        here.heapreel(&[&["frames", "out", "--picker", "class"], flags].concat()).ok();
-        Legend::of(&here, "out/frames/class").names().contains(&"Kept")
-    };
-    assert!(!has_kept(&[]) && has_kept(&["--event", "end_mark"]) && has_kept(&["--event", "finish"]));
+    // Of the twelve colours, `Kept` has the second at the end, after String; in a film the brief classes take it.
+    let orange = |screen: &RgbImage| places(screen, image::Rgb([0xff, 0x9f, 0x36])).len();
+    for output in ["last.png", "all.gif"] {
+        here.heapreel(&["compare", "out", "--picker", "class", "--scale", "1", "-o", output]).ok();
+    }
+    assert!(orange(&picture(&here, "last.png")) >= 5000);
+    assert!(orange(Gif::read(&here, "all.gif").screens.last().unwrap()) < 5000);
 }
