@@ -10,6 +10,7 @@ use super::say;
 use super::source::{Source, worker_for};
 use crate::film::{self, Chosen, DEFAULT_MAX_FRAMES, Format, PaintPlan, Selection, Style};
 use crate::reel::files::Access;
+use crate::reel::pinned::Pinned;
 use crate::reel::text::{counted, shell_path};
 use crate::replay::{Reel, ReelSet};
 
@@ -50,7 +51,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let inside = absolute(&folder)?.starts_with(absolute(&recording.path)?);
     let access = if inside { Access::Owner } else { Access::Usual };
     let selection = args.select.selection(DEFAULT_MAX_FRAMES);
-    for Painted { chosen, folders } in paint(opened.reel(), &selection, &style, &folder, args.format, access)? {
+    for Painted { chosen, pickers } in paint(opened.reel(), &selection, &style, &folder, args.format, access)? {
+        let folders = folders(&folder, &pickers);
         say_if_thinned(&chosen, "");
         let each = if folders.len() > 1 { "each of " } else { "" };
         say(format!("wrote {} to {each}{}", counted(chosen.events.len() as u64, "frame"), folders.join(", ")));
@@ -64,7 +66,9 @@ pub fn paint_recording(reel_set: &ReelSet, main: &Reel, style: &Style, format: F
     let reel = worker_for(reel_set, style).map_or(main, |worker| &reel_set.reels[worker]);
     let of_worker = if reel.id == main.id { String::new() } else { format!(" of the forked worker {}", reel.id) };
     let folder = recording.frames_folder();
-    for Painted { chosen, folders } in paint(reel, &selection, style, &folder, format, Access::Owner)? {
+    let pinned = Pinned::create(&folder)?;
+    for Painted { chosen, pickers } in paint(reel, &selection, style, &pinned.path, format, Access::Owner)? {
+        let folders = folders(&folder, &pickers);
         say_if_thinned(&chosen, &format!("heapreel frames {} ", shell_path(&recording.path)));
         let frames = counted(chosen.events.len() as u64, "frame");
         say(format!("painted {frames}{of_worker} into {}", folders.join(" and into ")));
@@ -72,10 +76,14 @@ pub fn paint_recording(reel_set: &ReelSet, main: &Reel, style: &Style, format: F
     Ok(())
 }
 
-/// Folders that got frames of the same events.
+/// Pickers that got frames of the same events.
 struct Painted {
     chosen: Chosen,
-    folders: Vec<String>,
+    pickers: Vec<&'static str>,
+}
+
+fn folders(folder: &Path, pickers: &[&str]) -> Vec<String> {
+    pickers.iter().map(|picker| folder.join(picker).display().to_string()).collect()
 }
 
 /// The pickers that paint only the ledger's reads have a plan of their own, so that the others keep all events.
@@ -93,8 +101,7 @@ fn paint(
         let style = Style { pickers, ..style.clone() };
         let chosen = selection.choose_for(reel, &style)?;
         plans.push(PaintPlan::new(reel, chosen.events.clone(), &style, &progress)?);
-        let folders = style.pickers.iter().map(|picker| folder.join(picker.name).display().to_string()).collect();
-        painted.push(Painted { chosen, folders });
+        painted.push(Painted { chosen, pickers: style.pickers.iter().map(|picker| picker.name).collect() });
     }
     plans.iter().try_for_each(|plan| film::write_frames(plan, folder, format, access, &progress))?;
     Ok(painted)

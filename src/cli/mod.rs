@@ -2,9 +2,11 @@
 //!
 //! Each command's help is the doc comment of its `Args`.
 
+mod attach;
 mod check;
 mod compare;
 mod completions;
+mod destination;
 mod diff;
 mod doctor;
 mod export;
@@ -44,6 +46,7 @@ use crate::reel::text::printable;
 )]
 enum Command {
     Record(record::Args),
+    Attach(attach::Args),
     Frames(frames::Args),
     Gif(gif::Args),
     Compare(compare::Args),
@@ -66,6 +69,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Record(args) => record::run(args),
+        Command::Attach(args) => attach::run(args),
         Command::Frames(args) => frames::run(args),
         Command::Gif(args) => gif::run(args),
         Command::Compare(args) => compare::run(args),

@@ -2,22 +2,20 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::destination::Destination;
 use super::look::Look;
 use super::settings::SettingFlags;
-use super::{emit, frames, say, source};
-use crate::film::{self, Format, Style};
-use crate::launch::{self, PrivateSpring, Relay, remote};
-use crate::present::info;
+use super::{emit, frames, say};
+use crate::film::Style;
+use crate::launch::{self, OtherUsers, PrivateSpring, Relay, remote};
 use crate::reel::Recording;
-use crate::reel::text::{counted, shell_path};
+use crate::reel::text::shell_path;
 use crate::reel::wire::control::Request;
 use crate::reel::wire::settings::DEFAULT_MAX_SIZE;
-use crate::replay::ReelSet;
 
 /// Run a command, and record the heap of every Ruby that it starts
 ///
@@ -28,21 +26,8 @@ use crate::replay::ReelSet;
   heapreel record -o out --diagnose -- bundle exec rake import
   heapreel record -o out --paused --no-frames -- bundle exec puma")]
 pub struct Args {
-    /// The folder to record into
-    #[arg(short, long, value_name = "DIR", default_value = "heapreel-out")]
-    output: PathBuf,
-
-    /// Replace what heapreel wrote in that folder before, and leave the rest
-    #[arg(long)]
-    force: bool,
-
-    /// Paint no frames; `heapreel frames` can do that later
-    #[arg(long)]
-    no_frames: bool,
-
-    /// The frames' file format
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    destination: Destination,
 
     /// Record nothing until `heapreel start`
     #[arg(long)]
@@ -69,8 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // A recorder of the first release, which a gem may bring, has no default of its own.
     let max_size = *settings.max_size.get_or_insert(DEFAULT_MAX_SIZE);
 
-    let recording = Recording::create(&args.output, args.force)?;
-    film::remove_frames(&recording.frames_folder())?;
+    let recording = args.destination.create()?;
     if args.prepare {
         emit(&format!("{max_size}\n"))?;
         return Ok(ExitCode::SUCCESS);
@@ -80,6 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let program = args.command[0].to_string_lossy();
     let mut command = launch::command(&args.command, &recording, &settings)?;
+    let _other_users = OtherUsers::serve(&mut command, &recording);
     let spring = PrivateSpring::set_up(&mut command);
     let relay = Relay::open(&mut command).unwrap_or_else(|error| {
         say(format!("{error:#}; systemd will hear the program only if its unit has NotifyAccess=all"));
@@ -106,7 +91,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(exit.status().into())
 }
 
-/// Paints the frames, and says what was recorded, where it is and what to run next.
 fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
     // The recorder has already said that its folder was removed.
     if !Recording::is_at(&recording.path) {
@@ -129,28 +113,5 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         });
         return Ok(());
     }
-    let reel_set = ReelSet::open_only(&recording.path, source::needed_for(style))?;
-    let reel = &reel_set.reels[reel_set.choose(None)?];
-    say(format!("recorded {} into {}", info::summary(reel), recording.path.display()));
-    info::remarks(&reel_set, reel, &remote::recording_now(recording)?).iter().for_each(say);
-    if let others @ 1.. = reel_set.count - 1 {
-        say(format!(
-            "that is reel {}; `heapreel info {dir}` lists it and {}",
-            info::name(&reel_set, reel),
-            counted(others, "other")
-        ));
-        let missed = reel_set.missed_cycles();
-        if missed > reel.missed_cycles() {
-            say(format!(
-                "the other reels missed {}; `heapreel info {dir}` says why",
-                counted(missed - reel.missed_cycles(), "cycle")
-            ));
-        }
-    }
-    info::deleted_reels(&reel_set).iter().for_each(say);
-    if !args.no_frames {
-        frames::paint_recording(&reel_set, reel, style, args.format)?;
-    }
-    say(format!("next: `heapreel report {dir}`, `heapreel gif {dir} -o heap.gif` or `heapreel view {dir} --open`"));
-    Ok(())
+    args.destination.conclude(recording, style)
 }

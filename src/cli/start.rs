@@ -2,20 +2,24 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::say;
 use super::settings::SettingFlags;
-use crate::launch::remote::{self, Process};
+use crate::launch::remote::{self, Process, Timeouts};
 use crate::reel::Recording;
 use crate::reel::text::shell_path;
 use crate::reel::wire::control::{Request, State};
 use crate::reel::wire::settings::Settings;
 
+/// A process that has not answered by then begins at its next collection.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Begin a new reel in the processes of a running `heapreel record`
 ///
-/// It takes effect at each process's next collection. No signal is sent.
+/// An idle process is woken, as by `heapreel attach`.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Example:\n  heapreel record -o out --paused -- bundle exec puma\n  heapreel start out    # in another terminal"
@@ -50,6 +54,11 @@ fn parse_pid(text: &str) -> Result<u32, &'static str> {
 impl Target {
     /// The recording, and those of its living processes that are meant.
     pub fn open(&self) -> Result<(Recording, Vec<Process>)> {
+        if let Some(pid) =
+            self.dir.to_str().filter(|_| !Recording::is_at(&self.dir)).and_then(|it| it.parse::<u32>().ok())
+        {
+            bail!("{pid} is no recording's folder; to record a process that is running, use `heapreel attach {pid}`");
+        }
         let recording = Recording::open(&self.dir)?;
         let mut processes = remote::processes(&recording)?;
         if let Some(pid) = self.pid {
@@ -80,25 +89,40 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("no Ruby is running under {dir}; start one with `heapreel record -o {dir} --paused -- COMMAND`");
     }
     let posted = remote::posted(&recording);
-    remote::post_with(&recording, Request { record: true, pid: args.target.pid }, &settings)?;
+    let asked = remote::post_with(&recording, Request { record: true, pid: args.target.pid }, &settings)?;
     // A process that has not yet read an earlier stop will finish its reel and begin another.
     let state = |process: &Process| match process.status.state {
         State::Recording if process.status.seen < posted => State::Paused,
         state => state,
+    };
+    let is_starting = |pid: u32| processes.iter().any(|process| process.pid == pid && state(process) == State::Paused);
+    let is_pending = |process: &Process| is_starting(process.pid) && process.status.seen < asked;
+    let pending = remote::await_answers(&recording, Timeouts { wake: TIMEOUT, answer: TIMEOUT }, is_pending)?;
+    pending.values().flatten().for_each(say);
+    let failed: Vec<u32> =
+        remote::processes(&recording)?.iter().filter(|it| it.status.state == State::Off).map(|it| it.pid).collect();
+    let result = |process: &Process| match state(process) {
+        _ if failed.contains(&process.pid) => (State::Off, false),
+        state => (state, pending.contains_key(&process.pid)),
     };
     let unchanged = match settings == Settings::default() {
         true => String::new(),
         false => format!(", and keeps its settings; run `heapreel stop {dir}` first"),
     };
     for (wanted, outcome) in [
-        (State::Paused, format!("will record from the next collection on; `heapreel stop {dir}` ends that")),
-        (State::Recording, format!("was recording already{unchanged}")),
-        (State::Off, "can record no more, and said why on standard error".into()),
+        ((State::Paused, false), format!("recording; `heapreel stop {dir}` ends that")),
+        ((State::Paused, true), format!("will record from the next collection on; `heapreel stop {dir}` ends that")),
+        ((State::Recording, false), format!("was recording already{unchanged}")),
+        ((State::Off, false), "can record no more, and said why on standard error".into()),
     ] {
-        if processes.iter().any(|process| state(process) == wanted) {
-            let pids = processes.iter().filter(|process| state(process) == wanted).map(|process| process.pid);
+        if processes.iter().any(|process| result(process) == wanted) {
+            let pids = processes.iter().filter(|process| result(process) == wanted).map(|process| process.pid);
             say(format!("{}: {outcome}", list(pids)));
         }
     }
-    Ok(if processes.iter().all(|process| state(process) == State::Off) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if processes.iter().all(|process| result(process).0 == State::Off) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

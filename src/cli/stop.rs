@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::say;
 use super::start::{Target, list};
-use crate::launch::remote::{self, Outcome};
+use crate::launch::remote::{self, Outcome, Timeouts};
 use crate::reel::ReelFolder;
 use crate::reel::text::shell_path;
 use crate::replay::Reel;
@@ -16,8 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Finish the reels of a running `heapreel record`, and let the program run on
 ///
-/// It takes effect at each process's next collection. It waits up to 10 seconds for that, and says what
-/// became of each. It exits with 1 if one died, left an incomplete reel or is still pending. No signal is sent.
+/// An idle process is woken, as by `heapreel attach`. It waits up to 10 seconds, and says what became of each process.
+/// It exits with 1 if one died, left an incomplete reel or is still pending.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  heapreel stop out\n  heapreel report out")]
 pub struct Args {
@@ -29,16 +29,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (recording, _) = args.target.open()?;
     let dir = shell_path(&recording.path);
     let before = recording.reels()?;
-    let outcomes = remote::stop(&recording, args.target.pid, TIMEOUT)?;
+    let outcomes = remote::stop(&recording, args.target.pid, Timeouts { wake: TIMEOUT, answer: TIMEOUT })?;
     if outcomes.is_empty() {
         say(format!("no process was recording into {dir}"));
         return Ok(ExitCode::SUCCESS);
     }
 
     let (after, mut pending, mut failed) = (recording.reels()?, Vec::new(), false);
-    for &(pid, outcome) in &outcomes {
-        let event = match outcome {
-            Outcome::Pending => {
+    for (pid, outcome) in outcomes.clone() {
+        let event = match &outcome {
+            Outcome::Pending(reason) => {
+                reason.iter().for_each(say);
                 pending.push(pid);
                 continue;
             }

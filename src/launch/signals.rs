@@ -1,5 +1,6 @@
 //! Takes blocked signals, and tells those sent to the process group from those sent to heapreel alone.
 
+use std::ffi::CStr;
 use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::net::UnixStream;
@@ -63,6 +64,34 @@ pub fn stop_by(signal: c_int) {
     }
 }
 
+/// Calls `then` at the first INT, TERM or HUP; the next ends heapreel. One that is ignored stays so, as under `nohup`,
+/// but for INT, which a shell ignores for every job in the background. Call it before any thread is started.
+pub fn on_first_interrupt(then: impl FnOnce() + Send + 'static) {
+    // SAFETY: heapreel has no handlers for these signals, and the set is initialised.
+    let signals = unsafe {
+        let is_wanted = |&signal: &c_int| {
+            let is_ignored = libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN && signal != libc::SIGINT;
+            !is_ignored || libc::signal(signal, libc::SIG_IGN) == libc::SIG_ERR
+        };
+        let signals =
+            signal_set(&Vec::from_iter([libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().filter(is_wanted)));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+        signals
+    };
+    std::thread::spawn(move || {
+        let first = wait_for(&signals);
+        then();
+        // `timeout` signals its child and then the group.
+        std::thread::sleep(GROUP_DELAY);
+        take_pending(first);
+        // SAFETY: the set is initialised.
+        unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut()) };
+        loop {
+            std::thread::park();
+        }
+    });
+}
+
 /// An idle process in heapreel's group. The system does not tell whether a signal was sent to a process
 /// or to its group, but only the second kind reaches the witness too.
 pub struct Witness {
@@ -79,7 +108,7 @@ impl Witness {
             ..0 => None,
             0 => {
                 drop(socket);
-                step_aside();
+                step_aside(c"signal-witness");
                 // The socket closes when heapreel ends, however it ends.
                 while answer(&far_end, command).is_ok() {}
                 // SAFETY: the call has no precondition, and skips heapreel's own clean-up.
@@ -151,21 +180,21 @@ fn keep_watch(mut socket: &UnixStream, command: pid_t) -> io::Result<bool> {
     socket.set_read_timeout(None).map(|()| has_continued)
 }
 
-/// Makes the witness let go of the standard streams, and of heapreel's name and arguments: `pkill
+/// Makes a forked helper let go of the standard streams, and of heapreel's name and arguments: `pkill
 /// heapreel` must not look like a signal to the group.
-fn step_aside() {
+pub fn step_aside(name: &CStr) {
     for stream in 0..3 {
-        // SAFETY: the witness never uses them.
+        // SAFETY: the helper never uses them.
         unsafe { libc::close(stream) };
     }
     // SAFETY: the kernel lays the arguments out one after another from this pointer, each with its NUL,
-    // and the witness never reads them again.
+    // and the helper never reads them again.
     #[cfg(target_os = "linux")]
     unsafe {
         unsafe extern "C" {
             static program_invocation_name: *mut u8;
         }
-        libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
+        libc::prctl(libc::PR_SET_NAME, name.as_ptr());
         program_invocation_name.write_bytes(0, std::env::args_os().map(|word| word.len() + 1).sum());
     }
 }

@@ -9,20 +9,33 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::statvfs;
 
 use crate::reel::files::{Access, create_private_folder, write_whole};
+use crate::reel::pinned::{WRITABLE_BY_OTHERS, is_guarded};
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-const WRITABLE_BY_OTHERS: u32 = 0o022;
-const STICKY: u32 = 0o1000;
+/// `ST_NOEXEC`.
+const NO_EXEC: u64 = 8;
+const RECORDER: &str = "heapreel/heapreel_recorder.";
+
+/// The shared library.
+pub fn recorder() -> &'static [u8] {
+    FILES.iter().find(|(name, _)| name.starts_with(RECORDER)).expect("build.rs lists it").1
+}
+
+/// A folder of the user's that others can pass through, but not list.
+pub fn shared_folder() -> Result<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    own_temporary("/tmp".as_ref(), user).or_else(|_| own_temporary(&env::temp_dir(), user))
+}
 
 /// The folders that hold a copy of the library, the best first; never none. One is in the temporary folder,
 /// where a process of another user can read it, and one in the user's cache, so that either may be deleted.
 /// Each is named by its content, so releases never mix.
 pub fn libraries() -> Result<Vec<PathBuf>> {
-    // SAFETY: the call has no precondition.
-    let user = unsafe { libc::geteuid() };
+    let user = rustix::process::geteuid().as_raw();
     let named = |variable, rest| env::var_os(variable).map(|folder| Path::new(&folder).join(rest));
     let caches = [named("XDG_CACHE_HOME", "heapreel"), named("HOME", ".cache/heapreel")];
     let cached = caches.into_iter().flatten().find_map(|cache| in_cache(&cache, user).ok());
@@ -40,6 +53,19 @@ pub fn libraries() -> Result<Vec<PathBuf>> {
         }
     }
     libraries.extend(cached);
+    if !libraries.iter().any(|library| is_executable(library)) {
+        // The last is on a file system that runs heapreel itself.
+        let beside = env::current_exe().ok().and_then(|own| Some(own.parent()?.to_owned()));
+        let spare = [
+            env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
+            Some("/dev/shm".into()),
+            Some("/var/cache".into()),
+            beside,
+        ];
+        let runs_code = |folder: &PathBuf| statvfs(folder).is_ok_and(|found| found.f_flag.bits() & NO_EXEC == 0);
+        libraries
+            .extend(spare.into_iter().flatten().filter(runs_code).find_map(|folder| in_temporary(&folder, user).ok()));
+    }
     // On a `noexec` file system the Ruby files still load, and can say why the recorder does not.
     if libraries.iter().any(|library| is_executable(library)) {
         libraries.retain(|library| is_executable(library));
@@ -52,35 +78,43 @@ pub fn libraries() -> Result<Vec<PathBuf>> {
     }
 }
 
+/// What to do if no Ruby can load the recorder, since every place for it is `noexec`.
+pub fn noexec_remedy() -> Option<&'static str> {
+    let remedy = "every folder that the recorder can be unpacked to is mounted noexec; set XDG_CACHE_HOME to one \
+        of yours that is not, or use `heapreel attach`, which needs none";
+    libraries().is_ok_and(|libraries| !libraries.iter().any(|library| is_executable(library))).then_some(remedy)
+}
+
 /// RUBYOPT splits at white space, and is read in whatever locale the command sets.
 pub fn fits_rubyopt(path: &Path) -> bool {
     path.as_os_str().as_bytes().iter().all(u8::is_ascii_graphic)
 }
 
 fn in_cache(cache: &Path, user: u32) -> Result<PathBuf> {
-    let library = own_folder(cache, user)?.join(HASH);
+    // Under `sudo -E`, HOME is another user's.
+    let is_own = |folder: &Path| folder.metadata().ok().is_none_or(|found| is_guarded(&found));
+    ensure!(cache.ancestors().all(is_own), "others can replace {}", cache.display());
+    let cache = own_folder(cache, user)?;
+    ensure!(cache.ancestors().all(is_own), "others can replace {}", cache.display());
+    let library = cache.join(HASH);
     fill(&library, 0o700)?;
     Ok(library)
+}
+
+fn own_temporary(temporary: &Path, user: u32) -> Result<PathBuf> {
+    let temporary = temporary.canonicalize().with_context(|| format!("cannot find {}", temporary.display()))?;
+    for folder in temporary.ancestors() {
+        ensure!(is_guarded(&folder.metadata()?), "others can replace what is in {}", folder.display());
+    }
+    let parent = own_folder(&temporary.join(format!("heapreel-{user}")), user)?;
+    fs::set_permissions(&parent, Permissions::from_mode(0o711))?;
+    Ok(parent)
 }
 
 /// Once a cleaner has removed our folder, anybody can make one of that name while a recorded command still
 /// has it in RUBYOPT. So the library's name has a random part, in a folder that others cannot list.
 fn in_temporary(temporary: &Path, user: u32) -> Result<PathBuf> {
-    let temporary = temporary.canonicalize().with_context(|| format!("cannot find {}", temporary.display()))?;
-    // In a user namespace, root has another number.
-    let root = fs::metadata("/")?.uid();
-    for folder in temporary.ancestors() {
-        let found = folder.metadata()?;
-        let guarded = found.mode() & WRITABLE_BY_OTHERS == 0 || found.mode() & STICKY != 0;
-        ensure!(
-            guarded && [0, root, user].contains(&found.uid()),
-            "others can replace what is in {}",
-            folder.display()
-        );
-    }
-    let parent = own_folder(&temporary.join(format!("heapreel-{user}")), user)?;
-    fs::set_permissions(&parent, Permissions::from_mode(0o711))?;
-
+    let parent = own_temporary(temporary, user)?;
     let prefix = format!("{HASH}-");
     let earlier =
         fs::read_dir(&parent)?.flatten().find(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()));

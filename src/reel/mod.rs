@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod lock;
+pub mod pinned;
 mod recording;
 mod segment;
 pub mod text;

@@ -2,14 +2,17 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{Mode, OFlags, open, openat};
+use rustix::io::Errno;
 
 use super::files::create_private_folder;
 use super::lock;
+use super::pinned::Pinned;
 use super::text::{Spelling, shell_path};
 use super::wire::{self, control};
 
@@ -19,8 +22,15 @@ const LOCK_FILE: &str = "lock";
 #[derive(Debug, Clone)]
 pub struct Recording {
     pub path: PathBuf,
-    /// Held only by a recording that this process has created.
-    _lock: Option<Arc<File>>,
+    made: Option<Arc<Made>>,
+}
+
+/// What a process holds of a recording that it has created.
+#[derive(Debug)]
+struct Made {
+    _lock: File,
+    control: Pinned,
+    reels: Pinned,
 }
 
 /// One reel's folder, named `<pid>-<number>`.
@@ -41,7 +51,7 @@ impl Recording {
 
     pub fn open(path: &Path) -> Result<Recording> {
         if Self::is_at(path) {
-            return Ok(Recording { path: path.into(), _lock: None });
+            return Ok(Recording { path: path.into(), made: None });
         }
         let shown = path.display();
         match path.metadata() {
@@ -67,7 +77,7 @@ impl Recording {
     /// As [`Recording::create`], for a user who wrote the options in that spelling.
     pub fn create_in(spelling: Spelling, path: &Path, force: bool) -> Result<Recording> {
         let (with_flag, add_force) = (spelling.choose(" with -o", ""), spelling.choose("--force", "force: true"));
-        let recording = Recording { path: path.into(), _lock: None };
+        let recording = Recording { path: path.into(), made: None };
         if path.exists() && !path.is_dir() {
             bail!("{} is a file; name a folder{with_flag}", path.display());
         }
@@ -78,16 +88,17 @@ impl Recording {
                 path.display()
             );
         }
-        create_private_folder(&recording.control_folder())?;
-        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(recording.lock_file());
+        let (control, reels) =
+            (Pinned::create(&recording.control_folder())?, Pinned::create(&recording.reels_folder())?);
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(control.path.join(LOCK_FILE));
         let file = file.with_context(|| format!("cannot write in {}", path.display()))?;
         if !lock::take(&file) {
             // Another command has just come first, or the file system has no locks.
             recording.ensure_unused(with_flag)?;
         }
+        let recording = Recording { made: Some(Arc::new(Made { _lock: file, control, reels })), ..recording };
         recording.clear().with_context(|| format!("cannot clear {}", path.display()))?;
-        create_private_folder(&path.join(wire::REELS))?;
-        Ok(Recording { _lock: Some(Arc::new(file)), ..recording })
+        Ok(recording)
     }
 
     /// Fails while the command that made the recording still runs, or a Ruby of it, even a paused one.
@@ -114,7 +125,7 @@ impl Recording {
         let own =
             |(name, path): &(String, PathBuf)| path.is_dir() && [wire::REELS, control::FOLDER].contains(&name.as_str());
         Ok(entries(&self.path)?.iter().all(own)
-            && entries(&self.path.join(wire::REELS))?.is_empty()
+            && entries(&self.reels_folder())?.is_empty()
             && self.status_files()?.is_empty())
     }
 
@@ -150,13 +161,46 @@ impl Recording {
     pub fn discard(self) {
         let _ = self.clear();
         let _ = fs::remove_file(self.lock_file());
-        for folder in [self.path.join(wire::REELS), self.control_folder(), self.path] {
+        for folder in [self.path.join(wire::REELS), self.path.join(control::FOLDER), self.path] {
             let _ = fs::remove_dir(folder);
         }
     }
 
     pub fn control_folder(&self) -> PathBuf {
-        self.path.join(control::FOLDER)
+        self.made.as_ref().map_or_else(|| self.path.join(control::FOLDER), |made| made.control.path.clone())
+    }
+
+    pub fn reels_folder(&self) -> PathBuf {
+        self.made.as_ref().map_or_else(|| self.path.join(wire::REELS), |made| made.reels.path.clone())
+    }
+
+    /// For appending. Root may be asking a server of another user's, so no link is followed, and a new file is that
+    /// user's.
+    pub fn open_requests(&self) -> io::Result<File> {
+        let follow = if self.made.is_some() { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let folder =
+            File::from(open(self.control_folder(), follow | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?);
+        let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        match openat(&folder, control::REQUESTS, flags | OFlags::CREATE | OFlags::EXCL, Mode::RUSR | Mode::WUSR) {
+            Ok(new) => {
+                let _ = fchown(&new, Some(folder.metadata()?.uid()), None);
+                Ok(new.into())
+            }
+            Err(Errno::EXIST) => {
+                let file = File::from(openat(&folder, control::REQUESTS, flags, Mode::empty())?);
+                if file.metadata()?.nlink() > 1 { Err(Errno::MLINK.into()) } else { Ok(file) }
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The path of a name of `wire::files`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        match name.split_once('/') {
+            Some((wire::REELS, rest)) => self.reels_folder().join(rest),
+            Some((control::FOLDER, rest)) => self.control_folder().join(rest),
+            _ => self.path.join(name),
+        }
     }
 
     /// Whether a process has recorded here under `--max-total-size`.
@@ -176,7 +220,7 @@ impl Recording {
 
     /// Creates the folder of a reel that is made outside Ruby, and gives the path of its one segment.
     pub fn add_reel(&self, pid: u32, number: u32) -> Result<PathBuf> {
-        let folder = self.path.join(wire::REELS).join(format!("{pid}-{number}"));
+        let folder = self.reels_folder().join(format!("{pid}-{number}"));
         create_private_folder(&folder)?;
         Ok(folder.join(wire::segment_name(1)))
     }
@@ -188,7 +232,7 @@ impl Recording {
             let (pid, number) = (pid.parse().ok()?, number.parse().ok()?);
             path.is_dir().then_some(ReelFolder { id, path, pid, number })
         };
-        let mut reels: Vec<_> = entries(&self.path.join(wire::REELS))?.into_iter().filter_map(reel).collect();
+        let mut reels: Vec<_> = entries(&self.reels_folder())?.into_iter().filter_map(reel).collect();
         reels.sort_by_key(|reel| (reel.pid, reel.number));
         Ok(reels)
     }

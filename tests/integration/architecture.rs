@@ -92,14 +92,17 @@ fn imports_between_observers(recorder: &Crate) -> Vec<String> {
     imports(&between_siblings(recorder), |from, _| from.len() == 2 && is_in(from, &["observers"]))
 }
 
-/// Ruby calls one `Init_` function, which has to be `extern`.
+/// Ruby calls one `Init_` function, and the command those of `entry::exports`, which have to be `extern`.
 fn stray_unsafe(recorder: &Crate) -> Vec<String> {
     let init = |word: &Word| word.function.clone().filter(|name| name.starts_with("Init_"));
     let entry = vec!["entry".to_owned()];
     let the_init = recorder.modules.get(&entry).and_then(|module| module.words.iter().find_map(init));
     words(recorder, |path, word| {
         let in_init = *path == entry && the_init.is_some() && word.function == the_init;
-        ["unsafe", "extern"].contains(&word.text.as_str()) && !is_in(path, &["vm", "os"]) && !in_init
+        ["unsafe", "extern"].contains(&word.text.as_str())
+            && !is_in(path, &["vm", "os"])
+            && !in_init
+            && *path != ["entry", "exports"]
     })
 }
 

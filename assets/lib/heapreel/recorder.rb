@@ -21,7 +21,9 @@ module Heapreel
     IS_A = Core.take(Kernel.instance_method(:is_a?))
     DEFINE_FINALIZER = Core.take(ObjectSpace.method(:define_finalizer))
 
-    @failure = Native.set_up(RUBY_VERSION, File.basename($PROGRAM_NAME.b.sub(/\A-e?\z/, "ruby")),
+    # By the time of `heapreel attach`, a server may have put its arguments into its name.
+    program = __FILE__.start_with?("<heapreel>") ? Process.argv0 || "ruby" : $PROGRAM_NAME
+    @failure = Native.set_up(RUBY_VERSION, File.basename(program.b.sub(/\A-e?\z/, "ruby")),
                              File.join(File.dirname(__dir__), ""), GC.stat.keys, GC.latest_gc_info.keys)
 
     class << self

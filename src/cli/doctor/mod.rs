@@ -46,6 +46,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(reel) => reel.cycles(),
         Err(cause) => {
             row("no", "recording", &format!("{cause:#}"))?;
+            if let Some(remedy) = crate::launch::noexec_remedy() {
+                bail!(remedy);
+            }
             emit("Use a release build of CRuby 3.1 to 4.0 with its default collector, and let RUBYOPT reach it.\n")?;
             emit(match facts.engine.as_str() {
                 "jruby" => "On JRuby, the gem's profilers work: `require \"profiler/gc\"` and \"profiler/memory\".\n",

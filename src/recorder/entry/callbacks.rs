@@ -4,16 +4,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::reconcile::{install, reconcile};
 use super::recorder::{self, Recorder};
-use super::{delivery, events, growth_graphs};
+use super::{attaching, delivery, events, growth_graphs};
 use crate::malloc;
 use crate::observe::{Allocation, Observers, Running};
-use crate::runtime::{faults, hook_table, safe_points};
+use crate::runtime::{faults, hook_table, messages, safe_points};
 use crate::vm::access::{Jumps, SafePoint, Still};
 use crate::vm::callbacks::Callbacks;
 use crate::vm::hook_events::{CodeHook, LoaderCall, event};
 use crate::vm::hooks::{self, Hook};
+use crate::vm::methods::Module;
 use crate::vm::object::Object;
-use crate::vm::stats;
+use crate::vm::{late_load, stats};
 use crate::wire::probes::{Lane, Outcome};
 
 pub static CALLBACKS: Callbacks = Callbacks {
@@ -34,6 +35,8 @@ pub static CALLBACKS: Callbacks = Callbacks {
     },
     exec: |still, exec| _ = recorder::with(still, |recorder| recorder.observers.exec(still, exec)),
     fault: |panic| {
+        // It would go with its session.
+        let _listener = messages::attached();
         // First, since the message needs memory too.
         recorder::dismantle();
         faults::give_up_after(panic);
@@ -98,15 +101,26 @@ fn marking(still: Still) {
             hook_table::note_all_dropped();
             safe_points::request();
         }
-        if recorder.sessions.iter_mut().any(|session| session.control.has_news()) {
+        if recorder.sessions.iter_mut().any(|session| session.has_news()) {
             safe_points::request();
         }
+    });
+}
+
+/// Sets up the library that `heapreel attach` has had loaded, and then takes its order.
+pub fn load_late(define: fn(Module)) {
+    attaching::note_loading();
+    late_load::begin(&CALLBACKS, define, |safe_point, outcome| {
+        attaching::note_loaded(outcome);
+        attaching::take_orders(safe_point);
+        reconcile(safe_point)
     });
 }
 
 fn job(safe_point: &mut SafePoint) -> Jumps<()> {
     safe_points::note_job_runs();
     safe_point.still().map(malloc::at_job);
+    attaching::take_orders(safe_point);
     reconcile(safe_point)?;
     growth_graphs::take_due(safe_point)?;
     delivery::deliver(safe_point);

@@ -1,11 +1,13 @@
 //! The recorded process's side of `heapreel start` and `heapreel stop`.
 
-use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use crate::os::guest_fd::GuestFd;
 use crate::os::guest_file::GuestFile;
+use crate::runtime::folder::Folder;
 use crate::wire::control::{self, Request, State, Status};
+use crate::wire::files;
 
 /// A longer line is read in parts, of which none is a request.
 const LONGEST_LINE: u64 = 64 << 10;
@@ -17,35 +19,66 @@ pub enum Change {
 }
 
 pub struct ControlFile {
-    folder: PathBuf,
+    folder: Folder,
     requests: PathBuf,
+    /// The requests stay open in a process that would have to ask the command for them at each collection.
+    watched: Option<GuestFd>,
     /// How many bytes of the requests have been read.
     seen: u64,
+    /// The ids of the process and its parent, once they have been needed.
+    ids: Option<(u32, u32)>,
     /// A forked child has none until it first answers.
     status: Option<GuestFile>,
     answered: Option<Status>,
 }
 
 impl ControlFile {
-    pub fn new(recording: &Path) -> ControlFile {
-        let folder = recording.join(control::FOLDER);
-        ControlFile { requests: folder.join(control::REQUESTS), folder, seen: 0, status: None, answered: None }
+    pub fn new(folder: Folder) -> ControlFile {
+        let (watched, seen, ids, status, answered) = Default::default();
+        ControlFile {
+            folder,
+            requests: files::control_name(control::REQUESTS).into(),
+            watched,
+            seen,
+            ids,
+            status,
+            answered,
+        }
+    }
+
+    /// Those by which the commands know this process and its parent.
+    pub fn process_ids(&mut self) -> (u32, u32) {
+        *self.ids.get_or_insert_with(|| self.folder.process_ids())
     }
 
     /// All that a paused process does at a collection.
     pub fn has_news(&mut self) -> bool {
         // A program that closes the status file drops its lock, and would pass for dead.
-        if self.status.as_mut().is_some_and(GuestFile::was_closed) {
+        if self.status.as_ref().is_some_and(GuestFile::was_closed) {
             (self.status, self.answered) = (None, None);
             return true;
         }
-        fs::metadata(&self.requests).is_ok_and(|found| found.len() > self.seen)
+        self.has_unread()
+    }
+
+    fn has_unread(&mut self) -> bool {
+        let length = self.folder.visible_length(&self.requests).or_else(|| {
+            self.watched.take_if(|file| file.get().is_none()).map(GuestFd::abandon);
+            if self.watched.is_none() {
+                self.watched = self.folder.read(&self.requests).and_then(GuestFd::new).ok();
+            }
+            Some(self.watched.as_ref()?.get()?.1.len())
+        });
+        length.is_some_and(|length| length > self.seen)
     }
 
     /// The next unread request that changes whether this process records. It reads no further, so that a stop
     /// and a start between two collections still make a new reel.
     pub fn next_change(&mut self, is_recording: bool) -> Option<Change> {
-        let mut unread = BufReader::new(File::open(&self.requests).ok()?);
+        if !self.has_unread() {
+            return None;
+        }
+        let (own, mut unread) = (self.process_ids().0, BufReader::new(self.folder.read(&self.requests).ok()?));
         unread.seek(SeekFrom::Start(self.seen)).ok()?;
         loop {
             let mut line = Vec::new();
@@ -56,7 +89,7 @@ impl ControlFile {
             self.seen += length;
             if let Some((request, settings)) = Request::parse(&String::from_utf8_lossy(&line))
                 && request.record != is_recording
-                && request.pid.is_none_or(|pid| pid == std::process::id())
+                && request.pid.is_none_or(|pid| pid == own)
             {
                 return Some(if request.record { Change::Start(settings.into()) } else { Change::Stop });
             }
@@ -70,18 +103,18 @@ impl ControlFile {
             return;
         }
         if self.status.is_none() {
-            let path = self.folder.join(format!("{}.{}", std::process::id(), control::STATUS_EXTENSION));
-            self.status = GuestFile::create(path, 0o600).ok();
+            let name = files::status_name(self.process_ids().0);
+            self.status = self.folder.create(name.into()).ok();
         }
         let _ = self.status.as_mut().map(|file| file.replace_and_lock(status.line().as_bytes()));
     }
 
     pub fn forked(&mut self) {
-        (self.status, self.answered) = (None, None);
+        (self.ids, self.status, self.answered) = (None, None, None);
     }
 
     /// This process will record no more into the folder.
     pub fn leave(&mut self) {
-        let _ = self.status.take().map(|file| fs::remove_file(&file.path));
+        let _ = self.status.take().map(|file| self.folder.remove(&file.path));
     }
 }

@@ -1,6 +1,7 @@
 //! Where Ruby enters: the one recorder and its lock, what the VM's callbacks do, and the methods of
-//! `Heapreel::Native`.
+//! `Heapreel::Native`. What the library exports stands here.
 
+mod attaching;
 mod callbacks;
 mod control_file;
 mod delivery;
@@ -17,4 +18,39 @@ mod session;
 #[unsafe(no_mangle)]
 pub extern "C" fn Init_heapreel_recorder() {
     crate::vm::methods::initialize(&callbacks::CALLBACKS, methods::define);
+}
+
+/// What the command calls with `ptrace`, in a process that it has stopped. A later release's command relies on these
+/// names. The socket is the link of `wire::files`.
+#[cfg(not(test))]
+#[allow(unsafe_code)]
+mod exports {
+    use std::os::fd::OwnedFd;
+    use std::sync::atomic::AtomicBool;
+
+    use super::{attaching, callbacks, methods};
+    use crate::runtime::safe_points;
+
+    /// A flag that the next job clears.
+    #[unsafe(no_mangle)]
+    static HEAPREEL_PENDING: &AtomicBool = &safe_points::AWAITED;
+
+    /// Has the recorder look at its requests. It may be called anywhere, even in a signal handler.
+    #[unsafe(no_mangle)]
+    extern "C" fn heapreel_wake() {
+        safe_points::request();
+    }
+
+    /// It may be called anywhere too. The order is taken once the recorder is woken.
+    #[unsafe(no_mangle)]
+    extern "C" fn heapreel_attach(socket: OwnedFd) {
+        attaching::ORDERS.put(socket);
+    }
+
+    /// In the postponed job that has loaded the library.
+    #[unsafe(no_mangle)]
+    extern "C" fn heapreel_load(socket: OwnedFd) {
+        attaching::ORDERS.put(socket);
+        callbacks::load_late(methods::define);
+    }
 }

@@ -82,6 +82,7 @@ fn step(safe_point: &mut SafePoint, vm: &'static Vm, id: u64) -> Jumps<bool> {
         let has_changed = session.take_request();
         if !has_changed {
             session.answer();
+            recorder.sessions.retain(|session| session.id != id || !session.is_spent());
         }
         Some(has_changed)
     };

@@ -1,7 +1,7 @@
 //! One order to record this process into one recording. It makes a reel at each start, and in each forked child.
 
 use std::io;
-use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::control_file::{Change, ControlFile};
 use crate::observe::reel_file::{Archive, Limits, ReelFile};
@@ -15,6 +15,7 @@ use crate::observers::reel_writer::ReelWriter;
 use crate::observers::sites::Sites;
 use crate::observers::verbose::Verbose;
 use crate::os;
+use crate::runtime::folder::Folder;
 use crate::runtime::{faults, hook_table};
 use crate::vm::Vm;
 use crate::wire::control::State;
@@ -48,14 +49,14 @@ pub struct Session {
     /// The number by which Ruby knows it.
     pub id: u64,
     /// Who has asked for it: `heapreel record`, `Heapreel.record` or gc_tracer. Each can have one at a time.
-    pub slot: u64,
+    /// Those of `heapreel attach` have no slot.
+    pub slot: Option<u64>,
     pub control: ControlFile,
     /// A thread is doing the [`Ending`], or the process is ending. Meanwhile the session takes no request.
     pub is_ending: bool,
     /// The id of the latest reel in this process.
     pub last_reel: Option<String>,
-    /// The recording; an absolute path.
-    folder: PathBuf,
+    folder: Folder,
     /// What it was opened with. A start can add to that.
     settings: Settings,
     /// What it should be recording; `None` while it is paused.
@@ -67,8 +68,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(id: u64, slot: u64, folder: PathBuf, settings: Settings) -> Session {
-        let (control, wanted) = (ControlFile::new(&folder), Some(settings.clone()));
+    pub fn new_id() -> u64 {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        LAST.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn new(id: u64, slot: Option<u64>, folder: Folder, settings: Settings) -> Session {
+        let (control, wanted) = (ControlFile::new(folder.clone()), Some(settings.clone()));
         let (is_ending, last_reel, current, has_failed, archive) = Default::default();
         let mut session =
             Session { id, slot, control, is_ending, last_reel, folder, settings, wanted, current, has_failed, archive };
@@ -79,12 +85,32 @@ impl Session {
 
     /// Takes in the next request that starts or stops it, and tells whether there was one.
     pub fn take_request(&mut self) -> bool {
+        if self.is_abandoned() {
+            // Nobody waits for a last collection or a graph, so the program is spared them.
+            self.current.iter_mut().for_each(|current| current.ending = None);
+            return self.wanted.take().is_some();
+        }
         let Some(change) = self.control.next_change(self.wanted.is_some()) else { return false };
         self.wanted = match change {
             Change::Start(line) => Some(self.settings.clone().with_line(&line)),
             Change::Stop => None,
         };
         true
+    }
+
+    /// Whether it is that of a `heapreel attach` which has gone.
+    fn is_abandoned(&self) -> bool {
+        self.folder.attached().is_some_and(|server| !server.is_linked())
+    }
+
+    /// Whether the next safe point has something to do for it.
+    pub fn has_news(&mut self) -> bool {
+        self.is_abandoned() || self.control.has_news()
+    }
+
+    /// Whether it is that of a `heapreel attach`, and has made its reel.
+    pub fn is_spent(&self) -> bool {
+        self.folder.attached().is_some() && !self.is_recording() && !self.should_record()
     }
 
     /// Whether it should have a reel open, and can.
@@ -148,9 +174,10 @@ impl Session {
     /// Its `begin` must follow at once.
     pub fn open_reel(&mut self, vm: &Vm) -> Option<OpenReel> {
         let settings = self.wanted.clone()?;
+        let (pid, parent_pid) = self.control.process_ids();
         let header = Header {
-            pid: std::process::id(),
-            parent_pid: std::os::unix::process::parent_id(),
+            pid,
+            parent_pid,
             ruby: vm.version.to_string(),
             command: vm.command.clone(),
             started_at: os::epoch_time(),
@@ -168,7 +195,7 @@ impl Session {
         let of_recording = settings.total_size_limit();
         let segment = (total / 16).min(of_recording.map_or(u64::MAX, |bytes| bytes / SEGMENTS_IN_RECORDING));
         let limits = Limits { total, of_recording, segment: asked.unwrap_or(segment.clamp(1, SEGMENT_BYTES)) };
-        let created = ReelFile::create(&self.folder, header, limits, std::mem::take(&mut self.archive));
+        let created = ReelFile::create(self.folder.clone(), header, limits, std::mem::take(&mut self.archive));
         let file = created.inspect_err(|error| self.fail(error)).ok()?;
         let ending = (settings.final_gc || settings.holders).then_some(Ending { holders: settings.holders });
         (self.current, self.last_reel) =
@@ -184,7 +211,7 @@ impl Session {
 
     fn fail(&mut self, error: &io::Error) {
         self.has_failed = true;
-        faults::say_recording_stops(&format!("cannot write to {}: {error}", self.folder.display()));
+        self.folder.say(&faults::recording_stops(&format!("cannot write to {}: {error}", self.folder.name())));
     }
 
     /// The parent's reel is abandoned. The child's own comes at the next safe point.

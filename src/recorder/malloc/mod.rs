@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use self::journal::{Entry, Sample, SampleStack, note_fork, take_notes};
 use crate::os::allocator::{self, Allocator};
-use crate::os::output::say;
 use crate::os::random;
 use crate::os::stand_ins::{self, Allocated, Sampler};
 use crate::os::{self, backtrace, loader_locks, patches};
+use crate::runtime::messages::say;
 use crate::runtime::{faults, hook_table, safe_points};
 use crate::vm::Vm;
 use crate::vm::access::{Jumps, SafePoint, Still};

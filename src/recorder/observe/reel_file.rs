@@ -1,8 +1,6 @@
 //! Writes a process's reels as segment files, and deletes the oldest to stay within a size.
 
-use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +11,7 @@ use crate::heap::mirror::Output;
 use crate::os::collections::List;
 use crate::os::guest_file::GuestFile;
 use crate::os::{self, memory};
+use crate::runtime::folder::Folder;
 use crate::wire::chunk::{self, SOFT_PAYLOAD, Tag};
 use crate::wire::notes::{MarkerRecord, Notice, Topic};
 use crate::wire::pages::PageChanges;
@@ -46,6 +45,8 @@ pub struct Limits {
 
 /// The writer of one reel. After a failure it writes nothing more.
 pub struct ReelFile {
+    pub recording: Folder,
+    /// Like every path here, it is relative to the recording.
     folder: PathBuf,
     header: Header,
     limits: Limits,
@@ -68,11 +69,11 @@ pub struct ReelFile {
 impl ReelFile {
     /// Creates the folder of the process's next reel. A process keeps its id through `exec`, so the
     /// first numbers may be taken.
-    pub fn create(recording: &Path, header: Header, limits: Limits, mut archive: Archive) -> io::Result<ReelFile> {
+    pub fn create(recording: Folder, header: Header, limits: Limits, mut archive: Archive) -> io::Result<ReelFile> {
         let folder = loop {
             archive.reel += 1;
-            let folder = recording.join(wire::REELS).join(format!("{}-{}", header.pid, archive.reel));
-            match DirBuilder::new().mode(0o700).create(&folder) {
+            let folder = PathBuf::from(wire::files::reel_name(header.pid, archive.reel));
+            match recording.make_folder(&folder) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 created => break created.map(|()| folder)?,
             }
@@ -81,7 +82,8 @@ impl ReelFile {
         let mut file = ReelFile {
             folder,
             header,
-            total_size: limits.of_recording.map(|bytes| TotalSize::new(recording, bytes)),
+            total_size: limits.of_recording.map(|bytes| TotalSize::new(recording.clone(), bytes)),
+            recording,
             limits,
             archive,
             origin: os::now(),
@@ -97,6 +99,10 @@ impl ReelFile {
         };
         file.next_segment();
         Ok(file)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.header.pid
     }
 
     pub fn reel_id(&self) -> String {
@@ -126,7 +132,7 @@ impl ReelFile {
         self.number += 1;
         self.stacks.forget();
         if self.failure.is_none() {
-            match GuestFile::create(self.folder.join(wire::segment_name(self.number)), 0o600) {
+            match self.recording.create(self.folder.join(wire::segment_name(self.number))) {
                 Ok(file) => self.file = Some(file.locked()),
                 Err(error) => self.failure = Some(error),
             }
@@ -267,15 +273,15 @@ impl ReelFile {
 
     /// Whether a file that was added has not been deleted.
     pub fn has_file(&self, path: &Path) -> bool {
-        self.archive.files.iter().any(|file| file.0 == path) && path.exists()
+        self.archive.files.iter().any(|file| file.0 == path) && self.recording.is_locked(path).is_ok()
     }
 
     pub fn delete_file(&mut self, path: &Path) {
         if let Some(index) = self.archive.files.iter().position(|file| file.0 == path) {
             self.archive.bytes -= self.archive.files.remove(index).1;
-            let _ = fs::remove_file(path);
+            let _ = self.recording.remove(path);
             // This succeeds once an earlier reel has lost its last segment.
-            let _ = path.parent().map(fs::remove_dir);
+            let _ = path.parent().map(|reel| self.recording.remove_folder(reel));
         }
     }
 
@@ -286,7 +292,8 @@ impl ReelFile {
 
     /// Removes the reel, which is not to be trusted.
     pub fn destroy(self) {
-        let _ = fs::remove_dir_all(&self.folder);
+        (1..=self.number).for_each(|number| _ = self.recording.remove(&self.folder.join(wire::segment_name(number))));
+        let _ = self.recording.remove_folder(&self.folder);
     }
 }
 

@@ -6,16 +6,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 
 use crate::os::collections::List;
-use crate::os::guest_file::is_locked;
 use crate::os::output::without_signals;
-use crate::wire::{self, control};
+use crate::runtime::folder::Folder;
+use crate::wire::control;
+use crate::wire::files::{self, Stored};
 
 /// What a file system gives to a file at a time, and to a folder.
 const BLOCK_BYTES: u64 = 4096;
@@ -23,7 +22,7 @@ const BLOCK_BYTES: u64 = 4096;
 const SPARE_FRACTION: u64 = 8;
 
 pub struct TotalSize {
-    recording: PathBuf,
+    recording: Folder,
     /// In blocks.
     limit: u64,
     /// The bytes written that the tally lacks. Below 0, the room that is left in the last block counted.
@@ -32,18 +31,10 @@ pub struct TotalSize {
     tally: u64,
 }
 
-/// A segment or a graph. They are ordered by age.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Stored {
-    written_at: SystemTime,
-    path: PathBuf,
-    blocks: u64,
-}
-
 impl TotalSize {
     /// For a new reel, whose folder is counted.
-    pub fn new(recording: &Path, bytes: u64) -> TotalSize {
-        TotalSize { recording: recording.into(), limit: bytes / BLOCK_BYTES, uncounted: BLOCK_BYTES as i64, tally: 0 }
+    pub fn new(recording: Folder, bytes: u64) -> TotalSize {
+        TotalSize { recording, limit: bytes / BLOCK_BYTES, uncounted: BLOCK_BYTES as i64, tally: 0 }
     }
 
     pub fn note_file(&mut self) {
@@ -77,63 +68,45 @@ impl TotalSize {
 
     /// Makes a file of the control folder longer.
     fn append(&self, name: &str, bytes: u64) -> io::Result<File> {
-        let path = self.recording.join(control::FOLDER).join(name);
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        let mut file = self.recording.append(files::control_name(name).as_ref())?;
         without_signals(|| file.write_all(&vec![0; bytes as usize])).map(|()| file)
     }
 
     /// Gives the blocks that are left.
     fn delete_down_to(&self, target: u64, current: &Path) -> u64 {
-        let (files, mut blocks) = self.list();
+        let stored = self.recording.list();
+        let mut blocks: u64 = stored.iter().map(|it| it.bytes.map_or(1, |bytes| bytes.div_ceil(BLOCK_BYTES))).sum();
         // A heap needs less of the machine stack than a sort.
-        let mut files = BinaryHeap::from(Vec::from(files));
+        let mut files = BinaryHeap::from(Vec::from(List::from_iter(stored.into_iter().map(Reverse))));
         while blocks > target
-            && let Some(Reverse(file)) = files.pop()
+            && let Some(Reverse(Stored { name, bytes, .. })) = files.pop()
         {
             // An empty file is so new that it may not be locked yet.
-            if file.blocks == 0 || file.path == current || is_locked(&file.path) {
-                continue;
-            }
+            let (path, Some(bytes @ 1..)) = (Path::new(&name), bytes) else { continue };
             // Another process may be deleting the same files.
-            if fs::remove_file(&file.path).is_ok() || !file.path.exists() {
-                blocks -= file.blocks + u64::from(file.path.parent().is_some_and(|reel| self.remove_if_empty(reel)));
+            if path != current && self.remove_if_free(path).unwrap_or_else(|error| error.kind() == ErrorKind::NotFound)
+            {
+                let own = files::owner(&current.to_string_lossy());
+                let is_last = path.parent().is_some_and(|reel| self.remove_if_empty(reel, own));
+                blocks -= bytes.div_ceil(BLOCK_BYTES) + u64::from(is_last);
             }
         }
         blocks
     }
 
-    /// The files of all reels, and the blocks that they and their folders take.
-    fn list(&self) -> (List<Reverse<Stored>>, u64) {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-        let is_ours = |name: &str| wire::segment_number(name).or(wire::graph_cycle(name)).is_some();
-        let (mut files, mut total) = (List::default(), 0);
-        for reel in entries(self.recording.join(wire::REELS)).filter(|it| it.file_type().is_ok_and(|it| it.is_dir())) {
-            total += 1;
-            for file in entries(reel.path()).filter(|file| file.file_name().to_str().is_some_and(is_ours)) {
-                let Ok((written_at, bytes)) = file.metadata().and_then(|it| Ok((it.modified()?, it.len()))) else {
-                    continue;
-                };
-                let blocks = bytes.div_ceil(BLOCK_BYTES);
-                total += blocks;
-                files.push(Reverse(Stored { written_at, path: file.path(), blocks }));
-            }
-        }
-        (files, total)
+    fn remove_if_free(&self, name: &Path) -> io::Result<bool> {
+        if self.recording.is_locked(name)? { Ok(false) } else { self.recording.remove(name).map(|()| true) }
     }
 
     /// Removes a reel that has lost its last file, and the status file that its process left if it ended by `exit!`.
-    fn remove_if_empty(&self, reel: &Path) -> bool {
-        if fs::remove_dir(reel).is_err() {
+    fn remove_if_empty(&self, reel: &Path, own_pid: Option<u32>) -> bool {
+        if self.recording.remove_folder(reel).is_err() {
             return false;
         }
         let _ = self.append(control::DELETED_REELS, 1);
-        let pid = reel.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse::<u32>().ok());
         // To open its own status file would cost this process the lock on it.
-        if let Some(pid) = pid.filter(|&pid| pid != std::process::id()) {
-            let status = self.recording.join(control::FOLDER).join(format!("{pid}.{}", control::STATUS_EXTENSION));
-            if !is_locked(&status) {
-                let _ = fs::remove_file(status);
-            }
+        if let Some(pid) = files::owner(&reel.to_string_lossy()).filter(|&pid| Some(pid) != own_pid) {
+            let _ = self.remove_if_free(files::status_name(pid).as_ref());
         }
         true
     }

@@ -3,7 +3,6 @@
 use crate::heap::cycles::CycleSummary;
 use crate::observe::reel_file::ReelFile;
 use crate::observe::{HeapEvent, Observer, Wants};
-use crate::os::output::say;
 use crate::vm::stats::Counter;
 use crate::wire::event::EventKind;
 use crate::wire::pages::Flag;
@@ -32,12 +31,12 @@ impl Observer<ReelFile> for Verbose {
         self.capacity = stats.counter(Counter::AvailableSlots);
     }
 
-    fn cycle_end(&mut self, cycle: &CycleSummary, _: &mut ReelFile) {
+    fn cycle_end(&mut self, cycle: &CycleSummary, out: &mut ReelFile) {
         let Verbose { objects, survivors, capacity } = self;
-        let (pid, number, millis) = (std::process::id(), cycle.number, cycle.paused as f64 / 1e6);
+        let (pid, number, millis) = (out.pid(), cycle.number, cycle.paused as f64 / 1e6);
         let kind = if cycle.major { "major" } else { "minor" };
         if cycle.is_whole {
-            say(&format!(
+            out.recording.say(&format!(
                 "[{pid}] GC {number} {kind}: {objects} -> {survivors} objects, capacity {capacity} slots, {millis:.2} ms"
             ));
         }

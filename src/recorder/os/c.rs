@@ -3,12 +3,23 @@
 use std::ffi::{c_char, c_int, c_long, c_void};
 
 const LINUX: bool = cfg!(target_os = "linux");
+const ARM: bool = cfg!(target_arch = "aarch64");
+pub const AT_REMOVEDIR: c_int = if LINUX { 0x200 } else { 0x80 };
 pub const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 6 };
 pub const CLOCK_PROCESS_CPUTIME_ID: c_int = if LINUX { 2 } else { 12 };
 pub const F_DUPFD_CLOEXEC: c_int = if LINUX { 1030 } else { 67 };
 pub const F_TEST: c_int = 3;
 pub const F_TLOCK: c_int = 2;
 pub const MAP_PRIVATE_ANONYMOUS: c_int = 2 | if LINUX { 0x20 } else { 0x1000 };
+pub const O_APPEND: c_int = if LINUX { 0x400 } else { 8 };
+pub const O_CLOEXEC: c_int = if LINUX { 0x8_0000 } else { 0x100_0000 };
+pub const O_CREAT: c_int = if LINUX { 0x40 } else { 0x200 };
+pub const O_DIRECTORY: c_int = if LINUX { 0x1_0000 >> (2 * ARM as u8) } else { 0x10_0000 };
+pub const O_EXCL: c_int = if LINUX { 0x80 } else { 0x800 };
+pub const O_NOFOLLOW: c_int = if LINUX { 0x2_0000 >> (2 * ARM as u8) } else { 0x100 };
+pub const O_NONBLOCK: c_int = if LINUX { 0x800 } else { 4 };
+pub const O_WRONLY: c_int = 1;
+pub const POLLIN: i16 = 1;
 pub const POLLOUT: i16 = 4;
 pub const PROT_READ: c_int = 1;
 pub const PROT_WRITE: c_int = 2;
@@ -64,9 +75,11 @@ unsafe extern "C" {
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     pub fn mincore(address: usize, length: usize, flags: *mut u8) -> c_int;
+    pub fn mkdirat(folder: c_int, name: *const c_char, mode: u32) -> c_int;
     pub fn mmap(address: usize, length: usize, rights: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void;
     pub fn munmap(address: *mut c_void, length: usize) -> c_int;
     pub fn mprotect(address: usize, length: usize, rights: c_int) -> c_int;
+    pub fn openat(folder: c_int, name: *const c_char, flags: c_int, ...) -> c_int;
     pub fn poll(files: *mut Poll, count: std::ffi::c_ulong, timeout_ms: c_int) -> c_int;
     pub fn pthread_create(
         thread: &mut usize,
@@ -75,5 +88,8 @@ unsafe extern "C" {
         data: usize,
     ) -> c_int;
     pub fn pthread_detach(thread: usize) -> c_int;
+    pub fn recvmsg(socket: c_int, message: &mut [usize; 7], flags: c_int) -> isize;
+    pub fn sendmsg(socket: c_int, message: &[usize; 7], flags: c_int) -> isize;
+    pub fn unlinkat(folder: c_int, name: *const c_char, flags: c_int) -> c_int;
     pub fn writev(fd: c_int, parts: *const [usize; 2], count: c_int) -> isize;
 }

@@ -1,30 +1,36 @@
-//! A file that stays open inside somebody else's process.
+//! A file that is written inside somebody else's process, and opened again if the program closes it.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::c;
+use super::guest_fd::GuestFd;
 use super::output::without_signals;
 
-/// The program may close any descriptor, as daemons do, and open a file of its own under the same
-/// number. So the descriptor is checked before each use, and never written to or closed once it
-/// names another file.
+type Reopen = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
+
 pub struct GuestFile {
-    file: Option<File>,
+    fd: Option<GuestFd>,
     identity: (u64, u64),
     is_locked: bool,
     pub path: PathBuf,
+    reopen: Reopen,
 }
 
 impl GuestFile {
     /// Creates or empties a file. `mode` has its permissions if it is new.
     pub fn create(path: PathBuf, mode: u32) -> io::Result<GuestFile> {
-        let file = aside(OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path)?);
-        let found = file.metadata()?;
-        Ok(GuestFile { file: Some(file), identity: (found.dev(), found.ino()), is_locked: false, path })
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path)?;
+        GuestFile::new(file, path, Box::new(|path| OpenOptions::new().write(true).open(path)))
+    }
+
+    /// `reopen` opens `path` for writing again.
+    pub fn new(file: File, path: PathBuf, reopen: Reopen) -> io::Result<GuestFile> {
+        let fd = GuestFd::new(file)?;
+        Ok(GuestFile { identity: fd.identity, fd: Some(fd), is_locked: false, path, reopen })
     }
 
     /// Locks it for as long as this process has it open, which tells others that it is being written.
@@ -35,43 +41,38 @@ impl GuestFile {
     }
 
     fn keep_lock(&self) {
-        self.file.iter().filter(|_| self.is_locked).for_each(|file| _ = c::lockf(file.as_raw_fd(), c::F_TLOCK, 0));
-    }
-
-    /// The file, if the descriptor still names it, with its size and number of names.
-    fn own(&mut self) -> Option<(u64, u64)> {
-        let found = self.file.as_ref()?.metadata().ok().filter(|found| (found.dev(), found.ino()) == self.identity);
-        if found.is_none() {
-            let _ = self.file.take().map(File::into_raw_fd);
-        }
-        found.map(|found| (found.len(), found.nlink()))
+        self.fd
+            .iter()
+            .filter(|_| self.is_locked)
+            .for_each(|fd| _ = c::lockf(fd.unchecked().as_raw_fd(), c::F_TLOCK, 0));
     }
 
     /// The open file, once it is sure that writing `more` bytes to it harms nobody.
     fn checked(&mut self, more: usize) -> io::Result<&File> {
-        let mut own = self.own();
-        if own.is_none() {
-            let mut file = aside(OpenOptions::new().write(true).open(&self.path)?);
-            let _ = io::Seek::seek(&mut file, io::SeekFrom::End(0));
-            self.file = Some(file);
+        let mut found = self.fd.as_ref().and_then(GuestFd::get).map(|(_, found)| found);
+        if found.is_none() {
+            self.fd.take().map(GuestFd::abandon);
+            let mut file = (self.reopen)(&self.path)?;
+            let _ = file.seek(SeekFrom::End(0));
+            found = file.metadata().ok();
+            self.fd = Some(GuestFd::new(file)?).filter(|fd| fd.identity == self.identity);
             self.keep_lock();
-            own = self.own();
         }
-        let (Some((size, 1..)), Some(file)) = (own, &self.file) else {
+        let (Some(found), Some(fd)) = (found.filter(|found| found.nlink() > 0), &self.fd) else {
             return Err(io::Error::new(io::ErrorKind::NotFound, "it was removed"));
         };
         // A write that passes this limit would leave half a record.
         let mut limits = [u64::MAX; 2];
         c::getrlimit(c::RLIMIT_FSIZE, &mut limits);
-        if size + more as u64 > limits[0] {
+        if found.len() + more as u64 > limits[0] {
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it would pass the process's file size limit"));
         }
-        Ok(file)
+        Ok(fd.unchecked())
     }
 
     /// Whether the program has closed it. The next write opens it again.
-    pub fn was_closed(&mut self) -> bool {
-        self.own().is_none()
+    pub fn was_closed(&self) -> bool {
+        self.fd.as_ref().and_then(GuestFd::get).is_none()
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -85,31 +86,5 @@ impl GuestFile {
         let file = self.checked(bytes.len())?;
         c::lockf(file.as_raw_fd(), c::F_TLOCK, 0);
         without_signals(|| file.write_all_at(bytes, 0))
-    }
-}
-
-impl Drop for GuestFile {
-    fn drop(&mut self) {
-        self.own();
-    }
-}
-
-/// Whether another process has a file locked. This process must not have, since asking would end its lock.
-pub fn is_locked(path: &Path) -> bool {
-    match File::open(path) {
-        // A file system that has no locks cannot say that a file is free.
-        Ok(file) => c::lockf(file.as_raw_fd(), c::F_TEST, 0) != 0,
-        Err(error) => error.kind() != io::ErrorKind::NotFound,
-    }
-}
-
-/// Moves a descriptor out of the low numbers, so that the program's own files get the numbers they
-/// would have had. It stays below 64 if it can, since growing the table stalls a threaded process.
-fn aside(file: File) -> File {
-    // SAFETY: this command takes one integer, and duplicates a descriptor that `file` keeps open.
-    match unsafe { c::fcntl(file.as_raw_fd(), c::F_DUPFD_CLOEXEC, 56) } {
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        fd @ 0.. => unsafe { File::from_raw_fd(fd) },
-        _ => file,
     }
 }

@@ -2,15 +2,18 @@
 
 pub mod allocator;
 pub mod backtrace;
+pub mod beneath;
 mod c;
 pub mod collections;
 pub mod deadline;
 pub mod exec;
+pub mod guest_fd;
 pub mod guest_file;
 pub mod headroom;
 mod imports;
 pub mod loader;
 pub mod loader_locks;
+pub mod mailbox;
 pub mod mapped_list;
 pub mod mappings;
 pub mod memory;
@@ -18,6 +21,7 @@ pub mod output;
 pub mod patches;
 pub mod peek;
 pub mod random;
+pub mod socket;
 pub mod stand_ins;
 
 use std::ffi::c_int;

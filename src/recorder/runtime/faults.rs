@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::messages::say;
 use super::safe_points;
 use crate::os::memory::OutOfMemory;
-use crate::os::output::say;
 
 static GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
@@ -36,5 +36,9 @@ pub fn has_given_up() -> bool {
 }
 
 pub fn say_recording_stops(reason: &str) {
-    say(&format!("{reason}; recording stops and the program runs on"));
+    say(&recording_stops(reason));
+}
+
+pub fn recording_stops(reason: &str) -> String {
+    format!("{reason}; recording stops and the program runs on")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
 
-use super::safe_points;
+use super::{faults, safe_points};
 use crate::vm::Vm;
 use crate::vm::access::{self, Jumps, SafePoint};
 use crate::vm::hook_events::event;
@@ -150,6 +150,11 @@ pub fn set_ban(ban: Ban) {
 
 pub fn ban() -> Option<Ban> {
     [Ban::Fault, Ban::RactorBug, Ban::Exit].get(usize::from(BAN.load(Relaxed)).checked_sub(1)?).copied()
+}
+
+/// Why the recorder has stopped for good, if it has.
+pub fn obstacle() -> Option<&'static str> {
+    ban().or(faults::has_given_up().then_some(Ban::Fault)).map(Ban::reason)
 }
 
 /// Tells whether it is the first.

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::vm::callbacks;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// The command sets this byte as it wakes the process, and sees by it when that has come to a safe point.
+pub static AWAITED: AtomicBool = AtomicBool::new(false);
 
 /// It may be called anywhere, even in a signal handler.
 pub fn request() {
@@ -26,4 +28,5 @@ pub fn repeat_request() {
 
 pub fn note_job_runs() {
     REQUESTED.store(false, Relaxed);
+    AWAITED.store(false, Relaxed);
 }

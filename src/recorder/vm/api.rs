@@ -49,6 +49,7 @@ unsafe extern "C" {
     pub safe static rb_cBasicObject: Raw;
     pub safe static rb_cBinding: Raw;
     pub safe static rb_cHash: Raw;
+    pub safe static rb_cISeq: Raw;
     pub safe static rb_cModule: Raw;
     pub safe static rb_eLoadError: Raw;
     pub safe static rb_eSysStackError: Raw;
@@ -102,6 +103,7 @@ unsafe extern "C" {
 
     pub fn rb_thread_current() -> Raw;
     pub fn rb_thread_main() -> Raw;
+    pub fn rb_thread_interrupted(thread: Raw) -> c_int;
     pub fn rb_thread_local_aref(thread: Raw, key: Id) -> Raw;
     pub fn rb_ractor_local_storage_value(key: usize) -> Raw;
     pub fn rb_ractor_stdout() -> Raw;
@@ -133,6 +135,7 @@ unsafe extern "C" {
     pub fn rb_ext_ractor_safe(safe: bool);
     pub fn rb_data_typed_object_wrap(class: Raw, data: usize, data_type: &'static DataType) -> Raw;
     pub fn rb_obj_alloc(class: Raw) -> Raw;
+    pub fn rb_obj_as_string(object: Raw) -> Raw;
     pub fn rb_obj_hide(object: Raw) -> Raw;
     pub fn rb_ivar_set(object: Raw, name: Id, value: Raw) -> Raw;
     pub fn rb_st_init_numtable() -> *mut c_void;

@@ -1,6 +1,7 @@
-//! How each Ruby lays out its heap pages. A new version needs a row here, and passes or fails the proof.
+//! How each Ruby lays out its heap pages. A new version needs a row in `wire::rubies`, and passes or fails the proof.
 
 use super::version::Version;
+use crate::wire::rubies::Ruby;
 
 /// A slot has one bit in its page's bitmaps for each multiple of this many bytes.
 pub const BASE_SLOT: usize = 40;
@@ -25,17 +26,10 @@ pub struct Layout {
     pub first_bitmap: usize,
 }
 
-/// Major and minor version, page size, and the place of the pinned bitmap.
-const RUBIES: [(u32, u32, usize, usize); 5] =
-    [(3, 1, 16 << 10, 4), (3, 2, 64 << 10, 4), (3, 3, 64 << 10, 5), (3, 4, 64 << 10, 5), (4, 0, 64 << 10, 5)];
-
 impl Layout {
     pub fn of(version: Version) -> Result<Layout, String> {
-        let row = RUBIES.into_iter().find(|row| (row.0, row.1) == (version.0, version.1));
-        row.map(|(_, _, page_size, pinned)| Layout { page_size, pinned, first_bitmap: 0 }).ok_or_else(|| {
-            let known = RUBIES.map(|row| format!("{}.{}", row.0, row.1)).join(", ");
-            format!("Ruby {version} is not one of those that this heapreel knows ({known})")
-        })
+        let Ruby { page_size, pinned, .. } = Ruby::of(&version.to_string())?;
+        Ok(Layout { page_size, pinned, first_bitmap: 0 })
     }
 
     #[inline]

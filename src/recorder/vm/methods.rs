@@ -20,17 +20,30 @@ pub struct Module(Raw);
 /// The body of the library's `Init_` function. If Ruby raises here, it leaves through `define` and its callers,
 /// so they have nothing to drop.
 pub fn initialize(callbacks: &'static Callbacks, define: fn(Module)) {
+    prepare(callbacks);
+    // SAFETY: Ruby is loading the library, so it may allocate.
+    unsafe {
+        if !raw::learn() {
+            api::rb_raise(api::rb_eLoadError, c"this Ruby's Strings are not laid out as heapreel expects".as_ptr());
+        }
+        define_module(define);
+    }
+}
+
+/// What must come before the first call of [`guard`].
+pub(super) fn prepare(callbacks: &'static Callbacks) {
     // A panic is reported by `Callbacks::fault`, in one line.
     std::panic::set_hook(Box::new(|_| {}));
     memory::prepare();
     let _ = CALLBACKS.set(callbacks);
-    // SAFETY: Ruby is loading the library, so it may allocate. It roots and pins both modules.
-    let module = unsafe {
-        if !raw::learn() {
-            api::rb_raise(api::rb_eLoadError, c"this Ruby's Strings are not laid out as heapreel expects".as_ptr());
-        }
-        api::rb_define_module_under(api::rb_define_module(c"Heapreel".as_ptr()), c"Native".as_ptr())
-    };
+}
+
+/// # Safety
+/// It allocates through Ruby, and may leave by a jump.
+pub(super) unsafe fn define_module(define: fn(Module)) {
+    // SAFETY: the caller's promise. Ruby roots and pins both modules.
+    let module =
+        unsafe { api::rb_define_module_under(api::rb_define_module(c"Heapreel".as_ptr()), c"Native".as_ptr()) };
     let _ = MODULE.set(module);
     super::splice::define_proof(module);
     define(Module(module));

@@ -13,6 +13,7 @@ mod globals;
 pub mod hook_events;
 pub mod hooks;
 pub mod in_malloc;
+pub mod late_load;
 mod layout;
 pub mod locals;
 pub mod methods;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub(super) u32, pub(super) u32, u32);
+pub struct Version(u32, u32, u32);
 
 impl Version {
     pub(super) fn parse(text: &str) -> Option<Version> {

@@ -2,7 +2,7 @@
 //! signals.
 //!
 //! The commands append a line to the requests file. Each process looks at that file when it
-//! collects, and answers in a status file of its own, which it keeps locked for as long as it lives.
+//! collects or is woken, and answers in a status file of its own, which it keeps locked for as long as it lives.
 
 use super::settings::Settings;
 

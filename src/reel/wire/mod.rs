@@ -10,6 +10,7 @@ pub mod bytes;
 pub mod chunk;
 pub mod control;
 pub mod event;
+pub mod files;
 pub mod graph;
 pub mod header;
 pub mod kinds;
@@ -18,6 +19,7 @@ pub mod notes;
 pub mod pages;
 pub mod probes;
 pub mod process;
+pub mod rubies;
 pub mod settings;
 pub mod sites;
 

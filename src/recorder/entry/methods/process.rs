@@ -2,9 +2,8 @@
 
 use crate::entry::events::between_cycles;
 use crate::heap::census;
-use crate::os::{self, memory, output};
-use crate::runtime::faults;
-use crate::runtime::hook_table::{self, Ban};
+use crate::os::{self, memory};
+use crate::runtime::{faults, hook_table, messages};
 use crate::vm::Vm;
 use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::methods::Module;
@@ -14,14 +13,14 @@ use crate::vm::value::Value;
 
 pub fn define(module: Module) {
     module.method(c"set_up", set_up);
-    module.method(c"obstacle", obstacle);
+    module.method(c"obstacle", |_, []| Ok(hook_table::obstacle()));
     module.method(c"count_classes", count_classes);
     module.method(c"given_up?", |_, []| Ok(faults::has_given_up()));
     module.method(c"version", |_, []| Ok(env!("CARGO_PKG_VERSION")));
     module.method(c"pid", |_, []| Ok(u64::from(std::process::id())));
     module.method(c"rss", |_, []| Ok(os::rss()));
     module.method(c"run_out_of_memory", |_, []| -> Jumps<()> { memory::unwind() });
-    module.method(c"say", |_, [message]| Ok(message.name().map(|message| output::say(&message))));
+    module.method(c"say", |_, [message]| Ok(message.name().map(|message| messages::say(&message))));
 }
 
 /// Gives nil, or why this Ruby cannot be recorded.
@@ -35,11 +34,6 @@ fn set_up(
     let [version, command] = [version, command].map(|text| text.name().unwrap_or_default());
     let facts = Facts { version, command, library: library.bytes().unwrap_or_default(), stat_keys, info_keys };
     Ok(set_up::set_up(safe_point, facts)?.err())
-}
-
-/// Gives nil, or why the recorder has stopped for good since it was set up.
-fn obstacle(_: &mut SafePoint, []: [Value; 0]) -> Jumps<Option<&'static str>> {
-    Ok(hook_table::ban().or(faults::has_given_up().then_some(Ban::Fault)).map(Ban::reason))
 }
 
 /// Gives the number of slots, that of free slots, and the table of a [`census::ByClass`] of the others.

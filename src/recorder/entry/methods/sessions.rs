@@ -5,24 +5,28 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::entry::events::between_cycles;
 use crate::entry::reconcile::{end, finish, install, reconcile};
 use crate::entry::recorder::{self, Recorder, session_ids};
 use crate::entry::session::Session;
 use crate::observers::gc_log::GcLogs;
+use crate::runtime::folder::Folder;
 use crate::runtime::hook_table::{self, Ban};
+use crate::runtime::messages;
 use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::methods::Module;
 use crate::vm::stats;
 use crate::vm::value::Value;
+use crate::wire::files::SERVER_VARIABLE;
 use crate::wire::notes::Topic;
 use crate::wire::settings::Settings;
 
+/// That of `heapreel record`, among the slots of `recorder.rb`.
+const COMMAND_SLOT: u64 = 0;
+
 pub fn define(module: Module) {
-    static LAST_ID: AtomicU64 = AtomicU64::new(0);
-    module.method(c"new_session_id", |_, []| Ok(LAST_ID.fetch_add(1, Relaxed) + 1));
+    module.method(c"new_session_id", |_, []| Ok(Session::new_id()));
     module
         .method(c"environment_settings", |_, []| Ok(Settings::from_variables(|name| std::env::var(name).ok()).line()));
     module.method(c"open_session", open_session);
@@ -38,15 +42,18 @@ pub fn define(module: Module) {
 }
 
 fn is_taken(recorder: &Recorder, slot: Value) -> bool {
-    recorder.sessions.iter().any(|session| Some(session.slot) == slot.number())
+    recorder.sessions.iter().any(|session| session.slot.is_some() && session.slot == slot.number())
 }
 
 /// Tells whether the session is open; it is not if its slot is taken. It begins a reel unless the recording is
 /// paused. `settings` is a `Settings::line`.
 fn open_session(safe_point: &mut SafePoint, [id, slot, folder, settings]: [Value; 4]) -> Jumps<bool> {
+    messages::set_guest(false);
     let open = |recorder: &mut Recorder| {
         let settings = Settings::default().with_line(&String::from_utf8_lossy(&settings.bytes()?));
-        let session = Session::new(id.number()?, slot.number()?, OsString::from_vec(folder.bytes()?).into(), settings);
+        let server = std::env::var_os(SERVER_VARIABLE).filter(|_| slot.number() == Some(COMMAND_SLOT));
+        let folder = Folder::at(OsString::from_vec(folder.bytes()?).into(), server.map(Into::into));
+        let session = Session::new(id.number()?, Some(slot.number()?), folder, settings);
         (!is_taken(recorder, slot)).then(|| recorder.sessions.push(session))
     };
     let is_open = recorder::at(safe_point, open).flatten().is_some();

@@ -1,13 +1,15 @@
 //! Writes a graph into a file of its own, so that it can be deleted alone.
 
+use std::io;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use crate::os::guest_file::GuestFile;
+use crate::runtime::folder::Folder;
 use crate::wire::chunk::{self, Tag};
 
 /// The file is removed when this is dropped, unless it has been kept.
 pub struct GraphFile {
+    recording: Folder,
     file: GuestFile,
     buffer: Vec<u8>,
     bytes: u64,
@@ -17,9 +19,9 @@ pub struct GraphFile {
 
 impl GraphFile {
     /// It may take `room` bytes.
-    pub fn create(path: PathBuf, room: u64) -> io::Result<GraphFile> {
-        let file = GuestFile::create(path, 0o600)?.locked();
-        Ok(GraphFile { file, buffer: chunk::signature().into(), bytes: 0, room, is_kept: false })
+    pub fn create(recording: Folder, path: PathBuf, room: u64) -> io::Result<GraphFile> {
+        let file = recording.create(path)?.locked();
+        Ok(GraphFile { recording, file, buffer: chunk::signature().into(), bytes: 0, room, is_kept: false })
     }
 
     pub fn chunk(&mut self, payload: &[u8]) -> io::Result<()> {
@@ -41,7 +43,7 @@ impl GraphFile {
 impl Drop for GraphFile {
     fn drop(&mut self) {
         if !self.is_kept {
-            let _ = fs::remove_file(&self.file.path);
+            let _ = self.recording.remove(&self.file.path);
         }
     }
 }

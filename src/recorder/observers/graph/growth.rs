@@ -10,6 +10,7 @@ use super::walk::{self, Occasion};
 use crate::observe::reel_file::ReelFile;
 use crate::observe::spacing;
 use crate::observe::{HeapEvent, Observer, Wants};
+use crate::runtime::folder::Folder;
 use crate::runtime::safe_points;
 use crate::vm::access::Jumps;
 use crate::vm::frozen::FrozenHeap;
@@ -53,6 +54,7 @@ pub struct GrowthGraphs {
 
 /// A graph that is due.
 pub struct Order {
+    recording: Folder,
     path: PathBuf,
     room: u64,
     /// How many bytes the process must have to spare.
@@ -143,6 +145,7 @@ impl GrowthGraphs {
     /// After that sweep.
     pub fn order(&self, out: &ReelFile) -> Option<Order> {
         (self.marking.is_swept && self.marking.cycle == stats::cycle() && self.is_due()).then(|| Order {
+            recording: out.recording.clone(),
             path: out.graph_path(self.marking.cycle),
             room: out.size_limit() / ROOM_FRACTION,
             memory: FIXED_BYTES + self.now.objects * BYTES_PER_OBJECT,
@@ -184,7 +187,7 @@ impl GrowthGraphs {
 impl Order {
     /// Walks the heap. The recorder is not locked meanwhile.
     pub fn carry_out(self, heap: &FrozenHeap) -> Jumps<Result<Taken, Obstacle>> {
-        let mut file = match GraphFile::create(self.path, self.room) {
+        let mut file = match GraphFile::create(self.recording, self.path, self.room) {
             Ok(file) => file,
             Err(error) => return Ok(Err(Obstacle::Write(error))),
         };
