@@ -36,10 +36,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let (after, mut pending, mut failed) = (recording.reels()?, Vec::new(), false);
+    let mut reasons = String::new();
     for (pid, outcome) in outcomes.clone() {
         let event = match &outcome {
             Outcome::Pending(reason) => {
-                reason.iter().for_each(say);
+                reasons.extend(reason.iter().map(|reason| format!(" ({reason})")));
                 pending.push(pid);
                 continue;
             }
@@ -58,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if !pending.is_empty() {
         bail!(
-            "still pending after {} s: {}; each stops at its next collection, and its reel can be read meanwhile",
+            "still pending after {} s: {}{reasons}; each stops at its next collection, and its reel can be read meanwhile",
             TIMEOUT.as_secs(),
             list(pending.into_iter())
         );

@@ -63,8 +63,14 @@ pub fn libraries() -> Result<Vec<PathBuf>> {
             beside,
         ];
         let runs_code = |folder: &PathBuf| statvfs(folder).is_ok_and(|found| found.f_flag.bits() & NO_EXEC == 0);
-        libraries
-            .extend(spare.into_iter().flatten().filter(runs_code).find_map(|folder| in_temporary(&folder, user).ok()));
+        libraries.extend(
+            spare
+                .into_iter()
+                .flatten()
+                .filter(runs_code)
+                .filter_map(|folder| in_temporary(&folder, user).ok())
+                .find(|it| is_executable(it)),
+        );
     }
     // On a `noexec` file system the Ruby files still load, and can say why the recorder does not.
     if libraries.iter().any(|library| is_executable(library)) {

@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby, skip};
+use crate::harness::users::{NOBODY, can, can_run_as_nobody};
+use crate::harness::{HEAPREEL, Ran, Ruby, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby};
 
 /// Records `command` with a temporary folder and a cache of its own, `tmp` and `cache`, unless `variables` has others.
 #[track_caller]
@@ -33,14 +34,6 @@ fn assert_recorded(scratch: &Scratch, ran: &Ran, stdout: &str, reels: usize) {
     assert_eq!((ran.stdout.as_str(), complaints(ran)), (stdout, vec![]));
     let found = scratch.reels();
     assert!(found.len() == reels && found.iter().all(|reel| reel["complete"] == true), "{found:#?}");
-}
-
-fn can(scratch: &Scratch, what: &str, command: &[&str]) -> bool {
-    let able = scratch.run("env", command).code == Some(0);
-    if !able {
-        skip(what);
-    }
-    able
 }
 
 #[test]
@@ -82,20 +75,38 @@ fn a_command_may_set_or_clear_rubylib_whatever_the_folders_are_called() {
 }
 
 #[test]
-fn a_child_of_another_user_says_one_line_and_cannot_read_the_recording() {
-    let nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+fn a_child_of_another_user_that_can_read_no_copy_runs_on() {
     on_each_ruby(|ruby, scratch| {
-        if !can(scratch, "a Ruby that it can run as another user", &[&nobody[..], &[&ruby.path, "-e1"]].concat()) {
+        if !can_run_as_nobody(scratch, ruby) {
             return;
         }
-        let command = [&nobody[..], &[&ruby.path, "-e", "p File.readable?('out/reels')"]].concat();
-        for (mode, lines) in [(0o755, 1), (0o700, 0)] {
-            fs::set_permissions(scratch.path(""), Permissions::from_mode(mode)).unwrap();
+        let command = [&NOBODY[..], &[&ruby.path, "-e", "p File.readable?('out/reels')"]].concat();
+        for (mode, summary) in [(0o755, "heapreel: recorded"), (0o700, "heapreel: nothing was")] {
+            scratch.set_mode("", mode);
             let ran = record(scratch, &[], &command);
-            assert_eq!((ran.stdout.as_str(), complaints(&ran).len()), ("false\n", lines), "{ran:?}");
-            assert!(complaints(&ran).iter().all(|line| line.contains("runs on")), "{ran:?}");
+            assert!(ran.stdout == "false\n" && ran.stderr.starts_with(summary), "{ran:?}");
         }
     });
+}
+
+#[test]
+fn another_place_is_found_if_the_usual_ones_are_noexec() {
+    let (scratch, ruby) = (Scratch::new(), newest_ruby());
+    if !can(&scratch, "a mount namespace", &["unshare", "-rm", "mount", "-t", "tmpfs", "none", "."]) {
+        return;
+    }
+    // The binary and the Ruby may be in /tmp themselves, so only heapreel's folders there are hidden.
+    let noexec = |folders: &str, command: &str| {
+        let script = format!(
+            "for it in cache /tmp/heapreel-0 /var/tmp/heapreel-0 {folders}; do mkdir -p $it && mount -t tmpfs -o noexec,mode=711 none $it; done
+            unset TMPDIR XDG_RUNTIME_DIR; XDG_CACHE_HOME=$PWD/cache bin/heapreel {command}"
+        );
+        scratch.run("unshare", &["-rm", "sh", "-c", &script, &ruby.path])
+    };
+    fs::create_dir(scratch.path("bin")).and_then(|()| fs::copy(HEAPREEL, scratch.path("bin/heapreel"))).unwrap();
+    assert_recorded(&scratch, &noexec("/dev/shm /var/cache", "record -o out --no-frames -- $0 -e 'p 1'"), "1\n", 1);
+    let ran = noexec("/dev/shm /var/cache bin/heapreel-0", "doctor -- $0");
+    assert!(ran.stderr.contains("noexec; set XDG_CACHE_HOME") && !ran.stdout.contains("release build"), "{ran:?}");
 }
 
 #[test]

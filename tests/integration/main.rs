@@ -4,6 +4,8 @@
 mod harness;
 
 mod architecture;
+mod attach;
+mod attach_harm;
 mod budgets;
 mod cause_films;
 mod causes;
@@ -32,6 +34,7 @@ mod live_recordings;
 mod manual;
 mod memory_pictures;
 mod memory_report;
+mod other_users;
 mod probes;
 mod profilers;
 mod rails;

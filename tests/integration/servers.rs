@@ -5,19 +5,11 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
+use crate::harness::obedient::{OBEDIENT, ask};
+use crate::harness::sidekiq::JobQueue;
 use crate::harness::{
     DEADLINE, HEAPREEL, Ruby, Running, Scratch, has, newest_ruby, on_each_ruby, on_each_ruby_that, wait_until,
 };
-
-/// It collects only when told to.
-const OBEDIENT: &str = r#"GC.disable; $stdout.sync = true; $stdin.each_line { |code| puts "=> #{eval(code)}" }"#;
-
-/// Has [`OBEDIENT`] run a line of Ruby, and gives its value.
-#[track_caller]
-fn ask(running: &mut Running, code: &str) -> String {
-    running.send(format!("{code}\n"));
-    running.await_line("=> ")
-}
 
 #[track_caller]
 fn terminate(running: Running) {
@@ -62,7 +54,7 @@ fn fork_exec_daemon_and_spawn_each_get_a_reel() {
 }
 
 #[test]
-fn start_and_stop_take_effect_at_the_next_collection() {
+fn start_and_stop_wake_an_idle_process() {
     on_each_ruby(|ruby, scratch| {
         let mut running = scratch.start_recording(&["--paused"], &[&ruby.path, "-e", OBEDIENT]);
         let pid = ask(&mut running, "3.times { GC.start }; $$");
@@ -70,24 +62,22 @@ fn start_and_stop_take_effect_at_the_next_collection() {
         scratch.heapreel(&["start", "out", "--pid", "1"]).refused(1, &["process 1", &pid]);
 
         for round in 0..2 {
+            let began = ask(&mut running, "GC.count");
             scratch.heapreel(&["start", "out"]).ok();
-            let began = ask(&mut running, "GC.start(full_mark: false); GC.count");
-            ask(&mut running, "5.times { GC.start }");
+            wait_until("the reel", || scratch.read(&format!("out/.heapreel/{pid}.status")).starts_with('1'));
+            assert_eq!(ask(&mut running, "5.times { GC.start }; Thread.list.size"), "1");
             let reel = &scratch.reels()[round];
             assert_eq!(
                 (reel["gc_count_at_begin"].to_string(), &reel["cycles"], &reel["recording"]),
                 (began, &5.into(), &true.into())
             );
 
-            let stop = Running::start(&mut scratch.command(HEAPREEL, &["stop", "out"]));
-            wait_until("the request to stop", || scratch.read("out/.heapreel/requests").ends_with("stop 0\n"));
-            ask(&mut running, "GC.start");
-            stop.finish().ok();
+            scratch.heapreel(&["stop", "out"]).ok();
             ask(&mut running, "3.times { GC.start }");
             let reels = scratch.reels();
             assert_eq!(
                 (reels.len(), &reels[round]["cycles"], &reels[round]["complete"]),
-                (round + 1, &6.into(), &true.into())
+                (round + 1, &5.into(), &true.into())
             );
         }
         terminate(running);
@@ -96,13 +86,26 @@ fn start_and_stop_take_effect_at_the_next_collection() {
 }
 
 #[test]
-fn stop_names_a_process_that_does_not_collect() {
+fn an_idle_sidekiq_is_stopped_and_started() {
+    let scratch = Scratch::new();
+    let Some(queue) = JobQueue::start(&scratch) else { return };
+    let mut sidekiq = scratch.start_recording(&[], JobQueue::SIDEKIQ);
+    let threads = queue.perform(&mut sidekiq, "GC.disable; Thread.list.size");
+    ["stop", "start", "stop"].into_iter().for_each(|verb| _ = scratch.heapreel(&[verb, "out"]).ok());
+    assert_eq!(scratch.reels().iter().map(|reel| reel["complete"] == true).collect::<Vec<_>>(), [true, true]);
+    assert_eq!(queue.perform(&mut sidekiq, "Thread.list.size"), threads);
+}
+
+#[test]
+fn a_process_that_cannot_be_woken_is_named_and_acts_at_its_next_collection() {
     let scratch = Scratch::new();
     let mut running = scratch.start_recording(&[], &[&newest_ruby().path, "-e", OBEDIENT]);
     let pid = ask(&mut running, "$$");
-    scratch.heapreel(&["stop", "out"]).refused(1, &["pending", &pid]);
+    scratch.run("sh", &["-c", "kill -STOP $0", &pid]).ok();
+    scratch.heapreel(&["stop", "out"]).refused(1, &["pending", "is stopped", &pid]);
     // A start that overtakes the stop still makes a new reel.
-    scratch.heapreel(&["start", "out"]).ok();
+    assert!(scratch.heapreel(&["start", "out"]).ok().stderr.contains("from the next collection"));
+    running.signal_group(libc::SIGCONT);
     ask(&mut running, "GC.start");
     assert_eq!(scratch.reels().iter().map(|reel| reel["complete"] == true).collect::<Vec<_>>(), [true, false]);
 }

@@ -2,14 +2,25 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Vm;
-use super::access::{Jumps, SafePoint};
+use super::access::{Jumps, SafePoint, Still};
 use super::api::{self, FALSE, Raw};
 use super::callbacks::guard;
 use super::raw;
+use crate::os;
 
 type Work = Box<dyn FnOnce(&mut SafePoint) -> Jumps<()>>;
+
+/// The native thread of the latest [`SafePoint::spawn`], while that runs.
+static OWN_THREAD: AtomicUsize = AtomicUsize::new(0);
+
+/// The address of the running Thread, if it is the recorder's own.
+pub fn own_thread(_: Still) -> Option<u64> {
+    // SAFETY: this is a Ruby thread.
+    (OWN_THREAD.load(Relaxed) == os::thread_id()).then(|| unsafe { api::rb_thread_current() } as u64)
+}
 
 /// Turns the collector on again when it is dropped, unless the program had turned it off.
 pub(super) struct CollectorOff {
@@ -43,8 +54,10 @@ impl SafePoint {
     /// reaches that thread ends it silently.
     pub fn spawn(&mut self, work: impl FnOnce(&mut SafePoint) -> Jumps<()> + Send + 'static) -> bool {
         extern "C" fn body(work: usize) -> Raw {
+            OWN_THREAD.store(os::thread_id(), Relaxed);
             // SAFETY: `spawn` gave the box away, and this is the body of a Ruby thread.
             guard(|_| unsafe { SafePoint::new(true).ignoring_jumps(*Box::from_raw(work as *mut Work)) });
+            let _ = OWN_THREAD.compare_exchange(os::thread_id(), 0, Relaxed, Relaxed);
             raw::nil()
         }
         let work: *mut Work = Box::into_raw(Box::new(Box::new(work)));

@@ -4,9 +4,11 @@ mod base;
 pub mod examples;
 mod files;
 mod heapreel;
+pub mod obedient;
 pub mod packaged;
 pub mod pictures;
 pub mod sidekiq;
+pub mod users;
 
 pub use base::*;
 pub use files::{files_under, manual_pages};

@@ -10,8 +10,8 @@ use crate::os::peek::Peek;
 use crate::vm::access::{Jump, Jumps};
 use crate::vm::frozen::{FrozenHeap, NameId};
 use crate::vm::object::Object;
-use crate::vm::stats;
 use crate::vm::value::Value;
+use crate::vm::{stats, threads};
 use crate::wire::graph::{GraphWriter, ROOT, Scope, Targets, UNNAMED, Via};
 use crate::wire::kinds::Type;
 
@@ -110,6 +110,8 @@ impl<'a> Walk<'a, '_> {
         if let Occasion::End { notes } = self.occasion {
             self.frontier.is_new(notes.address());
         }
+        // Its stack is none of the program's memory.
+        threads::own_thread(heap.still).map(|thread| self.frontier.is_new(thread));
         let finalizers = finalizers.iter().map(|&list| (c"finalizers", list));
         for (group, root) in
             heap.roots()?.iter().copied().chain(finalizers).filter(|root| heap.object(root.1).is_some())
@@ -133,6 +135,9 @@ impl<'a> Walk<'a, '_> {
         self.alias(ROOT, Via::Global, &heap.globals()?)?;
         let mut peek = Peek::default();
         for (thread, is_main) in heap.threads()? {
+            if Some(thread.address()) == threads::own_thread(heap.still) {
+                continue;
+            }
             let name = self.name(Via::Thread, if is_main { b"main" } else { b"" })?;
             self.out.title(thread.address(), name)?;
             self.alias(thread.address(), Via::ThreadLocal, &heap.thread_locals(thread)?)?;

@@ -124,6 +124,11 @@ impl Running {
         self.child.stdin.as_mut().expect("the input is not piped").write_all(bytes.as_ref()).unwrap();
     }
 
+    #[allow(dead_code, reason = "only `tests/integration/` uses it")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: i32) {
         // SAFETY: the process is this test's own child, and has not been reaped.
         unsafe { libc::kill(self.child.id() as i32, signal) };
