@@ -140,7 +140,7 @@ fn fragmentation_names_the_class_and_what_compaction_gained() {
 #[test]
 fn every_command_of_a_verdict_runs_as_printed() {
     const PROGRAM: &str = "GC.start
-        Process.wait(fork { 40.times { GC.start(full_mark: false) }; GC.start })
+        Process.wait(fork { Leaked = Class.new; $kept = []; 40.times { 50.times { $kept << Leaked.new }; GC.start } })
         Process.wait(fork do
           $text = +''
           Größe = Class.new
