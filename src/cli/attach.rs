@@ -17,6 +17,7 @@ use crate::launch::{self, Link, Target};
 use crate::reel::Recording;
 use crate::reel::text::shell_path;
 use crate::reel::wire::settings::Settings;
+use crate::replay::Reel;
 
 /// How long a process may take to come to a safe point, and to read its heap or take its graph once it has.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +27,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 /// Record Rubies that are already running, and were started without heapreel
 ///
 /// It ends at the duration, on Ctrl-C or with the last process. Then it takes its hooks out, and paints the frames.
-/// It needs the permission to trace the process. An idle process may get a SIGCHLD, which wakes it.
+/// It needs the permission to trace the process. An idle process is woken for a moment.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   heapreel attach 4242 -o out --holders --duration 0    # what holds its memory now?
@@ -87,10 +88,14 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     args.destination.conclude(&recording, &style)?;
-    if settings.holders {
+    let reels = recording.reels()?;
+    let own = recorded.iter().map(|pid| Reel::open(reels.iter().find(|reel| reel.pid == *pid)?).ok()?);
+    let own: Vec<(bool, bool)> = own.flatten().map(|reel| (reel.is_intact(), !reel.graphs().is_empty())).collect();
+    if own.iter().any(|&(_, has_graph)| has_graph) {
         say(format!("`heapreel holders {}` says what holds the memory", shell_path(&recording.path)));
     }
-    Ok(if has_ended && recorded.len() == targets.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_whole = has_ended && recorded.len() == targets.len() && own.iter().all(|&(is_intact, _)| is_intact);
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 struct Attached<'a> {
@@ -132,8 +137,11 @@ impl Attached<'_> {
             if self.is_interrupted || !self.linked.iter().any(is_awaited) {
                 for pid in ordered.iter().filter(|pid| !has_reel(pid)) {
                     say(match self.linked.contains(pid) {
+                        true if self.is_interrupted => format!("process {pid} had not begun to record"),
                         true => {
-                            format!("process {pid} is not recorded, as it runs no Ruby code: it is inside a C function")
+                            format!(
+                                "process {pid} is not recorded, as it runs no Ruby code: it may be inside a C function"
+                            )
                         }
                         false => format!("process {pid} is not recorded"),
                     });

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::{file_server, remote, signals, unpack};
 use crate::reel::Recording;
-use crate::reel::wire::files::SERVER_VARIABLE;
+use crate::reel::wire::files::{PINNED_VARIABLE, SERVER_VARIABLE};
 
 /// Longer than a daemon takes from its parent's end to its own first answer.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,7 +32,9 @@ pub struct OtherUsers {
 impl OtherUsers {
     /// `None` unless heapreel is root. Call it while heapreel has one thread.
     pub fn serve(command: &mut Command, recording: &Recording) -> Option<OtherUsers> {
-        command.env_remove(SERVER_VARIABLE);
+        let pinned = Vec::from_iter(recording.pinned_folders().map(|(device, inode)| format!("{device}:{inode}")));
+        command.env_remove(SERVER_VARIABLE).env_remove(PINNED_VARIABLE);
+        command.envs((!pinned.is_empty()).then(|| (PINNED_VARIABLE, pinned.join(" "))));
         let (listener, socket) = rustix::process::geteuid().is_root().then(listen)?.ok()?;
         let (heapreel, alive) = io::pipe().ok()?;
         // SAFETY: with one thread, the child may do anything.
@@ -76,7 +78,8 @@ fn listen() -> Result<(UnixListener, PathBuf)> {
     let bound = random().make_in(&folder, |path: &Path| UnixListener::bind(path))?;
     let (_, secret) = random().make_in(&folder, |path| fs::hard_link(bound.path(), path))?.keep()?;
     let listener = bound.into_file();
-    fs::set_permissions(&secret, Permissions::from_mode(0o666))?;
+    // systemd does not clean a sticky file out of /tmp.
+    fs::set_permissions(&secret, Permissions::from_mode(0o1666))?;
     Ok((listener, secret))
 }
 

@@ -18,7 +18,7 @@ const STICKY: u32 = 0o1000;
 #[derive(Debug)]
 pub struct Pinned {
     pub path: PathBuf,
-    _open: Option<File>,
+    open: Option<File>,
 }
 
 /// Whether this is the running user or root, who has another number in a user namespace.
@@ -36,9 +36,14 @@ pub fn is_guarded(folder: &Metadata) -> bool {
 }
 
 impl Pinned {
+    /// Its device and inode, if its name could come to mean another folder.
+    pub fn identity(&self) -> Option<(u64, u64)> {
+        self.open.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()))
+    }
+
     /// Creates the folder, and those above it, for their owner alone.
     pub fn create(path: &Path) -> Result<Pinned> {
-        let as_named = || Pinned { path: path.into(), _open: None };
+        let as_named = || Pinned { path: path.into(), open: None };
         if !cfg!(target_os = "linux") || !rustix::process::geteuid().is_root() {
             return create_private_folder(path).map(|()| as_named());
         }
@@ -60,7 +65,7 @@ impl Pinned {
             "{} is another user's to change, so root does not write there; remove it, or name another folder",
             path.display()
         );
-        Ok(Pinned { path: pinned, _open: Some(folder) })
+        Ok(Pinned { path: pinned, open: Some(folder) })
     }
 }
 

@@ -174,6 +174,11 @@ impl Recording {
         self.made.as_ref().map_or_else(|| self.path.join(wire::REELS), |made| made.reels.path.clone())
     }
 
+    /// See [`Pinned::identity`].
+    pub fn pinned_folders(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.made.iter().flat_map(|made| [made.reels.identity(), made.control.identity()]).flatten()
+    }
+
     /// For appending. Root may be asking a server of another user's, so no link is followed, and a new file is that
     /// user's.
     pub fn open_requests(&self) -> io::Result<File> {

@@ -107,6 +107,19 @@ fn several_processes_and_their_forks_are_recorded_until_they_end() {
 }
 
 #[test]
+fn a_process_that_is_killed_meanwhile_is_a_failure() {
+    let scratch = Scratch::new();
+    let (program, pid) = scratch.start_obedient(&[&newest_ruby().path]);
+    let attach = start_attach(&scratch, &[&pid], &["--no-frames", "--holders"]);
+    program.signal(libc::SIGKILL);
+    let ran = attach.finish();
+    assert!(
+        ran.code == Some(1) && ran.stderr.contains("incomplete") && !ran.stderr.contains("heapreel holders"),
+        "{ran:?}"
+    );
+}
+
+#[test]
 fn the_total_size_limit_holds_for_a_fork_for_each_job() {
     let scratch = Scratch::new();
     let (mut program, pid) = scratch.start_obedient(&[&newest_ruby().path]);

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::attach::{TRACES, attach_now, start_attach};
 use crate::harness::obedient::ask;
 use crate::harness::{
-    HEAPREEL, PROJECT, Ran, Ruby, Running, Scratch, has, newest_ruby, on_each_ruby, on_one_ruby, wait_until,
+    HEAPREEL, PROJECT, Ran, Ruby, Running, Scratch, has, newest_ruby, oldest_ruby, on_each_ruby, on_one_ruby,
+    wait_until,
 };
 
 fn program(name: &str) -> String {
@@ -58,7 +59,7 @@ fn a_process_in_its_last_finalizer_is_left_alone() {
             ObjectSpace.define_finalizer($kept = Object.new, wait); exit 4";
         let (mut leaver, pid) = start(scratch, ruby, &["-e", code]);
         leaver.await_line("ready");
-        attach_now(scratch, &pid, &[]).refused(1, &["is not recorded"]);
+        assert!(attach_now(scratch, &pid, &[]).stderr.contains("it is exiting"));
         scratch.write("done", "");
         let ran = leaver.finish();
         assert_eq!((ran.code, ran.stderr.as_str()), (Some(4), ""));
@@ -102,18 +103,103 @@ fn killing_attach_at_any_step_leaves_every_register_as_it_was() {
     let scratch = Scratch::new();
     if has("cc") {
         ["die_at", "registers"].into_iter().for_each(|name| compile(&scratch, name));
-        // The other thread runs no Ruby while the extension is loading, so each `attach` is still waiting when it is killed.
-        let (mut spinner, pid) = start(&scratch, &newest_ruby(), &["-e", "require './registers.so'"]);
+        let (mut spinner, pid) =
+            start(&scratch, &newest_ruby(), &["-e", "require './registers.so'; sleep 0.01 until File.exist?('end')"]);
         spinner.await_line("ready");
         let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        for step in 1..45 {
+        // No Ruby code runs while the extension is loading, so no `attach` would come to its end.
+        for step in 1..20 {
             let mut attach = scratch.command(HEAPREEL, &["attach", &pid, "-o", "out", "--force"]);
             let ran = Ran::of(attach.env("LD_PRELOAD", scratch.path("die_at.so")).env("DIE_AT", step.to_string()));
             assert!(ran.code.is_none() && status().contains("TracerPid:\t0\n"), "at step {step}: {ran:?}");
         }
+        // Those that wait for it meanwhile share one recorder.
+        let waiting = ["one", "two"]
+            .map(|out| Running::start(&mut scratch.command(HEAPREEL, &["attach", &pid, "-o", out, "--duration=0"])));
+        let maps = || fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+        wait_until("a loader", || maps().contains("memfd:heapreel"));
         scratch.write("done", "");
         assert_eq!(spinner.await_line("=> "), "intact");
+        waiting.into_iter().for_each(|attach| _ = attach.finish().ok());
+        assert_eq!(
+            maps().lines().filter(|line| line.contains("memfd:heapreel") && line.contains(" 00000000 ")).count(),
+            1
+        );
+        scratch.write("end", "");
         assert_eq!(spinner.finish().ok().stderr, "");
+    }
+}
+
+#[test]
+fn waking_needs_no_signal_that_a_program_can_trap_or_ignore() {
+    on_each_ruby(|ruby, scratch| {
+        for handler in ["proc { warn :heard }", "'IGNORE'"] {
+            let code =
+                format!("$stdout.sync = true; trap('CHLD', {handler}); trap('TERM') {{ exit 5 }}; puts :ready; sleep");
+            let (mut sleeper, pid) = start(scratch, ruby, &["-e", &code]);
+            sleeper.await_line("ready");
+            attach_now(scratch, &pid, &[]).ok();
+            sleeper.signal(libc::SIGTERM);
+            let ran = sleeper.finish();
+            assert_eq!((ran.code, ran.stderr.as_str()), (Some(5), ""));
+        }
+    });
+}
+
+#[test]
+fn a_seccomp_filter_that_would_end_the_process_is_seen_first() {
+    let scratch = Scratch::new();
+    if !has("cc") {
+        return;
+    }
+    compile(&scratch, "filter");
+    let (kill, deny) = (libc::SECCOMP_RET_KILL_PROCESS, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
+    let cases = [
+        (319, kill, "calling memfd_create"),
+        (47, kill, "calling recvmsg"),
+        (319, deny, "cannot open a file"),
+        (169, kill, "recorded 0"),
+    ];
+    for (call, action, words) in cases {
+        let (mut program, pid) = scratch.start_obedient(&[&newest_ruby().path]);
+        let before = ask(
+            &mut program,
+            &format!(
+                "ENV.update('FILTER_CALL' => '{call}', 'FILTER_ACTION' => '{action}'); require './filter.so'; {TRACES}"
+            ),
+        );
+        let said = attach_now(&scratch, &pid, &[]).stderr;
+        assert!(said.contains(words) || said.contains("which only root can read"), "{said}");
+        wait_until("it to be as it was", || ask(&mut program, TRACES) == before);
+    }
+}
+
+#[test]
+fn a_set_up_that_cannot_begin_is_tried_again_and_one_that_fails_keeps_its_reason() {
+    let (scratch, ruby) = (Scratch::new(), newest_ruby());
+    let (mut program, pid) = scratch.start_obedient(&[&ruby.path]);
+    let attach = |words: &str| {
+        let said = attach_now(&scratch, &pid, &[]).stderr;
+        assert!(said.contains(words), "{said}");
+    };
+    ask(&mut program, "module Heapreel; Native = 1; end");
+    attach("another copy");
+    ask(&mut program, "Object.send(:remove_const, :Heapreel); Heapreel = Module.new.freeze");
+    (0..2).for_each(|_| attach("frozen"));
+    program.send("exit\n");
+    assert_eq!(program.finish().ok().stderr, "");
+}
+
+#[test]
+fn a_process_that_is_marking_or_deep_in_an_unlimited_stack_is_attached_to() {
+    let (scratch, ruby) = (Scratch::new(), oldest_ruby());
+    for count in (50_000..50_800).step_by(100) {
+        let (mut program, pid) =
+            scratch.start_obedient(&["sh", "-c", "ulimit -s unlimited; exec \"$0\" \"$@\"", &ruby.path]);
+        let marking = format!("GC.enable; 4.times {{ GC.start }}; $kept = Array.new({count}) {{ Object.new }}");
+        let deep = "deep = ->(n) { n == 0 ? (puts '=> deep'; sleep) : [1].each { deep.(n - 1) } }; deep.(500)";
+        ask(&mut program, &format!("{marking}; GC.start(immediate_mark: false, immediate_sweep: false); {deep}"));
+        attach_now(&scratch, &pid, &[]).ok();
     }
 }
 

@@ -119,6 +119,11 @@ fn roots_recorder_and_its_requests_follow_no_link_either() {
     ask(&mut program, "Process.wait(fork { GC.start })");
     scratch.heapreel(&["stop", "out"]).refused(1, &["cannot write out/.heapreel/requests"]);
     assert_victim_untouched(&scratch);
+
+    // Nor one above those folders, to another recording.
+    fs::remove_dir_all(scratch.path("out")).and_then(|()| fs::create_dir_all(scratch.path("other/reels"))).unwrap();
+    ask(&mut program, "File.symlink('other', 'out'); Process.wait(fork { GC.start })");
+    assert_eq!((scratch.list("other/reels").len(), scratch.list("moved/reels").len() > 1), (0, true));
 }
 
 #[test]

@@ -6,12 +6,14 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use procfs::process::MemoryMap;
 use rustix::fs::{SealFlags, fcntl_add_seals};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::link::Link;
-use super::loader::{Loader, PAGE};
+use super::loader::{Descriptor, Loader, MAPPED_NAME, PAGE};
+use super::seccomp;
 use super::target::{Recorder, Vm, denied};
 use super::thread::{Held, hold};
 use super::wake::Job;
@@ -19,8 +21,16 @@ use crate::launch::unpack;
 
 /// How long a process may take from its start to running Ruby, and to loading the recorder of a `heapreel record`.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(2);
-/// The name that the library has in the process's memory map.
-const LIBRARY_NAME: &[u8] = b"heapreel_recorder.so\0";
+/// How long the loader of an earlier `attach` may take to be run.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+
+enum Ordered {
+    Given(Link, Job),
+    /// Another `attach` is putting the recorder in, or has since this one looked.
+    Loading(Job),
+    Loaded,
+}
 
 enum Way {
     Ask(Recorder),
@@ -53,6 +63,9 @@ impl Target {
             None if vm.has_recorder() => {
                 bail!("process {pid} has the recorder of an older heapreel; use `heapreel start` on its recording")
             }
+            None if std::fs::symlink_metadata(format!("/proc/{pid}/root/proc/self")).is_err() => {
+                bail!("process {pid} has no /proc, through which it would load the recorder; mount one in its root")
+            }
             None => Way::Load(Loader::new(&vm).with_context(|| format!("cannot attach to process {pid}"))?),
         };
         Ok(Target { vm, handle, way })
@@ -64,42 +77,86 @@ impl Target {
 
     /// `listen` gets the link before the process is woken, and must have it answered from then on.
     pub fn attach(&self, listen: impl FnOnce(Link)) -> Result<()> {
-        let (link, job) = hold(&self.vm, self.vm.process.pid, |held| {
+        self.attach_by(Instant::now() + LOAD_TIMEOUT, listen)
+    }
+
+    fn attach_by(&self, deadline: Instant, listen: impl FnOnce(Link)) -> Result<()> {
+        let ordered = hold(&self.vm, self.vm.process.pid, |held| {
+            seccomp::check(&self.vm, held)?;
+            if let Some(other) = self.other_load(held)? {
+                return Ok(other);
+            }
             let mut opened = Vec::new();
             let ordered = self.order(held, &mut opened);
             // These are what the recorder has not been given.
             opened.into_iter().for_each(|fd| _ = held.syscall(libc::SYS_close, &[fd]));
             ordered
         })?;
-        listen(link);
-        job.hurry(&self.vm);
-        Ok(())
+        match ordered {
+            Ordered::Given(link, job) => {
+                listen(link);
+                job.hurry(&self.vm);
+                return Ok(());
+            }
+            Ordered::Loading(job) => {
+                job.hurry(&self.vm);
+                ensure!(
+                    job.begins_within(&self.vm, LOAD_TIMEOUT),
+                    "it runs no Ruby code: it may be inside a C function"
+                );
+            }
+            Ordered::Loaded => {}
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+        ensure!(
+            Instant::now() < deadline + BOOT_TIMEOUT,
+            "another attach is still loading the recorder into it; try again"
+        );
+        Target::inspect(self.pid())?.attach_by(deadline, listen)
     }
 
-    fn order(&self, held: &mut Held, opened: &mut Vec<u64>) -> Result<(Link, Job)> {
+    /// A process must get one recorder, though another `attach` may have come first. Only one can be holding it.
+    fn other_load(&self, held: &mut Held) -> Result<Option<Ordered>> {
+        let Way::Load(_) = self.way else { return Ok(None) };
+        let maps = self.vm.process.maps()?.0;
+        if let Some(job) = Loader::unfinished(&self.vm, &maps) {
+            // That one may have been killed before it asked.
+            held.call(job.request, 0)?;
+            return Ok(Some(Ordered::Loading(job)));
+        }
+        let is_new =
+            |map: &&MemoryMap| !self.vm.maps.iter().any(|old| (old.address.0, old.inode) == (map.address.0, map.inode));
+        let is_recorder = |map: &MemoryMap| map.offset == 0 && format!("{:?}", map.pathname).contains(MAPPED_NAME);
+        Ok(maps.iter().filter(is_new).any(is_recorder).then_some(Ordered::Loaded))
+    }
+
+    fn order(&self, held: &mut Held, opened: &mut Vec<u64>) -> Result<Ordered> {
         let kind = (libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC) as u64;
         held.syscall(libc::SYS_socketpair, &[libc::AF_UNIX as u64, kind, 0, held.scratch()])
             .context("it cannot open a socket")?;
         let [near, far] = self.vm.memory.read::<[u32; 2]>(held.scratch()).context("it has ended")?.map(u64::from);
-        opened.extend([near, far]);
-        let link = Link::new(self.copy(near)?);
+        opened.push(far);
+        // From here on the recorder can tell when heapreel is gone.
+        let link = self.copy(near).map(Link::new);
+        held.syscall(libc::SYS_close, &[near])?;
+        let link = link?;
         let job = match &self.way {
             Way::Ask(recorder) => {
-                opened.pop();
+                opened.clear();
                 held.call(recorder.attach, far)?;
                 Job::of(&self.vm, recorder)?
             }
             Way::Load(loader) => self.put_loader(held, loader, far, opened)?,
         };
+        opened.clear();
         held.call(job.request, 0)?;
-        opened.truncate(1);
-        Ok((link, job))
+        Ok(Ordered::Given(link, job))
     }
 
     /// The library and the loader's pages go into a sealed file in memory, which needs no path that both can reach, and
     /// which nobody can change.
     fn put_loader(&self, held: &mut Held, loader: &Loader, socket: u64, opened: &mut Vec<u64>) -> Result<Job> {
-        self.vm.memory.write(held.scratch(), LIBRARY_NAME)?;
+        self.vm.memory.write(held.scratch(), format!("{MAPPED_NAME}\0").as_bytes())?;
         let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into();
         let fd = held
             .syscall(libc::SYS_memfd_create, &[held.scratch(), flags])
@@ -107,7 +164,9 @@ impl Target {
         opened.push(fd);
         let (mut file, library) = (File::from(self.copy(fd)?), unpack::recorder());
         let offset = library.len().next_multiple_of(PAGE);
-        for part in [library, &vec![0; offset - library.len()], &loader.pages(fd, socket)] {
+        let describe = |number| anyhow::Ok(Descriptor { number, inode: rustix::fs::fstat(self.copy(number)?)?.st_ino });
+        let pages = loader.pages(describe(fd)?, describe(socket)?);
+        for part in [library, &vec![0; offset - library.len()], &pages] {
             file.write_all(part)?;
         }
         fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
@@ -149,7 +208,7 @@ fn booted(pid: u32) -> Result<Vm> {
                 ensure!(vm.has_booted(), "process {pid} has loaded Ruby, but has not started it; try again later");
                 return Ok(vm);
             }
-            _ => std::thread::sleep(Duration::from_millis(20)),
+            _ => std::thread::sleep(LOOK_INTERVAL),
         }
     }
 }

@@ -6,18 +6,32 @@ use std::ffi::CStr;
 use std::mem::offset_of;
 
 use anyhow::{Context, Result};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::target::Vm;
+use super::wake::Job;
 
 pub const PAGE: usize = 4096;
+/// The name of the file in memory that has the library and the loader.
+pub const MAPPED_NAME: &str = "heapreel_recorder.so";
 
-/// What the code reads. It has the page after the code's.
+/// The program may close it before the job runs, and open a file of its own under that number.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    pub number: u64,
+    pub inode: u64,
+}
+
+/// What the code reads. It has the page after the code's, whose rest takes a `struct stat`.
 #[repr(C)]
 struct Data {
     /// 1 until the job has begun. It may be asked for more than once.
     pending: u64,
-    library: u64,
-    socket: u64,
+    /// 1 until it has ended.
+    unfinished: u64,
+    library: Descriptor,
+    socket: Descriptor,
     functions: [u64; FUNCTIONS.len()],
     entry: [u8; 32],
     path: [u8; 64],
@@ -51,6 +65,12 @@ std::arch::global_asm!(
     "    jz 8f",
     "    push rbx; push r12; push r13; push r14; push rax",
     "    mov rbx, rdi",
+    "    lea rdx, [rbx + {library}]",
+    "    call 20f",
+    "    jne 9f",
+    "    lea rdx, [rbx + {socket}]",
+    "    call 20f",
+    "    jne 9f",
     "    call [rbx + {functions} + 16]",
     "    mov r12, rax",
     "    mov r13d, [rax]",
@@ -87,8 +107,19 @@ std::arch::global_asm!(
     "    mov eax, {close}",
     "    syscall",
     "7:  mov [r12], r13d",
+    "9:  mov qword ptr [rbx + {unfinished}], 0",
     "    pop rax; pop r14; pop r13; pop r12; pop rbx",
     "8:  ret",
+    // Sets the zero flag if the `Descriptor` at rdx is still what it was.
+    "20: mov rdi, [rdx]",
+    "    lea rsi, [rbx + {stat}]",
+    "    mov eax, {fstat}",
+    "    syscall",
+    "    test eax, eax",
+    "    jnz 21f",
+    "    mov rax, [rsi + {inode}]",
+    "    cmp rax, [rdx + 8]",
+    "21: ret",
     "heapreel_loader_end:",
     ".popsection",
     page = const PAGE,
@@ -97,6 +128,10 @@ std::arch::global_asm!(
     socket = const offset_of!(Data, socket),
     entry = const offset_of!(Data, entry),
     path = const offset_of!(Data, path),
+    unfinished = const offset_of!(Data, unfinished),
+    stat = const size_of::<Data>(),
+    inode = const offset_of!(libc::stat, st_ino),
+    fstat = const libc::SYS_fstat,
     now = const libc::RTLD_NOW,
     close = const libc::SYS_close,
     send = const libc::SYS_sendto,
@@ -116,25 +151,47 @@ impl Loader {
         Ok(Loader { functions })
     }
 
+    /// The job of a loader that an earlier `attach` has mapped, and that has not come to its end.
+    pub fn unfinished(vm: &Vm, maps: &[MemoryMap]) -> Option<Job> {
+        let is_ours = |map: &MemoryMap| matches!(&map.pathname, MMapPath::Path(path) if path.to_string_lossy().contains(MAPPED_NAME));
+        maps.windows(2).find_map(|pair| {
+            let [request, pending] = [pair[0].address.0, pair[1].address.0];
+            let is_loader = pair.iter().all(is_ours)
+                && pair[1].perms.contains(MMPermissions::WRITE)
+                && vm.memory.bytes(request, code().len()).is_ok_and(|found| found == code());
+            let unfinished = || vm.memory.read::<u64>(pending + offset_of!(Data, unfinished) as u64);
+            (is_loader && unfinished() == Some(1)).then_some(Job { request, pending })
+        })
+    }
+
     /// The page of code and that of data, for these descriptors of the process.
-    pub fn pages(&self, library: u64, socket: u64) -> Vec<u8> {
+    pub fn pages(&self, library: Descriptor, socket: Descriptor) -> Vec<u8> {
         fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
             std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))
         }
-        unsafe extern "C" {
-            safe static heapreel_loader_start: u8;
-            safe static heapreel_loader_end: u8;
-        }
         // The loader takes two libraries of one path for the same, and the program may use the plain path for its own.
-        let path = padded(format!("/proc/self/fd/../fd/{library}").as_bytes());
-        let data =
-            Data { pending: 1, library, socket, functions: self.functions, entry: padded(ENTRY.to_bytes()), path };
-        let (start, end) = (&raw const heapreel_loader_start, &raw const heapreel_loader_end);
-        // SAFETY: the two labels enclose the code above, and `Data` has no padding.
-        let parts = unsafe {
-            [(start, end as usize - start as usize), ((&raw const data).cast(), size_of::<Data>())]
-                .map(|(start, length)| std::slice::from_raw_parts(start, length))
+        let path = padded(format!("/proc/self/fd/../fd/{}", library.number).as_bytes());
+        let data = Data {
+            pending: 1,
+            unfinished: 1,
+            library,
+            socket,
+            functions: self.functions,
+            entry: padded(ENTRY.to_bytes()),
+            path,
         };
-        parts.into_iter().flat_map(padded::<PAGE>).collect()
+        // SAFETY: `Data` has no padding.
+        let data = unsafe { std::slice::from_raw_parts((&raw const data).cast(), size_of::<Data>()) };
+        [code(), data].into_iter().flat_map(padded::<PAGE>).collect()
     }
+}
+
+fn code() -> &'static [u8] {
+    unsafe extern "C" {
+        safe static heapreel_loader_start: u8;
+        safe static heapreel_loader_end: u8;
+    }
+    let (start, end) = (&raw const heapreel_loader_start, &raw const heapreel_loader_end);
+    // SAFETY: the two labels enclose the code above.
+    unsafe { std::slice::from_raw_parts(start, end as usize - start as usize) }
 }

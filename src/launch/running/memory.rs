@@ -29,6 +29,12 @@ pub struct Object {
     dynamic: Vec<(elf::DynamicTag, u64)>,
 }
 
+impl Object {
+    pub fn has_code_at(&self, address: u64) -> bool {
+        self.code.iter().any(|code| code.contains(&address))
+    }
+}
+
 impl Memory {
     pub fn open(pid: u32) -> io::Result<Memory> {
         OpenOptions::new().read(true).write(true).open(format!("/proc/{pid}/mem")).map(Memory)

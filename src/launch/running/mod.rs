@@ -7,6 +7,7 @@ mod frame;
 mod link;
 mod loader;
 mod memory;
+mod seccomp;
 mod target;
 mod thread;
 mod wake;

@@ -73,9 +73,12 @@ impl Vm {
 
     /// The processor would refuse a return to an address that no call has left.
     fn has_shadow_stack(&self) -> bool {
-        let status = self.process.open_relative("status").ok().and_then(|file| io::read_to_string(file).ok());
-        status
-            .is_some_and(|it| it.lines().any(|line| line.starts_with("x86_Thread_features:") && line.contains("shstk")))
+        status_line(&self.process, "x86_Thread_features:").is_some_and(|line| line.contains("shstk"))
+    }
+
+    /// Whether the address is in the code of the VM itself.
+    pub fn is_in_ruby(&self, address: u64) -> bool {
+        self.objects.iter().any(|it| it.has_code_at(address) && self.memory.symbol(it, "ruby_engine").is_some())
     }
 
     pub fn symbol(&self, name: &str) -> Option<u64> {
@@ -98,6 +101,12 @@ impl Vm {
     pub fn has_booted(&self) -> bool {
         self.symbol("rb_argv0").and_then(|address| self.memory.read::<u64>(address)).is_some_and(|name| name != 0)
     }
+}
+
+/// A line of `/proc/PID/status` that `procfs` does not know.
+pub fn status_line(process: &Process, start: &str) -> Option<String> {
+    let status = io::read_to_string(process.open_relative("status").ok()?).ok()?;
+    status.lines().find(|line| line.starts_with(start)).map(String::from)
 }
 
 pub fn denied(pid: u32) -> anyhow::Error {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use libc::user_regs_struct as Registers;
-use procfs::process::{MMPermissions, MMapPath, MemoryMap};
+use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap};
 
 use super::frame::Frame;
 use super::target::{Vm, denied};
@@ -18,6 +18,8 @@ use super::target::{Vm, denied};
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// For the frame, and for calls that may have to bind a symbol.
 const STACK_BYTES: u64 = 48 << 10;
+const STACK_GAP: u64 = 1 << 20;
+const PTRACE_SECCOMP_GET_FILTER: libc::c_uint = 0x420c;
 const NT_X86_XSTATE: usize = 0x202;
 const LARGEST_STATE: usize = 16 << 10;
 /// The flags that make string instructions run backward, and that step.
@@ -62,10 +64,10 @@ impl Held<'_> {
         let (tracee, deadline) = (Tracee(thread), Instant::now() + STOP_TIMEOUT);
         tracee.seize(vm, deadline)?;
         let registers = loop {
-            tracee.interrupt(0, deadline)?;
+            tracee.interrupt(0, Instant::now() + STOP_TIMEOUT)?;
             let registers = tracee.registers()?;
             ensure!(vm.memory.read::<u8>(vm.sigreturn).is_some(), "it has just started another program; try again");
-            if has_room(&vm.maps, registers.rsp) || has_room(&vm.process.maps()?.0, registers.rsp) {
+            if has_room(vm, &vm.maps, registers.rsp) || has_room(vm, &vm.process.maps()?.0, registers.rsp) {
                 break registers;
             }
             ensure!(thread == vm.process.pid && Instant::now() < deadline, "its stack has no room to spare");
@@ -151,6 +153,18 @@ impl Held<'_> {
         self.step()
     }
 
+    /// It needs CAP_SYS_ADMIN.
+    pub fn seccomp_filters(&self) -> io::Result<Vec<Vec<libc::sock_filter>>> {
+        let mut filters = Vec::new();
+        loop {
+            let mut filter = vec![libc::sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; libc::BPF_MAXINSNS as usize];
+            match self.tracee.request(PTRACE_SECCOMP_GET_FILTER, filters.len(), filter.as_mut_ptr() as usize) {
+                Err(error) if error.raw_os_error() == Some(libc::ENOENT) => return Ok(filters),
+                outcome => outcome.map(|()| filters.push(filter))?,
+            }
+        }
+    }
+
     /// The thread takes this signal as it goes on, so the signal cannot outlast an `exec`. Tells whether it was sent.
     pub fn send_if_caught(&self, signal: c_int) -> Result<bool> {
         let is_caught = (self.vm.process.status()?.sigcgt & !self.blocked) >> (signal - 1) & 1 == 1;
@@ -177,13 +191,21 @@ impl Held<'_> {
 
 /// Whether the pointer is well inside a stack whose end can be seen. Those of Go, and most for signal handlers, lie
 /// among other data.
-fn has_room(maps: &[MemoryMap], pointer: u64) -> bool {
+fn has_room(vm: &Vm, maps: &[MemoryMap], pointer: u64) -> bool {
     maps.windows(2).any(|pair| {
         let (below, stack) = (&pair[0], &pair[1]);
         let has_guard = below.address.1 == stack.address.0 && !below.perms.contains(MMPermissions::READ);
-        (stack.address.0 + STACK_BYTES..stack.address.1).contains(&pointer)
+        // The first thread's stack grows as it is used, up to its limit and to a gap above the next mapping.
+        let grown = || match vm.process.limits().map(|limits| limits.max_stack_size.soft_limit) {
+            Ok(LimitValue::Value(limit)) => stack.address.1.saturating_sub(limit).max(below.address.1 + STACK_GAP),
+            Ok(LimitValue::Unlimited) => below.address.1 + STACK_GAP,
+            Err(_) => stack.address.0,
+        };
+        let is_first = stack.pathname == MMapPath::Stack;
+        (stack.address.0..stack.address.1).contains(&pointer)
             && stack.perms.contains(MMPermissions::WRITE)
-            && (has_guard || stack.pathname == MMapPath::Stack)
+            && (has_guard || is_first)
+            && (pointer >= stack.address.0 + STACK_BYTES || is_first && pointer >= grown() + STACK_BYTES)
     })
 }
 

@@ -3,10 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::target::{Recorder, Vm};
-use super::thread::hold;
+use super::thread::{Held, hold};
 
 /// How long a thread that is at work takes to come to a safe point, and one that has been signalled.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(50);
@@ -30,7 +29,7 @@ pub fn wake(pid: u32, deadline: Instant) -> Result<()> {
         .with_context(|| format!("cannot wake process {pid}"))?;
     job.hurry(&vm);
     let has_begun = job.begins_within(&vm, deadline.saturating_duration_since(Instant::now()));
-    ensure!(has_begun, "process {pid} runs no Ruby code: it is inside a C function");
+    ensure!(has_begun, "process {pid} runs no Ruby code: it may be inside a C function");
     Ok(())
 }
 
@@ -52,7 +51,7 @@ impl Job {
             return;
         }
         if is_asleep(vm, main) {
-            let _ = Pid::from_raw(main).map(|pid| kill_process(pid, Signal::CHILD));
+            let _ = hold(vm, main, |held| knock(vm, held));
         }
         if self.begins_within(vm, MAIN_THREAD_TIMEOUT) {
             return;
@@ -68,7 +67,7 @@ impl Job {
     }
 
     /// Also true of a process that has ended.
-    fn begins_within(&self, vm: &Vm, timeout: Duration) -> bool {
+    pub fn begins_within(&self, vm: &Vm, timeout: Duration) -> bool {
         let deadline = Instant::now() + timeout;
         while vm.memory.read::<u8>(self.pending).is_some_and(|pending| pending != 0) {
             if Instant::now() >= deadline {
@@ -78,6 +77,20 @@ impl Job {
         }
         true
     }
+}
+
+/// Ruby wakes its main thread for any signal that its handler has queued. So that handler is called with a signal which
+/// no program can trap, and for which Ruby then does nothing. Only if no signal has that handler is a real one sent.
+fn knock(vm: &Vm, held: &mut Held) -> Result<()> {
+    for signal in
+        [libc::SIGALRM, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2, libc::SIGQUIT, libc::SIGINT]
+    {
+        held.syscall(libc::SYS_rt_sigaction, &[signal as u64, 0, held.scratch(), size_of::<u64>() as u64])?;
+        if let Some(handler) = vm.memory.read(held.scratch()).filter(|&handler| vm.is_in_ruby(handler)) {
+            return held.call(handler, libc::SIGVTALRM as u64);
+        }
+    }
+    held.send_if_caught(libc::SIGCHLD).map(drop)
 }
 
 fn is_asleep(vm: &Vm, thread: i32) -> bool {

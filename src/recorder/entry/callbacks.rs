@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::reconcile::{install, reconcile};
 use super::recorder::{self, Recorder};
-use super::{attaching, delivery, events, growth_graphs};
+use super::{attaching, delivery, events, growth_graphs, methods};
 use crate::malloc;
 use crate::observe::{Allocation, Observers, Running};
 use crate::runtime::{faults, hook_table, messages, safe_points};
@@ -12,7 +12,6 @@ use crate::vm::access::{Jumps, SafePoint, Still};
 use crate::vm::callbacks::Callbacks;
 use crate::vm::hook_events::{CodeHook, LoaderCall, event};
 use crate::vm::hooks::{self, Hook};
-use crate::vm::methods::Module;
 use crate::vm::object::Object;
 use crate::vm::{late_load, stats};
 use crate::wire::probes::{Lane, Outcome};
@@ -28,10 +27,11 @@ pub static CALLBACKS: Callbacks = Callbacks {
     marking,
     compaction: events::on_compaction,
     job,
+    late_job,
     forked: || {
         recorder::note_fork();
         malloc::note_fork();
-        safe_points::request();
+        wake();
     },
     exec: |still, exec| _ = recorder::with(still, |recorder| recorder.observers.exec(still, exec)),
     fault: |panic| {
@@ -107,14 +107,31 @@ fn marking(still: Still) {
     });
 }
 
-/// Sets up the library that `heapreel attach` has had loaded, and then takes its order.
-pub fn load_late(define: fn(Module)) {
-    attaching::note_loading();
-    late_load::begin(&CALLBACKS, define, |safe_point, outcome| {
-        attaching::note_loaded(outcome);
+/// In the job in which `heapreel attach` has had the library loaded.
+pub fn loaded_late() {
+    attaching::note_loaded();
+    late_load::prepare(&CALLBACKS);
+    late_load::run_job();
+}
+
+/// Has the recorder look at its orders and requests. It may be called anywhere, even in a signal handler.
+pub fn wake() {
+    if attaching::needs_set_up() { late_load::request_job() } else { safe_points::request() }
+}
+
+fn late_job(safe_point: &mut SafePoint) {
+    safe_points::note_job_runs();
+    let then = |safe_point: &mut SafePoint, outcome| {
+        attaching::note_set_up(outcome);
+        safe_points::note_job_runs();
         attaching::take_orders(safe_point);
         reconcile(safe_point)
-    });
+    };
+    if attaching::claim_set_up()
+        && let Err(failure) = late_load::begin(safe_point, methods::define, then)
+    {
+        attaching::note_set_up(Err(failure));
+    }
 }
 
 fn job(safe_point: &mut SafePoint) -> Jumps<()> {

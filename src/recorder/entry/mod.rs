@@ -28,7 +28,7 @@ mod exports {
     use std::os::fd::OwnedFd;
     use std::sync::atomic::AtomicBool;
 
-    use super::{attaching, callbacks, methods};
+    use super::{attaching, callbacks};
     use crate::runtime::safe_points;
 
     /// A flag that the next job clears.
@@ -38,7 +38,7 @@ mod exports {
     /// Has the recorder look at its requests. It may be called anywhere, even in a signal handler.
     #[unsafe(no_mangle)]
     extern "C" fn heapreel_wake() {
-        safe_points::request();
+        callbacks::wake();
     }
 
     /// It may be called anywhere too. The order is taken once the recorder is woken.
@@ -51,6 +51,6 @@ mod exports {
     #[unsafe(no_mangle)]
     extern "C" fn heapreel_load(socket: OwnedFd) {
         attaching::ORDERS.put(socket);
-        callbacks::load_late(methods::define);
+        callbacks::loaded_late();
     }
 }

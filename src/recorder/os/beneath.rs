@@ -21,12 +21,15 @@ fn checked(result: c_int) -> io::Result<c_int> {
 }
 
 impl Entry {
-    /// `name` has at least one slash.
-    pub fn new(top: &Path, name: &str) -> io::Result<Entry> {
+    /// `name` has at least one slash. Unless `allowed` is empty, its first folder must have one of those devices and inodes.
+    pub fn new(top: &Path, allowed: &[(u64, u64)], name: &str) -> io::Result<Entry> {
         let mut parts = name.split('/');
         let mut next = || parts.next().map(CString::new).transpose();
         let first = top.join(next()?.unwrap_or_default().to_string_lossy().as_ref());
         let folder = OpenOptions::new().read(true).custom_flags(c::O_DIRECTORY | c::O_NOFOLLOW).open(first)?;
+        if !allowed.is_empty() && !folder.metadata().is_ok_and(|it| allowed.contains(&(it.dev(), it.ino()))) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let mut entry = Entry { folder, name: next()?.unwrap_or_default() };
         while let Some(name) = next()? {
             entry = Entry { folder: entry.open(c::O_DIRECTORY)?, name };

@@ -1,5 +1,6 @@
 //! A session's way to its recording: by its path, or through the command. Names are relative to the recording.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,34 +12,49 @@ use crate::os::collections::List;
 use crate::os::guest_file::GuestFile;
 use crate::os::output;
 use crate::wire::REELS;
-use crate::wire::files::{Stored, Verb};
+use crate::wire::files::{PINNED_VARIABLE, SERVER_VARIABLE, Stored, Verb};
 
 #[derive(Clone)]
 pub enum Folder {
-    /// An absolute path, and whom to ask once the process has changed to a user who may not write there.
-    Path(Arc<Path>, Option<Arc<Server>>),
+    Path(Arc<Place>),
     Attached(Arc<Server>),
 }
 
+pub struct Place {
+    /// It is absolute.
+    path: PathBuf,
+    /// Whom to ask once the process has changed to a user who may not write there.
+    server: Option<Server>,
+    /// The folders that the command has made in it, if another user could replace them.
+    pinned: Vec<(u64, u64)>,
+}
+
 impl Folder {
-    pub fn at(path: PathBuf, server: Option<PathBuf>) -> Folder {
-        Folder::Path(path.into(), server.map(|socket| Arc::new(Server::new(Address::Path(socket)))))
+    pub fn at(path: PathBuf) -> Folder {
+        Folder::Path(Arc::new(Place { path, server: None, pinned: Vec::new() }))
+    }
+
+    /// That of `heapreel record`, with what the environment says of it.
+    pub fn of_command(path: PathBuf) -> Folder {
+        let server = env::var_os(SERVER_VARIABLE).map(|socket| Server::new(Address::Path(socket.into())));
+        let identity = |word: &str| word.split_once(':').and_then(|(dev, ino)| dev.parse().ok().zip(ino.parse().ok()));
+        let pinned = env::var(PINNED_VARIABLE).unwrap_or_default().split(' ').filter_map(identity).collect();
+        Folder::Path(Arc::new(Place { path, server, pinned }))
     }
 
     /// Does something by the path if the process may, and else has the command do it.
     fn either<T>(
         &self,
-        direct: impl FnOnce(&Path) -> io::Result<T>,
+        direct: impl FnOnce(&Place) -> io::Result<T>,
         served: impl FnOnce(&Server) -> io::Result<T>,
     ) -> io::Result<T> {
         match self {
             Folder::Attached(server) => served(server),
-            Folder::Path(path, None) => direct(path),
-            Folder::Path(path, Some(server)) => match direct(path) {
-                Err(denied) if denied.kind() == ErrorKind::PermissionDenied => {
+            Folder::Path(place) => match (direct(place), &place.server) {
+                (Err(denied), Some(server)) if denied.kind() == ErrorKind::PermissionDenied => {
                     served(server).map_err(|error| if error.kind() == ErrorKind::NotConnected { denied } else { error })
                 }
-                direct => direct,
+                (direct, _) => direct,
             },
         }
     }
@@ -50,7 +66,7 @@ impl Folder {
         answered: fn(Answer) -> io::Result<T>,
     ) -> io::Result<T> {
         let name = &name.to_string_lossy();
-        self.either(|path| direct(&Entry::new(path, name)?), |server| answered(server.ask(verb, name)?))
+        self.either(|it| direct(&Entry::new(&it.path, &it.pinned, name)?), |server| answered(server.ask(verb, name)?))
     }
 
     fn open(&self, verb: Verb, name: &Path, direct: fn(&Entry) -> io::Result<File>) -> io::Result<File> {
@@ -79,16 +95,18 @@ impl Folder {
     }
 
     pub fn list(&self) -> List<Stored> {
-        let direct = |path: &Path| fs::read_dir(path.join(REELS)).map(|_| Stored::list(&path.join(REELS)).collect());
+        let direct = |Place { path, .. }: &Place| {
+            fs::read_dir(path.join(REELS)).map(|_| Stored::list(&path.join(REELS)).collect())
+        };
         let served = |server: &Server| Ok(server.ask(Verb::List, "")?.text.lines().filter_map(Stored::parse).collect());
         self.either(direct, served).unwrap_or_default()
     }
 
     /// A file's length, if the process can see it for itself; 0 if there is no such file.
     pub fn visible_length(&self, name: &Path) -> Option<u64> {
-        let Folder::Path(path, server) = self else { return None };
-        match fs::metadata(path.join(name)) {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && server.is_some() => None,
+        let Folder::Path(place) = self else { return None };
+        match fs::metadata(place.path.join(name)) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && place.server.is_some() => None,
             found => Some(found.map_or(0, |found| found.len())),
         }
     }
@@ -127,6 +145,6 @@ impl Folder {
 
     /// For a message.
     pub fn name(&self) -> String {
-        if let Folder::Path(path, _) = self { path.display().to_string() } else { "the recording".into() }
+        if let Folder::Path(place) = self { place.path.display().to_string() } else { "the recording".into() }
     }
 }

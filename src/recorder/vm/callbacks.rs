@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use super::Vm;
 use super::access::{self, Jumps, SafePoint, Still};
@@ -32,6 +32,8 @@ pub struct Callbacks {
     pub compaction: fn(&Compaction),
     /// The postponed job.
     pub job: fn(&mut SafePoint) -> Jumps<()>,
+    /// The postponed job of a library that `heapreel attach` has loaded, until that is set up.
+    pub late_job: fn(&mut SafePoint),
     /// In a forked child, where only calls that are safe in a signal handler are allowed.
     pub forked: fn(),
     /// Around a call of `exec`, while [`watch_exec`] is on.
@@ -93,9 +95,14 @@ pub(super) fn register(safe_point: &mut SafePoint, vm: &Vm) -> Jumps<()> {
     if let Some(handle) = handle.filter(|&handle| handle != u32::MAX) {
         let _ = JOB.set(handle);
     }
-    // `Process.daemon` and C extensions fork without telling Ruby code, but not without the C library.
-    os::at_fork(on_fork);
+    follow_forks();
     Ok(())
+}
+
+/// `Process.daemon` and C extensions fork without telling Ruby code, but not without the C library.
+pub(super) fn follow_forks() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| os::at_fork(on_fork));
 }
 
 /// Asks for [`Callbacks::job`] at the next safe point. It may be called anywhere, even in a signal handler.

@@ -1,11 +1,15 @@
 //! Sets the library up in a Ruby that is already running. The process may not be able to read heapreel's Ruby files,
 //! so the library has their text.
 
+use std::ffi::c_int;
+use std::sync::OnceLock;
+
 use super::access::{Jumps, SafePoint};
 use super::api::{self, Raw};
-use super::callbacks::{Callbacks, guard_safe_point};
+use super::callbacks::{self, Callbacks, guard_safe_point};
 use super::methods::{self, Module};
 use super::raw;
+use crate::wire::kinds::Type;
 
 /// Stands for the folder of those files in their paths. `recorder.rb` tells a late load by it.
 const FOLDER: &str = "<heapreel>/heapreel";
@@ -19,26 +23,63 @@ const CHECK: [(&str, &str); 1] = files!("attach.rb");
 /// Each comes after those that it requires.
 const FILES: [(&str, &str); 4] = files!("core.rb", "holders.rb", "ractors.rb", "recorder.rb");
 
-/// The body of the postponed job that has loaded the library. Ruby code would swallow the program's exceptions there,
-/// so all else is done on a new thread. `then` gets the reason if that fails; it is dropped if there is no such thread.
-pub fn begin(
-    callbacks: &'static Callbacks,
-    define: fn(Module),
-    then: impl FnOnce(&mut SafePoint, Result<(), String>) -> Jumps<()> + Send + 'static,
-) {
+pub struct Failure {
+    pub reason: String,
+    /// It has defined something, so no other set-up may follow.
+    pub is_final: bool,
+}
+
+/// The deprecated way to ask for a job, which all five Rubies have, and which needs no set-up.
+static REGISTER: OnceLock<unsafe extern "C" fn(u32, api::Callback, usize) -> c_int> = OnceLock::new();
+
+/// In the postponed job that has loaded the library.
+pub fn prepare(callbacks: &'static Callbacks) {
     methods::prepare(callbacks);
-    let start = |_: &Callbacks, safe_point: &mut SafePoint| {
-        // SAFETY: Ruby may allocate here.
-        if safe_point.protect(|| unsafe { raw::learn() })? && !is_exiting(safe_point)? {
-            safe_point.spawn(move |safe_point| {
-                let outcome = set_up(safe_point, define).map_err(|_| error_text(safe_point));
-                then(safe_point, outcome)
-            });
-        }
-        Ok(())
+    // A child that is forked before the set-up needs one of its own.
+    callbacks::follow_forks();
+    let _ = api::Optional::find().job_register_one.map(|register| REGISTER.set(register));
+}
+
+/// Asks for a job that calls [`Callbacks::late_job`]. It may be called anywhere, even in a signal handler.
+pub fn request_job() {
+    extern "C" fn on_job(_: usize) {
+        run_job();
+    }
+    // SAFETY: the function is safe to call at any time on a Ruby thread.
+    let _ = REGISTER.get().filter(|_| api::ruby_native_thread_p() != 0).map(|it| unsafe { it(0, on_job, 0) });
+}
+
+/// Only as the body of a postponed job.
+pub fn run_job() {
+    // SAFETY: the VM runs a postponed job at a safe point, where Ruby may allocate.
+    unsafe {
+        guard_safe_point(|callbacks, safe_point| {
+            if safe_point.protect(|| raw::learn())? {
+                (callbacks.late_job)(safe_point);
+            }
+            Ok(())
+        })
     };
-    // SAFETY: the VM runs a postponed job at a safe point.
-    unsafe { guard_safe_point(start) };
+}
+
+/// Ruby code in a postponed job would swallow the program's exceptions, so the set-up is done on a new thread, which
+/// then calls `then`.
+pub fn begin(
+    safe_point: &mut SafePoint,
+    define: fn(Module),
+    then: fn(&mut SafePoint, Result<(), Failure>) -> Jumps<()>,
+) -> Result<(), Failure> {
+    let reason = if safe_point.ignoring_jumps(is_exiting) == Some(true) {
+        "it is exiting"
+    } else if safe_point.spawn(move |safe_point| {
+        let outcome = set_up(safe_point, define);
+        then(safe_point, outcome)
+    }) {
+        return Ok(());
+    } else {
+        "it cannot start a thread"
+    };
+    Err(Failure { reason: reason.into(), is_final: false })
 }
 
 /// A thread that starts while the last finalizers run would outlive the VM. Calling even a method that is written in C
@@ -52,12 +93,13 @@ fn is_exiting(safe_point: &mut SafePoint) -> Jumps<bool> {
     })
 }
 
-fn set_up(safe_point: &mut SafePoint, define: fn(Module)) -> Jumps<()> {
-    CHECK.into_iter().try_for_each(|file| evaluate(safe_point, file))?;
+fn set_up(safe_point: &mut SafePoint, define: fn(Module)) -> Result<(), Failure> {
+    evaluate(safe_point, CHECK[0]).map_err(|_| Failure { reason: error_text(safe_point), is_final: false })?;
     // SAFETY: Ruby may allocate here, and `define` has nothing to drop.
-    safe_point.protect(|| unsafe { methods::define_module(define) })?;
-    FILES.into_iter().try_for_each(|file| evaluate(safe_point, file))?;
-    evaluate(safe_point, (CHECK[0].0, "Heapreel::Recorder.check!"))
+    let defined = safe_point.protect(|| unsafe { methods::define_module(define) });
+    let mut files = FILES.into_iter().chain([(CHECK[0].0, "Heapreel::Recorder.check!")]);
+    let loaded = defined.and_then(|()| files.try_for_each(|file| evaluate(safe_point, file)));
+    loaded.map_err(|_| Failure { reason: error_text(safe_point), is_final: true })
 }
 
 fn evaluate(safe_point: &mut SafePoint, (name, text): (&str, &str)) -> Jumps<()> {
@@ -74,7 +116,7 @@ fn evaluate(safe_point: &mut SafePoint, (name, text): (&str, &str)) -> Jumps<()>
 fn error_text(safe_point: &mut SafePoint) -> String {
     // SAFETY: `$!` is an exception if it is an ordinary object. The String is copied before Ruby runs again.
     unsafe {
-        let error = Some(api::rb_errinfo()).filter(|&error| raw::type_of(error) == crate::wire::kinds::Type::OBJECT);
+        let error = Some(api::rb_errinfo()).filter(|&error| raw::type_of(error) == Type::OBJECT);
         let message = error.and_then(|error| safe_point.protect(|| api::rb_obj_as_string(error)).ok());
         let bytes = message.and_then(|message| raw::name_bytes(message));
         String::from_utf8_lossy(bytes.unwrap_or(b"the thread that was setting the recorder up was ended")).into()

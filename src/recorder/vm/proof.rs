@@ -32,6 +32,8 @@ pub(super) fn find_bitmaps(
     if let Some(name) = collector.filter(|&name| name != c"default") {
         return Ok(Err(format!("this Ruby runs the {} collector, which has no heap pages", name.to_string_lossy())));
     }
+    // During a marking the Array could become old, and more of its bits would flip.
+    let _off = safe_point.turn_collector_off()?;
     // SAFETY: Ruby may allocate here. Registering the Array also pins it.
     let canary = safe_point.protect(|| unsafe {
         let canary = api::rb_obj_hide(api::rb_ary_new());

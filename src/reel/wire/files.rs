@@ -12,6 +12,8 @@ use super::{REELS, control, graph_cycle, segment_number};
 
 /// Names the socket that `heapreel record` listens on.
 pub const SERVER_VARIABLE: &str = "HEAPREEL_SERVER";
+/// Has `device:inode` of the folder of the reels and of the control folder, if root must make sure of them.
+pub const PINNED_VARIABLE: &str = "HEAPREEL_PINNED";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {

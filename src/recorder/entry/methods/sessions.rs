@@ -18,7 +18,6 @@ use crate::vm::access::{Jumps, SafePoint};
 use crate::vm::methods::Module;
 use crate::vm::stats;
 use crate::vm::value::Value;
-use crate::wire::files::SERVER_VARIABLE;
 use crate::wire::notes::Topic;
 use crate::wire::settings::Settings;
 
@@ -51,8 +50,8 @@ fn open_session(safe_point: &mut SafePoint, [id, slot, folder, settings]: [Value
     messages::set_guest(false);
     let open = |recorder: &mut Recorder| {
         let settings = Settings::default().with_line(&String::from_utf8_lossy(&settings.bytes()?));
-        let server = std::env::var_os(SERVER_VARIABLE).filter(|_| slot.number() == Some(COMMAND_SLOT));
-        let folder = Folder::at(OsString::from_vec(folder.bytes()?).into(), server.map(Into::into));
+        let open = if slot.number() == Some(COMMAND_SLOT) { Folder::of_command } else { Folder::at };
+        let folder = open(OsString::from_vec(folder.bytes()?).into());
         let session = Session::new(id.number()?, Some(slot.number()?), folder, settings);
         (!is_taken(recorder, slot)).then(|| recorder.sessions.push(session))
     };
