@@ -2,6 +2,7 @@
 
 require_relative "tracer/film"
 require_relative "tracer/log"
+require_relative "tracer/setup"
 
 module GC
   # The interface of the gc_tracer gem's releases 1.0.0 and 1.5.1, on heapreel's recorder.
@@ -9,30 +10,50 @@ module GC
     # The last release of that gem whose interface this has.
     VERSION = "1.5.1"
 
-    MOST_FIELDS = 128
-
     @log = Log.new(0)
     @slot_log = Log.new(1)
     @film = Heapreel::Recording::Slot.new(:gc_tracer, RuntimeError, "recursive recording is not permitted")
     @keys = nil
+    @setup = Setup.new
     @fields = []
+    @running = false
 
     class << self
       # Writes a row of counters at each event, until `stop_logging` or the end of the block.
-      def start_logging(name = nil, filename: nil, events: %i[start end_mark end_sweep], tick_type: :time,
+      def start_logging(name = nil, filename: nil, events: Setup::DEFAULT_EVENTS, tick_type: :time,
                         gc_stat: true, gc_latest_gc_info: true, rusage: false, custom_fields: nil, &block)
         raise "the log is named twice; give either the argument or filename:" if name && filename
 
-        fields = Array(custom_fields).map { |field| field.to_s.to_sym }
-        raise ArgumentError, "a log has at most #{MOST_FIELDS} custom fields" if fields.size > MOST_FIELDS
-
-        keys = @keys || Log.keys(gc_stat:, gc_latest_gc_info:, rusage:)
-        @log.open(name || filename || env_logging_filename, events:, tick_type:, keys:, fields:)
-        @fields = fields
+        start(Setup.new(filename: name || filename || env_logging_filename, events:, tick_type:, gc_stat:,
+                        gc_latest_gc_info:, rusage:, custom_fields:))
         during(block) { stop_logging }
       end
 
-      def stop_logging = @log.close
+      # Starts a log as the `setup_logging_*` methods have left it, unless one is running.
+      def start_logging_
+        start(@setup) unless @running
+        self
+      end
+
+      def stop_logging
+        @running = false
+        @log.close
+      end
+
+      # Names the file for `start_logging_`; nil is standard error.
+      def setup_logging_out(filename)
+        @setup.filename = filename && File.absolute_path(filename)
+        self
+      end
+
+      def setup_logging_events(*events)
+        @setup.events = events.empty? ? Setup::DEFAULT_EVENTS : events
+        self
+      end
+
+      %i[tick_type gc_stat gc_latest_gc_info rusage custom_fields].each do |option|
+        define_method("setup_logging_#{option}=") { |value| @setup.public_send("#{option}=", value) }
+      end
 
       def flush_logging = Heapreel::Native.flush_logs
 
@@ -85,6 +106,14 @@ module GC
 
       private
 
+      def start(setup)
+        @log.open(setup.filename, events: setup.events, tick_type: setup.tick_type, keys: @keys || setup.keys,
+                                  fields: setup.custom_fields)
+        @setup = setup
+        @fields = setup.custom_fields
+        @running = true
+      end
+
       # With a block: gives its value, and stops however it ends.
       def during(block)
         block&.call
@@ -100,6 +129,13 @@ module GC
       end
     end
 
-    private_constant :Film, :Log, :MOST_FIELDS
+    private
+
+    # They are module functions: `include GC::Tracer` makes them private methods, which act on the one tracer.
+    singleton_methods(false).each do |name|
+      define_method(name) { |*arguments, **options, &block| Tracer.public_send(name, *arguments, **options, &block) }
+    end
+
+    private_constant :Film, :Log, :Setup
   end
 end

@@ -54,18 +54,17 @@ module Rack
     def initialize(app, hash = {}, **keywords)
       options = hash.merge(keywords)
       @app = app
-      @page = options.delete(:view_page_path)
+      page = options.delete(:view_page_path)&.chomp("/")
       filename = options.values_at(:filename, :logging_filename).compact.first
       fields = %i[accesses] | Array(options[:custom_fields])
       GC::Tracer.start_logging(rusage: true, **options.except(:logging_filename), filename:, custom_fields: fields)
-      @page = nil unless GC::Tracer.logging_filename
-      @text_page = "#{@page.chomp("/")}/text" if @page
+      @pages = {}
+      @pages = { page => :html, "#{page}/" => :html, "#{page}/text" => :text } if page && GC::Tracer.logging_filename
     end
 
     def call(env)
-      path = env["PATH_INFO"]
-      return show(env, html: true) if @page && path == @page
-      return show(env, html: false) if @page && path == @text_page
+      format = @pages[env["PATH_INFO"]]
+      return show(env, html: format == :html) if format
 
       count_access
       @app.call(env)

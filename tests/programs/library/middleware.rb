@@ -20,6 +20,7 @@ check "the page shows the log, escaped, and only the app's requests count" do
   wanted = ["<th>ru_utime</th>", "<th>accesses</th><th>&lt;i&gt;</th></tr>", "<td>end_sweep</td>",
             "<td>3</td><td>0</td></tr>", "<td>&lt;script&gt;alert(&#39;&amp;"]
   assert wanted.all? { page.body.include?(_1) } && !page.body.match?(/<script|<i>/), page.body
+  same [page.status, page.content_type], (site.get("/gc/").then { [_1.status, _1.content_type] })
   text = site.get("/gc/text")
   same "text/plain; charset=utf-8", text.content_type
   assert File.binread("log").force_encoding("UTF-8").scrub.b.start_with?(text.body.b)

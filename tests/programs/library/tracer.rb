@@ -46,6 +46,36 @@ check "a log has the VM's keys and values" do
   assert rows.last["ru_maxrss"].to_i > 1000
 end
 
+check "the methods are module functions" do
+  user = Class.new { include GC::Tracer }.new
+  same Tracer.singleton_methods(false).sort, Tracer.private_instance_methods(false).sort
+  user.instance_eval do
+    start_logging("log", events: [], custom_fields: %i[jobs], **BARE) do
+      same [1, 1], [custom_field_increment(:jobs), Tracer.custom_field_get(:jobs)]
+      custom_event_logging("mine")
+    end
+  end
+  same [%w[mine 1]], (rows.map { _1.values_at("type", "jobs") })
+end
+
+check "the setters prepare the log that start_logging_ starts" do
+  same [Tracer] * 2, [Tracer.setup_logging_out("log"), Tracer.setup_logging_events(:end_mark)]
+  Tracer.setup_logging_tick_type = :none
+  Tracer.setup_logging_gc_stat = Tracer.setup_logging_gc_latest_gc_info = false
+  Tracer.setup_logging_rusage = true
+  Tracer.setup_logging_custom_fields = %i[a]
+  raises(ArgumentError, "unknown event") { Tracer.setup_logging_events(:never) }
+  raises(ArgumentError, "unknown tick type") { Tracer.setup_logging_tick_type = :never }
+  GC.disable
+  Tracer.start_logging_.custom_field_set(:a, 7)
+  Tracer.start_logging_
+  GC.start
+  Tracer.stop_logging
+  same [["type", "tick", *RUSAGE, "a"], [%w[end_mark 0 7]]], [header, rows.map { _1.values_at("type", "tick", "a") }]
+  log("other") { GC.start }
+  same [%w[start end_mark end_sweep], true], [types("other"), header("other").include?("count")]
+end
+
 check "ticks of every type" do
   clocks = { nano_time: -> { Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) }, none: -> { 0 },
              user_time: -> { (Process.times.utime * 1e6).round },
