@@ -42,6 +42,28 @@ fn the_portable_checks_pass_on_jruby() {
 }
 
 #[test]
+fn jrubys_estimates_are_near_the_truth() {
+    if has("jruby") {
+        let options = ["-J-XX:+UseG1GC", "-J-XX:G1HeapRegionSize=1m", "-J-Xms256m", "-J-XX:TieredStopAtLevel=1"];
+        let program = script("jruby.rb");
+        let command = [&["jruby", "--disable-gems", "-Xreify.classes=true"], &options[..], &[&program]].concat();
+        assert_passed(alone(&Scratch::new(), &command));
+    }
+}
+
+#[test]
+#[ignore = "`make soak` runs it: JRuby starts slowly"]
+fn a_cycle_of_any_of_the_jvms_collectors_is_one_collection() {
+    let program = "GC.enable_profiling; 2.times { java.lang.System.gc }; result = GC.disable_profiling
+        p result.collections.count(&:major), result.missed, result.collections.all? { |one| one.bytes_before > 0 }";
+    for collector in ["Z", "Shenandoah", "Parallel", "Serial"].into_iter().filter(|_| has("jruby")) {
+        let option = format!("-J-XX:+Use{collector}GC");
+        let command = ["jruby", "--dev", "--disable-gems", &option, "-J-Xms512m", "-rprofiler/gc", "-e", program];
+        assert_eq!(alone(&Scratch::new(), &command).ok().stdout, "2\n0\ntrue\n", "{collector}");
+    }
+}
+
+#[test]
 fn the_numbers_are_crubys_own_in_hard_cases_too() {
     on_each_ruby(|ruby, scratch| assert_passed(alone(scratch, &[&ruby.path, "--disable-gems", &script("cruby.rb")])));
 }

@@ -31,7 +31,8 @@ module Heapreel
                               keyword_init: true)
 
     # What `AllocationProfiler.disable_profiling` gives.
-    AllocationResult = Struct.new(:allocated_objects, :by_method, :internal, :missed, :unsupported, keyword_init: true)
+    AllocationResult = Struct.new(:allocated_objects, :by_method, :internal, :missed, :unsupported,
+                                  :estimated, :samples, :samples_by_method, :note, keyword_init: true)
 
     # Turns one profiler on and off.
     class Switch

@@ -59,7 +59,8 @@ module Heapreel
         missed_objects, hidden, *rows = Profiler.stopped(Native.stop_objects)
         methods = rows.group_by(&:shift).transform_values { |classes| Profiler.ranked(classes) }
         { allocated_objects: rows.sum(&:last), by_method: Profiler.ranked(methods) { |classes| classes.values.sum },
-          internal: hidden, missed: missed_objects }
+          internal: hidden, missed: missed_objects,
+          estimated: false, samples: 0, samples_by_method: {}, note: "Every object is counted; nothing is sampled." }
       end
     end
   end

@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
 require "java"
+require_relative "jruby/allocations"
 require_relative "jruby/collections"
 require_relative "jruby/method_bytes"
+require_relative "jruby/method_names"
 
 module Heapreel
   # The profilers on JRuby, where the JVM's management beans measure.
@@ -28,14 +30,7 @@ module Heapreel
       # Only this sum counts the threads that have ended, and older JVMs lack it.
       def allocated
         bytes = THREADS.getTotalThreadAllocatedBytes if THREADS.respond_to?(:getTotalThreadAllocatedBytes)
-        bytes unless bytes&.negative?
-      end
-    end
-
-    # A run of `AllocationProfiler`. The JVM tells of no single allocation.
-    class AllocationRun
-      def finish
-        {}
+        bytes - Jitter.bytes if bytes && !bytes.negative?
       end
     end
   end

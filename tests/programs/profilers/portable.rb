@@ -53,13 +53,14 @@ check "bytes are charged to the method that allocates them" do
   end
 end
 
-check "objects are counted by method and class, or not at all" do
+check "objects are counted by method and class, or estimated" do
   shop = Shop.new.tap(&:price)
   result = profile(AllocationProfiler) { shop.price }
   if JRUBY
-    same nil, result.to_h.fetch(:by_method)
-    same true, result.unsupported.include?(:by_method)
+    same [true, [:missed]], [result.estimated, result.unsupported]
+    matches(/estimates .* only if JRuby is run with -Xreify.classes=true/, result.note)
   else
+    same false, result.estimated
     same({ "Shop#price" => { "String" => 2500, "Foo::Bar" => 1 } }, result.to_h[:by_method])
     same 2501, result.allocated_objects
   end

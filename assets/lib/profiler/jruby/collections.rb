@@ -9,10 +9,14 @@ module Heapreel
       NOTICE = Java::ComSunManagement::GarbageCollectionNotificationInfo
       # Notifications come late, on a thread of the JVM's. This is how many seconds they are waited for.
       NOTICE_TIMEOUT = 5
+      # These collectors only report the pauses within another's cycles.
+      PAUSES = / Pauses\z|\AG1 Concurrent GC\z/
+      # A cycle of ZGC or Shenandoah marks the whole heap, unless it is called minor.
+      WHOLE_HEAP = /(?<!Minor) Cycles\z/
 
       def initialize
         @notices = Java::JavaUtilConcurrent::LinkedBlockingQueue.new
-        @collectors = BEANS.garbage_collector_mx_beans.to_a
+        @collectors = BEANS.garbage_collector_mx_beans.reject { |collector| PAUSES.match?(collector.name) }
         @heap = BEANS.memory_pool_mx_beans.select { |pool| pool.type.name == "HEAP" }.map(&:name)
         @collectors.each { |collector| collector.add_notification_listener(self, nil, nil) }
         @began = now
@@ -51,7 +55,8 @@ module Heapreel
         info = notice.gc_info
         @origin ||= now - Process.clock_gettime(Process::CLOCK_REALTIME) + (BEANS.runtime_mx_bean.start_time / 1e3)
         from, to = [info.start_time, info.end_time].map { |time| (@origin + (time / 1e3)).clamp(span.begin, span.end) }
-        Collection.new(start: from, stop: to, duration: to - from, major: notice.gc_action.include?("major"),
+        is_major = notice.gc_action.include?("major") || WHOLE_HEAP.match?(notice.gc_name)
+        Collection.new(start: from, stop: to, duration: to - from, major: is_major,
                        bytes_before: used(info.memory_usage_before_gc), bytes_after: used(info.memory_usage_after_gc))
       end
 

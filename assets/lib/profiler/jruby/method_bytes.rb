@@ -11,7 +11,6 @@ module Heapreel
       Tally = Struct.new(:stack, :mark, :raised, :bytes)
 
       HOME = File.join(File.dirname(__dir__), "").freeze
-      OUTSIDE = "(no method)"
 
       # JRuby has events for calls only under `--debug`.
       def self.possible?
@@ -32,7 +31,7 @@ module Heapreel
         @tallies.values.flat_map { |tally| tally.bytes.to_a }.each { |site, count| bytes[site] += count }
         bytes.reject! { |site, count| count.zero? || site&.path&.start_with?(HOME) }
         names = names_of(bytes.keys.compact)
-        sums = bytes.group_by { |site, _| site ? names.fetch(site, site.name.to_s) : OUTSIDE }
+        sums = bytes.group_by { |site, _| site ? names.fetch(site, site.name.to_s) : MethodNames::OUTSIDE }
         Profiler.ranked(sums.transform_values { |pairs| pairs.sum(&:last) })
       end
 
@@ -43,7 +42,10 @@ module Heapreel
 
       def see(event)
         count = THREADS.current_thread_allocated_bytes
-        tally = (@tallies[Java::JavaLang::Thread.current_thread.id] ||= Tally.new([], nil, false, Hash.new(0)))
+        thread = Java::JavaLang::Thread.current_thread
+        return if thread.name == Jitter::THREAD_NAME
+
+        tally = (@tallies[thread.id] ||= Tally.new([], nil, false, Hash.new(0)))
         unwind(tally.stack) if tally.raised
         charge(tally, count - tally.mark) if tally.mark
         follow(tally, event)
@@ -72,21 +74,9 @@ module Heapreel
 
       # Finds each method's class by where the method is defined.
       def names_of(sites)
-        wanted = sites.map(&:name).uniq
-        ObjectSpace.each_object(Module).each_with_object({}) do |owner, names|
-          title = ask(owner, :name) or next
-          { "#" => owner, "." => ask(owner, :singleton_class) }.each do |sign, holder|
-            own = ask(holder, :instance_methods, false) + ask(holder, :private_instance_methods, false)
-            (wanted & own).each do |name|
-              names[Site.new(name, *ask(holder, :instance_method, name).source_location)] ||= "#{title}#{sign}#{name}"
-            end
-          end
+        MethodNames.definitions(sites.map(&:name).uniq).each_with_object({}) do |found, names|
+          names[Site.new(found.name, found.path, found.line)] ||= found.title
         end
-      end
-
-      # A module may have changed or removed any of Module's methods, as Java's packages do.
-      def ask(owner, question, *arguments)
-        Module.instance_method(question).bind(owner).call(*arguments)
       end
     end
   end
