@@ -12,6 +12,7 @@ pub mod fragmentation;
 pub mod gc;
 mod histogram;
 pub mod holders;
+pub mod jvm;
 pub mod leaks;
 pub mod ledger;
 pub mod malloc;

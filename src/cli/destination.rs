@@ -67,6 +67,10 @@ impl Destination {
             }
         }
         info::deleted_reels(&reel_set).iter().for_each(say);
+        if reel.header.is_jruby() {
+            say(format!("next: `heapreel report {dir}` or `heapreel export {dir} --to trace -o trace.json`"));
+            return Ok(());
+        }
         if !self.no_frames {
             frames::paint_recording(&reel_set, reel, style, self.format)?;
         }

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some((flag, _)) = misplaced.iter().find(|(_, is_misplaced)| *is_misplaced) {
         bail!(Usage(format!("{flag} means nothing for {}; leave it out", format.name)));
     }
-    let opened = args.source.open()?;
+    let opened = if format.name == "trace" { args.source.open_any()? } else { args.source.open()? };
     let reel = opened.reel();
     let shows_blocks = reel.has_blocks() && (args.bytes || is_pprof);
     ensure!(

@@ -97,6 +97,7 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         return Ok(());
     }
     let dir = shell_path(&recording.path);
+    super::import::jruby_logs_of(recording)?;
 
     if recording.reels()?.is_empty() {
         let program = args.command[0].to_string_lossy();

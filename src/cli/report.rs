@@ -8,10 +8,11 @@ use anyhow::{Result, ensure};
 use super::emit;
 use super::output::Output;
 use super::source::{Opened, Source};
+use crate::analysis::jvm::JvmReport;
 use crate::analysis::{Report, processes};
 use crate::film::Selection;
-use crate::present::report;
 use crate::present::verdict::Subject;
+use crate::present::{jvm, report};
 use crate::replay::Reel;
 
 /// Say why a process grows or is slow: causes, GC profile, classes, sites, fragmentation, memory
@@ -35,7 +36,20 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     // Each process counts its own cycles.
     let is_about_all = args.source.reel.is_none() && args.gc.is_none();
-    let mut opened = if is_about_all { Opened::with_others(&args.source.dir)? } else { args.source.open()? };
+    let mut opened = if is_about_all { Opened::with_others(&args.source.dir)? } else { args.source.open_any()? };
+    if opened.reel().header.is_jruby() {
+        ensure!(
+            args.gc.is_none(),
+            "--gc narrows what is told of the heap, and a reel from JRuby has none; leave it out"
+        );
+        let found = JvmReport::of(opened.reel())?;
+        emit(&match args.output.json {
+            true => serde_json::to_string_pretty(&found)? + "\n",
+            false => jvm::text(opened.reel(), &found, args.output.all),
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    opened.forget_jruby();
     if let Some(range) = &args.gc {
         narrow(opened.reel_mut(), range)?;
     }

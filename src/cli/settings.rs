@@ -80,7 +80,7 @@ impl SettingFlags {
 
 /// Refuses settings that do not fit each other, or the frames that are to be painted.
 pub fn check(settings: &Settings, spelling: Spelling, style: Option<&Style>) -> Result<()> {
-    if settings.methods.is_some() && !settings.probes.has_group("method") {
+    if settings.methods.is_some() && ![settings.probes, settings.java_probes].iter().any(|it| it.has_group("method")) {
         let (methods, probes) =
             (spelling.choose("--methods", "methods:"), spelling.choose("--probes method", "probes: :method"));
         bail!(Usage(format!("{methods} limits the method probes, which are off; add {probes}")));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::say;
 use crate::film::{Need, Style};
@@ -27,14 +27,35 @@ impl Source {
         Opened::new(&self.dir, self.reel.as_deref())
     }
 
+    /// For a command that needs no heap, and so can read a reel from JRuby.
+    pub fn open_any(&self) -> Result<Opened> {
+        Opened::preferring(&self.dir, self.reel.as_deref(), Needed::Default, |_| None)
+    }
+
     pub fn open_to_paint(&self, style: &Style) -> Result<Opened> {
         Opened::to_paint(&self.dir, self.reel.as_deref(), style)
     }
 
-    /// The reels that `--reel` names, or else all.
+    /// The reels that `--reel` names, or else all; but none without a heap.
     pub fn open_all(&self) -> Result<ReelSet> {
-        ReelSet::open_only(&self.dir, self.reel.as_deref().map_or(Needed::All, Needed::Named))
+        let mut reel_set = ReelSet::open_only(&self.dir, self.reel.as_deref().map_or(Needed::All, Needed::Named))?;
+        if reel_set.reels.iter().all(|reel| reel.header.is_jruby()) {
+            needs_heap(&reel_set.reels[0])?;
+        }
+        for reel in reel_set.reels.extract_if(.., |reel| reel.header.is_jruby()) {
+            say(format!("reel {} is left out, as it is from JRuby and has no heap", reel.id));
+        }
+        Ok(reel_set)
     }
+}
+
+fn needs_heap(reel: &Reel) -> Result<()> {
+    ensure!(
+        !reel.header.is_jruby(),
+        "reel {} is from JRuby and has no heap; use `heapreel info`, `report` or `export --to trace` on it",
+        reel.id
+    );
+    Ok(())
 }
 
 /// The reels to open for these pickers when none is named.
@@ -56,10 +77,10 @@ pub struct Opened {
 impl Opened {
     /// Also tells the user which reel was taken if there are others, and what of it is damaged.
     pub fn new(dir: &Path, wanted: Option<&str>) -> Result<Opened> {
-        Opened::preferring(dir, wanted, Needed::Default, |_| None)
+        Opened::preferring(dir, wanted, Needed::Default, |_| None)?.with_heap()
     }
 
-    /// As [`Opened::new`] with no reel named, for a command that reads the others too.
+    /// As [`Opened::new`] with no reel named, for a command that reads the others too. They may be from JRuby.
     pub fn with_others(dir: &Path) -> Result<Opened> {
         Opened::preferring(dir, None, Needed::All, |_| None)
     }
@@ -67,6 +88,7 @@ impl Opened {
     /// As [`Opened::new`], with the reel that these pickers are meant for.
     pub fn to_paint(dir: &Path, wanted: Option<&str>, style: &Style) -> Result<Opened> {
         let opened = Opened::preferring(dir, wanted, needed_for(style), |reel_set| worker_for(reel_set, style))?;
+        let opened = opened.with_heap()?;
         if style.needs(Need::Sharing) && !opened.reel().has(Tag::SHARING) {
             let id = &opened.reel().id;
             say(format!(
@@ -100,6 +122,16 @@ impl Opened {
             say(format!("reel {}: {damage}; going on with the events that can be read", reel.id));
         }
         Ok(opened)
+    }
+
+    fn with_heap(self) -> Result<Opened> {
+        needs_heap(self.reel()).map(|()| self)
+    }
+
+    /// Leaves out the reels without a heap. The chosen one must have one.
+    pub fn forget_jruby(&mut self) {
+        self.chosen -= self.reel_set.reels[..self.chosen].iter().filter(|reel| reel.header.is_jruby()).count();
+        self.reel_set.reels.retain(|reel| !reel.header.is_jruby());
     }
 
     pub fn reel(&self) -> &Reel {

@@ -1,4 +1,5 @@
 //! Makes a reel of the files that `ObjectSpace.dump_all` writes. `docs/reference/import.md` has the rules.
+//! `jruby` makes one of what the probes log there.
 
 mod batch;
 mod changes;
@@ -9,6 +10,7 @@ mod dump;
 mod graph;
 mod identity;
 mod input;
+pub mod jruby;
 mod layout;
 mod line;
 mod reader;

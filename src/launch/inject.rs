@@ -20,7 +20,8 @@ pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -
     command.envs(load_variables(&unpack::libraries()?));
 
     let own_path = env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
-    for (name, value) in settings.variables().chain([("HEAPREEL_COMMAND".into(), own_path)]) {
+    let more = [("HEAPREEL_COMMAND".into(), own_path), ("HEAPREEL_JAVA_PROBES".into(), settings.java_probes.list())];
+    for (name, value) in settings.variables().chain(more) {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),

@@ -44,7 +44,11 @@ pub fn summary(reel: &Reel) -> String {
         return format!("{} imported from {command}", counted(reel.moments.len() as u64, "heap dump"));
     }
     let cycles = counted(reel.cycles(), "cycle");
-    format!("{cycles} ({} major) in {:.2} s of {command} on Ruby {ruby}", grouped(majors(reel)), seconds(reel))
+    let ruby = match reel.header.is_jruby() {
+        true => format!("JRuby {}", printable(&reel.header.jruby)),
+        false => format!("Ruby {ruby}"),
+    };
+    format!("{cycles} ({} major) in {:.2} s of {command} on {ruby}", grouped(majors(reel)), seconds(reel))
 }
 
 /// A phrase for each way in which a reel is not the whole story.
@@ -137,6 +141,7 @@ pub fn json(reel_set: &ReelSet, recording: &[u32]) -> Value {
             "pid": reel.header.pid,
             "parent_pid": reel.header.parent_pid,
             "ruby": reel.header.ruby,
+            "jruby": reel.header.is_jruby().then_some(&reel.header.jruby),
             "command": reel.header.command,
             "role": reel.role.map(|role| role.to_string()),
             "cycles": reel.cycles(),

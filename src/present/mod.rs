@@ -8,6 +8,7 @@ pub mod export;
 mod growth;
 pub mod holders;
 pub mod info;
+pub mod jvm;
 mod ledger;
 mod malloc;
 pub mod members;

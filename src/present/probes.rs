@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::table::Text;
-use super::words::{duration, short_path};
-use crate::analysis::probes::Probes;
+use super::words::{cell, duration, short_path};
 use crate::analysis::probes::spans::{self, Extent, Span};
+use crate::analysis::probes::{Probes, is_derived};
 use crate::reel::text::grouped;
 use crate::reel::wire::probes::{Lane, Outcome};
 use crate::replay::Reel;
@@ -20,6 +20,11 @@ pub fn report(text: &mut Text, probes: &Probes) {
         let dropped = if row.dropped > 0 { grouped(row.dropped) } else { String::new() };
         [row.probe.into(), grouped(row.count), dropped, if row.derived { "derived" } else { "" }.into()]
     });
+    for group in probes.unsupported.chunk_by(|a, b| a.reason == b.reason) {
+        let names = Vec::from_iter(group.iter().map(|row| row.probe.as_str())).join(", ");
+        text.blank();
+        text.paragraph(&format!("Unsupported: {names}, as {}.", group[0].reason));
+    }
     if probes.libraries.is_empty() {
         return;
     }
@@ -33,9 +38,9 @@ pub fn report(text: &mut Text, probes: &Probes) {
             short_path(&library.name).to_string(),
             grouped(library.files),
             duration(library.time_ms),
-            grouped(library.allocated),
+            cell(library.allocated, grouped),
             duration(library.total_time_ms),
-            grouped(library.total_allocated),
+            cell(library.total_allocated, grouped),
         ]
     });
 }
@@ -51,12 +56,12 @@ pub fn trace(reel: &Reel, mut put: impl FnMut((u32, &str), u64, Value) -> io::Re
         if let Some(name) = &name {
             put((row, name), 0, json!({"ph": "M", "name": "thread_name", "args": {"name": name}}))?;
         }
-        Ok(put((row, ""), span.start, event(span))?)
+        Ok(put((row, ""), span.start, event(reel, span))?)
     };
     spans::each(reel, |_| true, visit).map(drop)
 }
 
-fn event(span: Span) -> Value {
+fn event(reel: &Reel, span: Span) -> Value {
     let mut args = json!({});
     if !span.name.is_empty() {
         args["name"] = span.name.into();
@@ -64,7 +69,7 @@ fn event(span: Span) -> Value {
     if !span.file.is_empty() {
         (args["file"], args["line"]) = (span.file.into(), span.line.into());
     }
-    if span.probe.is_derived() {
+    if is_derived(reel, span.probe) {
         args["derived"] = true.into();
     }
     if let Some(load) = span.load {
@@ -74,7 +79,7 @@ fn event(span: Span) -> Value {
             Outcome::Loaded => "loaded",
         }
         .into();
-        args["allocated"] = load.objects.into();
+        args["allocated"] = (!reel.header.is_jruby()).then_some(load.objects).into();
         if !load.path.is_empty() {
             args["path"] = load.path.into();
         }

@@ -126,7 +126,8 @@ impl Recording {
             |(name, path): &(String, PathBuf)| path.is_dir() && [wire::REELS, control::FOLDER].contains(&name.as_str());
         Ok(entries(&self.path)?.iter().all(own)
             && entries(&self.reels_folder())?.is_empty()
-            && self.status_files()?.is_empty())
+            && self.status_files()?.is_empty()
+            && self.jruby_logs()?.is_empty())
     }
 
     fn clear(&self) -> Result<()> {
@@ -139,9 +140,8 @@ impl Recording {
         }
         let shared =
             [control::REQUESTS, control::TALLY, control::DELETED_REELS].map(|name| self.control_folder().join(name));
-        for path in
-            self.status_files()?.into_iter().map(|(_, path)| path).chain(shared.into_iter().filter(|it| it.exists()))
-        {
+        let statuses = self.status_files()?.into_iter().map(|(_, path)| path);
+        for path in statuses.chain(self.jruby_logs()?).chain(shared.into_iter().filter(|it| it.exists())) {
             fs::remove_file(path)?;
         }
         Ok(())
@@ -155,6 +155,17 @@ impl Recording {
         let mut files: Vec<_> = entries(&self.control_folder())?.into_iter().filter_map(status).collect();
         files.sort();
         Ok(files)
+    }
+
+    /// What the probes have logged on JRuby, in the order in which each process began them.
+    pub fn jruby_logs(&self) -> Result<Vec<PathBuf>> {
+        let log = |(name, path): (String, PathBuf)| {
+            let (pid, number) = name.strip_suffix(".log")?.split_once('-')?;
+            Some(((pid.parse::<u32>().ok()?, number.parse::<u32>().ok()?), path)).filter(|(_, path)| path.is_file())
+        };
+        let mut logs: Vec<_> = entries(&self.control_folder())?.into_iter().filter_map(log).collect();
+        logs.sort();
+        Ok(logs.into_iter().map(|(_, path)| path).collect())
     }
 
     /// Removes a recording that never got a reel, leaving any folder that holds something else.

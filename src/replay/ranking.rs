@@ -46,7 +46,7 @@ pub fn rank(outlines: &[Outline], has_all: bool) -> BTreeMap<String, Ranked> {
     order.sort_by_key(|&index| {
         let ((Progress { work, .. }, starts_others), outline) = (after_start_up[index], &outlines[index]);
         let work = if work < LEAST_WORK { 0 } else { work };
-        Reverse((work, !starts_others, outline.cycles, outline.header.started_at))
+        Reverse((!outline.header.is_jruby(), work, !starts_others, outline.cycles, outline.header.started_at))
     });
     let growth = |place: usize| after_start_up[order[place]].0.growth.max(0);
     if let Some(place) = (0..order.len()).rev().max_by_key(|&place| growth(place))

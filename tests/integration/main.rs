@@ -28,6 +28,7 @@ mod import;
 mod injection;
 mod install;
 mod job_control;
+mod jruby;
 mod leaks;
 mod library;
 mod live_recordings;

@@ -4,7 +4,13 @@
 # and whatever goes wrong here, the program runs on.
 engine = defined?(RUBY_ENGINE) ? RUBY_ENGINE : "ruby"
 begin
-  if ENV["HEAPREEL_DIR"]
+  if ENV["HEAPREEL_DIR"] && engine == "jruby"
+    unless ENV["HEAPREEL_PROBES"] || ENV["HEAPREEL_JAVA_PROBES"]
+      raise NotImplementedError, "recording the heap needs CRuby, and this is jruby, which has only --probes"
+    end
+
+    require_relative "jruby"
+  elsif ENV["HEAPREEL_DIR"]
     unless engine == "ruby" && (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 1]) >= 0
       raise NotImplementedError, "recording needs CRuby 3.1 or later, and this is #{engine} #{RUBY_VERSION}"
     end

@@ -14,10 +14,11 @@ pub struct Library {
     pub files: u64,
     /// In its own files.
     pub time_ms: f64,
-    pub allocated: u64,
+    /// This and `total_allocated` are `None` on JRuby.
+    pub allocated: Option<u64>,
     /// With the other libraries that it was the first to require.
     pub total_time_ms: f64,
-    pub total_allocated: u64,
+    pub total_allocated: Option<u64>,
 }
 
 /// What requiring took. Costs sort by time first.
@@ -61,7 +62,7 @@ impl Requires {
         }
     }
 
-    pub fn libraries(&self) -> Vec<Library> {
+    pub fn libraries(&self, counts_objects: bool) -> Vec<Library> {
         #[derive(Default)]
         struct Sums {
             files: u64,
@@ -91,9 +92,9 @@ impl Requires {
             name: name.into(),
             files,
             time_ms: milliseconds(own.nanoseconds),
-            allocated: own.objects,
+            allocated: counts_objects.then_some(own.objects),
             total_time_ms: milliseconds(total.nanoseconds),
-            total_allocated: total.objects,
+            total_allocated: counts_objects.then_some(total.objects),
         };
         sums.into_iter().map(row).collect()
     }
@@ -112,7 +113,10 @@ fn library<'a>(feature: &'a str, path: &'a str, requirer: Option<&'a str>) -> &'
         Some(&folder[..version.or(folder.rfind('-'))?])
     });
     let standard = path.rsplit_once("/lib/ruby/").and_then(|(_, rest)| rest.split_once('/'));
-    let standard = standard.filter(|(version, _)| starts_with_digit(version)).and_then(|(_, rest)| first_word(rest));
+    // JRuby's folder is not named by a version.
+    let standard = standard
+        .filter(|&(folder, _)| starts_with_digit(folder) || folder == "stdlib")
+        .and_then(|(_, rest)| first_word(rest));
     gem.or(first_word(feature)).or(standard).or(requirer.filter(|_| feature.starts_with('.'))).unwrap_or(path)
 }
 

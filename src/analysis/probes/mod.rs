@@ -15,6 +15,8 @@ use libraries::{Library, Requires};
 pub struct Probes {
     /// A row for each probe that was on.
     pub counts: Vec<Count>,
+    /// A row for each probe that was asked for and that this Ruby cannot give.
+    pub unsupported: Vec<Unsupported>,
     /// The slowest first.
     pub libraries: Vec<Library>,
 }
@@ -26,6 +28,17 @@ pub struct Count {
     /// The part of `count` that did not fit the size limit, and so is in no trace.
     pub dropped: u64,
     pub derived: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Unsupported {
+    pub probe: String,
+    pub reason: String,
+}
+
+/// On JRuby every probe fires at its own moment.
+pub fn is_derived(reel: &Reel, probe: Probe) -> bool {
+    probe.is_derived() && !reel.header.is_jruby()
 }
 
 impl Probes {
@@ -42,8 +55,21 @@ impl Probes {
         })?;
         let count = |probe: Probe| {
             let (hits, dropped) = (counts.hits[probe.index()], counts.dropped[probe.index()]);
-            Count { probe: probe.name(), count: hits.saturating_add(dropped), dropped, derived: probe.is_derived() }
+            Count {
+                probe: probe.name(),
+                count: hits.saturating_add(dropped),
+                dropped,
+                derived: is_derived(reel, probe),
+            }
         };
-        Ok(Some(Probes { counts: counts.on.iter().map(count).collect(), libraries: requires.libraries() }))
+        let unsupported =
+            reel.notices.iter().filter_map(|notice| notice.as_unsupported()).flat_map(|(names, reason)| {
+                names.map(move |probe| Unsupported { probe: probe.into(), reason: reason.into() })
+            });
+        Ok(Some(Probes {
+            counts: counts.on.iter().map(count).collect(),
+            unsupported: unsupported.collect(),
+            libraries: requires.libraries(!reel.header.is_jruby()),
+        }))
     }
 }

@@ -51,7 +51,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }
             emit("Use a release build of CRuby 3.1 to 4.0 with its default collector, and let RUBYOPT reach it.\n")?;
             emit(match facts.engine.as_str() {
-                "jruby" => "On JRuby, the gem's profilers work: `require \"profiler/gc\"` and \"profiler/memory\".\n",
+                "jruby" => {
+                    "On JRuby, `record --probes` works, and so do the gem's profilers: `require \"profiler/gc\"` and \"profiler/memory\".\n"
+                }
                 _ => "Else write a heap dump with ObjectSpace.dump_all, and open it with `heapreel import`.\n",
             })?;
             return Ok(ExitCode::FAILURE);

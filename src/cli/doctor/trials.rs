@@ -51,7 +51,10 @@ pub const FEATURES: [Feature; 4] = [
     Feature { name: "holders", settings: || Settings { holders: true, ..Settings::default() }, check: check_holders },
     Feature {
         name: "probes",
-        settings: || Settings { probes: Probe::all().collect(), ..Settings::default() },
+        settings: || Settings {
+            probes: Probe::all().filter(|probe| !probe.is_java()).collect(),
+            ..Settings::default()
+        },
         check: check_probes,
     },
     Feature {

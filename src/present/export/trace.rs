@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Format, Options};
+use crate::analysis::jvm::Collection;
 use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::Sample;
 use crate::analysis::milliseconds;
@@ -73,12 +74,20 @@ fn write(reel: &Reel, _: Options, out: &mut dyn Write) -> Result<()> {
             EventKind::Start => started = Some(event.clone()),
             EventKind::EndSweep => {
                 if let Some(start) = started.take().filter(|start| start.cycle == event.cycle) {
-                    trace.put(CYCLES, start.time, cycle(&start, event))?;
+                    let mut span = cycle(&start, event);
+                    if reel.header.is_jruby() {
+                        span["args"] = serde_json::to_value(Collection::between(&start, event))?;
+                    }
+                    trace.put(CYCLES, start.time, span)?;
                 }
             }
             _ => {}
         }
-        counters(&mut trace, heap)?;
+        if !reel.header.is_jruby() {
+            counters(&mut trace, heap)?;
+        } else if let (EventKind::Start | EventKind::EndSweep, [bytes]) = (event.kind, &event.stats[..]) {
+            trace.put(PAUSES, event.time, json!({"ph": "C", "name": "JVM heap in use", "args": {"bytes": bytes}}))?;
+        }
         if let Some(read) = LedgerRead::of(heap) {
             ledger_counters(&mut trace, event.time, &read)?;
         }

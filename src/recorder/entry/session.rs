@@ -189,6 +189,7 @@ impl Session {
             final_gc: settings.final_gc,
             holders: settings.holders,
             holders_on_growth: settings.holders_on_growth,
+            jruby: String::new(),
         };
         let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
         let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());

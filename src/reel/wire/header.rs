@@ -2,6 +2,11 @@
 
 use super::bytes::{Cursor, Decoded, Put};
 
+/// What an event from JRuby has in place of `GC.stat`: the bytes of the JVM's heap that are in use.
+pub const JVM_HEAP_KEY: &str = "heap_used_bytes";
+/// And in place of `GC.latest_gc_info`.
+pub const JVM_INFO_KEYS: [&str; 2] = ["collector", "gc_by"];
+
 /// What is true of a whole reel. Later releases may add fields at the end.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Header {
@@ -29,6 +34,8 @@ pub struct Header {
     pub holders: bool,
     /// So were graphs while the program runs.
     pub holders_on_growth: bool,
+    /// JRuby's own version, such as `9.3.9.0`; empty on CRuby.
+    pub jruby: String,
 }
 
 impl Header {
@@ -46,6 +53,7 @@ impl Header {
         }
         out.uint(self.malloc_rate);
         [self.final_gc, self.holders, self.holders_on_growth].into_iter().for_each(|asked| out.uint(asked.into()));
+        out.bytes(self.jruby.as_bytes());
     }
 
     pub fn decode(mut input: Cursor) -> Decoded<Header> {
@@ -63,7 +71,13 @@ impl Header {
             final_gc: !input.is_empty() && input.uint()? != 0,
             holders: !input.is_empty() && input.uint()? != 0,
             holders_on_growth: !input.is_empty() && input.uint()? != 0,
+            jruby: if input.is_empty() { String::new() } else { input.text()? },
         })
+    }
+
+    /// Such a reel has collections and probes, but no heap.
+    pub fn is_jruby(&self) -> bool {
+        !self.jruby.is_empty()
     }
 
     /// Where an event's `stats` has the value of `key`.

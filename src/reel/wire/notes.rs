@@ -1,6 +1,7 @@
 //! Words in a reel: the program's markers and the recorder's notices.
 
 use super::bytes::{Cursor, Decoded, Put};
+use super::probes::{Probe, ProbeSet};
 
 /// A named moment, from `Heapreel.mark`.
 #[derive(Debug, Clone, PartialEq)]
@@ -49,6 +50,8 @@ impl Topic {
     pub const UNJUDGED: Topic = Topic(9);
     /// That a signal is ending the program.
     pub const SIGNAL: Topic = Topic(10);
+    /// Probes that were asked for and that this Ruby cannot give. See [`Notice::unsupported`].
+    pub const UNSUPPORTED: Topic = Topic(11);
 }
 
 /// Something that a reader of the reel should be told, as a phrase.
@@ -58,7 +61,21 @@ pub struct Notice {
     pub text: String,
 }
 
+/// Stands between the probes and the reason.
+const UNSUPPORTED: &str = ": unsupported, as ";
+
 impl Notice {
+    pub fn unsupported(probes: ProbeSet, reason: &str) -> Notice {
+        let names = Vec::from_iter(probes.iter().map(Probe::name)).join(", ");
+        Notice { topic: Topic::UNSUPPORTED, text: format!("{names}{UNSUPPORTED}{reason}") }
+    }
+
+    /// The probes' names and the reason, if this is such a notice.
+    pub fn as_unsupported(&self) -> Option<(impl Iterator<Item = &str>, &str)> {
+        let (names, reason) = self.text.split_once(UNSUPPORTED).filter(|_| self.topic == Topic::UNSUPPORTED)?;
+        Some((names.split(", "), reason))
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.push(self.topic.0);
         out.bytes(self.text.as_bytes());

@@ -6,8 +6,8 @@ use super::bytes::{Cursor, Decoded, Malformed, Put};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Probe(u8);
 
-/// Each probe's group and name. The first [`PAIRED`] come in pairs that open and close a span.
-const PROBES: [(&str, &str); 22] = [
+/// Each probe's group and name. All but the [`INSTANTS`] come in pairs that open and close a span.
+const PROBES: [(&str, &str); 24] = [
     ("gc", "gc-mark-begin"),
     ("gc", "gc-mark-end"),
     ("gc", "gc-sweep-begin"),
@@ -30,8 +30,10 @@ const PROBES: [(&str, &str); 22] = [
     ("create", "hash-create"),
     ("create", "string-create"),
     ("create", "symbol-create"),
+    ("method", "java-method-entry"),
+    ("method", "java-method-return"),
 ];
-const PAIRED: u8 = 16;
+const INSTANTS: std::ops::Range<u8> = 16..22;
 
 /// A span is named by the probe that opens it.
 impl Probe {
@@ -49,6 +51,7 @@ impl Probe {
     pub const HASH: Probe = Probe(19);
     pub const STRING: Probe = Probe(20);
     pub const SYMBOL: Probe = Probe(21);
+    pub const JAVA_METHOD: Probe = Probe(22);
     pub const COUNT: usize = PROBES.len();
 
     pub fn all() -> impl Iterator<Item = Probe> {
@@ -69,7 +72,7 @@ impl Probe {
 
     /// The probe at the other end of its span; `None` for an instant.
     pub fn partner(self) -> Option<Probe> {
-        (self.0 < PAIRED).then_some(Probe(self.0 ^ 1))
+        (!INSTANTS.contains(&self.0)).then_some(Probe(self.0 ^ 1))
     }
 
     /// The probe that closes the span that this one opens.
@@ -81,7 +84,12 @@ impl Probe {
         self.partner() > Some(self)
     }
 
-    /// Ruby has no event for it, so it stands at the nearest moment that can be observed.
+    /// Only JRuby has it.
+    pub fn is_java(self) -> bool {
+        self.end() == Probe::JAVA_METHOD.end()
+    }
+
+    /// CRuby has no event for it, so it stands at the nearest moment that can be observed.
     pub fn is_derived(self) -> bool {
         self.end() == Probe::FIND.end() || self == Probe::PARSE
     }
@@ -115,6 +123,11 @@ impl ProbeSet {
         self.iter().any(|probe| probe.group() == group)
     }
 
+    /// The names with commas between them; `None` if there are none.
+    pub fn list(self) -> Option<String> {
+        Some(Vec::from_iter(self.iter().map(Probe::name)).join(",")).filter(|list| !list.is_empty())
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Probe> {
         Probe::all().filter(move |&probe| self.has(probe))
     }
@@ -142,6 +155,11 @@ pub enum Outcome {
     Failed = 0,
     AlreadyLoaded = 1,
     Loaded = 2,
+}
+
+impl Outcome {
+    /// By their numbers.
+    pub const ALL: [Outcome; 3] = [Outcome::Failed, Outcome::AlreadyLoaded, Outcome::Loaded];
 }
 
 /// One firing of a probe.
@@ -260,10 +278,10 @@ pub fn decode(mut input: Cursor<'_>) -> Decoded<(ProbeSet, Vec<Record<'_>>)> {
                 let (probe, name, file) = (probe(number)?, text()?, text()?);
                 let mut hit = Hit { probe, time, lane, name, file, line: input.u32()?, ..Hit::default() };
                 if probe.loads() {
-                    const OUTCOMES: [Outcome; 3] = [Outcome::Failed, Outcome::AlreadyLoaded, Outcome::Loaded];
                     hit.allocated = input.uint()?;
-                    hit.outcome =
-                        *OUTCOMES.get(usize::from(input.byte()?)).ok_or(Malformed("a load has no known outcome"))?;
+                    hit.outcome = *Outcome::ALL
+                        .get(usize::from(input.byte()?))
+                        .ok_or(Malformed("a load has no known outcome"))?;
                 }
                 records.push(Record::Hit(hit));
             }

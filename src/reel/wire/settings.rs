@@ -18,7 +18,10 @@ pub struct Settings {
     pub holders: bool,
     /// Graphs while the program runs, too. It is set only with `holders`.
     pub holders_on_growth: bool,
+    /// Those that CRuby has.
     pub probes: ProbeSet,
+    /// The others. They are set with `probes`, and only `heapreel record` passes them on.
+    pub java_probes: ProbeSet,
     /// The pattern that limits the method probes.
     pub methods: Option<String>,
     /// Malloc is sampled once in this many bytes.
@@ -57,7 +60,7 @@ impl Settings {
             "sites" => self.sites.map(|rate| rate.to_string()),
             "holders" if self.holders_on_growth => Some(GROWTH.into()),
             "holders" => switch(self.holders),
-            "probes" => Some(Vec::from_iter(self.probes.iter().map(Probe::name)).join(",")).filter(|it| !it.is_empty()),
+            "probes" => self.probes.list(),
             "methods" => self.methods.clone(),
             "malloc" => self.malloc.map(|bytes| bytes.to_string()),
             _ => None,
@@ -74,7 +77,11 @@ impl Settings {
             "sites" => self.sites = Some(parse_rate(value)?),
             "holders" if value == GROWTH => (self.holders, self.holders_on_growth) = (true, true),
             "holders" => self.holders = true,
-            "probes" => self.probes = parse_probes(value)?,
+            "probes" => {
+                let probes = parse_probes(value)?;
+                self.probes = probes.iter().filter(|probe| !probe.is_java()).collect();
+                self.java_probes = probes.iter().filter(|probe| probe.is_java()).collect();
+            }
             "methods" => self.methods = Some(parse_methods(value)?),
             "malloc" => self.malloc = Some(parse_malloc_rate(value)?),
             _ => return Err(format!("there is no such setting; choose from {}", KEYS.join(", "))),
@@ -153,7 +160,7 @@ pub fn parse_malloc_rate(text: &str) -> Result<u64, String> {
 pub fn parse_probes(list: &str) -> Result<ProbeSet, String> {
     let words = list.split(',').map(|word| word.trim().to_ascii_lowercase());
     if let Some(word) = words.clone().find(|word| ProbeSet::named(word) == ProbeSet::default()) {
-        let mut groups: Vec<_> = Probe::all().map(Probe::group).collect();
+        let mut groups: Vec<_> = Probe::all().filter(|probe| !probe.is_java()).map(Probe::group).collect();
         groups.dedup();
         return Err(format!(
             "there is no probe called {word:?}; name a group ({}), all, or one probe such as require-entry",

@@ -1,0 +1,120 @@
+import java.lang.reflect.Field;
+import java.util.EnumSet;
+import java.util.Set;
+import org.jruby.Finalizable;
+import org.jruby.MetaClass;
+import org.jruby.Ruby;
+import org.jruby.RubyInstanceConfig;
+import org.jruby.RubyModule;
+import org.jruby.runtime.EventHook;
+import org.jruby.runtime.RubyEvent;
+import org.jruby.runtime.ThreadContext;
+import org.jruby.runtime.builtin.IRubyObject;
+
+/**
+ * The probes of Ruby methods. JRuby has no event when an exception, a `throw` or a block's `return` ends a method. So
+ * each event compares the interpreter's depth with that of the running methods, and those that are gone return then.
+ */
+final class RubyCalls extends EventHook {
+    static final class Call {
+        final Call outer;
+        final String name;
+        final int depth;
+
+        Call(Call outer, String name, int depth) {
+            this.outer = outer;
+            this.name = name;
+            this.depth = depth;
+        }
+    }
+
+    private static final Set<RubyEvent> EVENTS = EnumSet.of(RubyEvent.CALL, RubyEvent.RETURN, RubyEvent.LINE,
+        RubyEvent.C_CALL, RubyEvent.C_RETURN, RubyEvent.B_RETURN, RubyEvent.THREAD_END);
+
+    private final Log log;
+    private final MethodPattern pattern;
+    private final Field depth = Internals.field(ThreadContext.class, "backtraceIndex");
+    /** JRuby holds it only weakly. */
+    private Finalizable atExit;
+
+    RubyCalls(Log log, MethodPattern pattern) throws NoSuchFieldException {
+        this.log = log;
+        this.pattern = pattern;
+    }
+
+    void install(Ruby runtime) {
+        // Compiled and optimised code keeps neither the depth nor the method's class.
+        runtime.getInstanceConfig().setCompileMode(RubyInstanceConfig.CompileMode.OFF);
+        runtime.getInstanceConfig().setJitThreshold(-1);
+        atExit = () -> leave(runtime.getCurrentContext(), Integer.MIN_VALUE);
+        runtime.addInternalFinalizer(atExit);
+        runtime.addEventHook(this);
+    }
+
+    @Override
+    public Set<RubyEvent> eventSet() {
+        return EVENTS;
+    }
+
+    @Override
+    public boolean isInterestedInEvent(RubyEvent event) {
+        return EVENTS.contains(event);
+    }
+
+    @Override
+    public void event(ThreadContext context, RubyEvent event, String file, int line, String name, IRubyObject type) {
+        try {
+            follow(context, event, file, line, name);
+        } catch (StackOverflowError | OutOfMemoryError failure) {
+            log.overflowed = true;
+        }
+    }
+
+    private void follow(ThreadContext context, RubyEvent event, String file, int line, String name) {
+        int now = depthOf(context);
+        if (event == RubyEvent.THREAD_END) {
+            leave(context, Integer.MIN_VALUE);
+        } else {
+            leave(context, event == RubyEvent.CALL || event == RubyEvent.RETURN ? now : now + 1);
+        }
+        if (event == RubyEvent.CALL) enter(context, now, name, file, line);
+    }
+
+    /** Only `event`, which is overridden, would call it. */
+    @Override
+    public void eventHandler(ThreadContext context, String event, String file, int line, String name,
+        IRubyObject type) {}
+
+    private int depthOf(ThreadContext context) {
+        try {
+            return depth.getInt(context);
+        } catch (IllegalAccessException madeAccessible) {
+            throw new AssertionError(madeAccessible);
+        }
+    }
+
+    private void enter(ThreadContext context, int now, String method, String file, int line) {
+        RubyModule owner = context.getFrameKlazz();
+        if (owner == null) return;
+        owner = owner.getOrigin();
+        String sign = "#";
+        if (owner instanceof MetaClass) {
+            IRubyObject attached = ((MetaClass) owner).getAttached();
+            sign = attached instanceof RubyModule ? "." : "#";
+            owner = attached instanceof RubyModule ? (RubyModule) attached : attached.getType();
+        }
+        String title = Internals.nameOf(owner);
+        if (!pattern.allows(title, sign, method)) return;
+        Log.Lane lane = log.lane(context);
+        lane.call = new Call(lane.call, title + sign + method, now);
+        log.hit(context, "method-entry", lane.call.name, file, line, Log.FAILED);
+    }
+
+    /** Ends the methods at this depth and below it. */
+    private void leave(ThreadContext context, int from) {
+        Log.Lane lane = log.lane(context);
+        for (; lane.call != null && lane.call.depth >= from; lane.call = lane.call.outer) {
+            log.hit(context, "method-return", lane.call.name, "", 0, Log.FAILED);
+        }
+    }
+}
