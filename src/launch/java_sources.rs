@@ -11,6 +11,7 @@ macro_rules! sources {
 
 pub const JAVA_SOURCES: &[(&str, &[u8])] = sources![
     "Collector",
+    "Events",
     "Internals",
     "JavaCalls",
     "Loading",

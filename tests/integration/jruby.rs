@@ -126,6 +126,20 @@ fn every_probe_is_true_or_unsupported_and_the_program_is_unharmed() {
 }
 
 #[test]
+fn compiled_code_raises_in_threads_and_fibers_without_debug() {
+    if has("jruby") {
+        let (scratch, program) = (Scratch::new(), format!("{PROJECT}/tests/programs/jruby/frameless.rb"));
+        let ran = record(&scratch, &["--probes", "raise,method"], &[&program]).ok();
+        assert_eq!(ran.stdout, "[:thread, :fiber, :sleeper, :enumerator]\n");
+        assert!(ran.stderr.lines().all(|line| line.starts_with("heapreel: ")), "{}", ran.stderr);
+        assert!(
+            ran.stderr.contains("method-return: unsupported, as JRuby reports calls only when it is run with --debug")
+        );
+        Trace::of(&scratch).has("raise", &[("ZeroDivisionError", 3), ("IOError", 1)]);
+    }
+}
+
+#[test]
 #[ignore = "`make soak` runs it: JRuby starts slowly"]
 fn compiled_code_and_concurrent_collectors_give_the_same() {
     for options in [&[][..], &["-J-XX:+UseZGC", "-Xcompile.invokedynamic=true"], &["-J-XX:+UseShenandoahGC", "--dev"]] {

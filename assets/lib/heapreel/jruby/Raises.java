@@ -30,7 +30,13 @@ final class Raises extends EventHook implements Watcher {
             }
             owner.invalidateCacheDescendants();
         }
-        runtime.addEventHook(this);
+        Events.addHook(runtime, this);
+    }
+
+    /** Else JRuby warns that there is no --debug. */
+    @Override
+    public boolean needsDebug() {
+        return false;
     }
 
     @Override

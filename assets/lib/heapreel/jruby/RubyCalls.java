@@ -42,13 +42,13 @@ final class RubyCalls extends EventHook {
         this.pattern = pattern;
     }
 
-    void install(Ruby runtime) {
+    void install(Ruby runtime) throws Exception {
         // Compiled and optimised code keeps neither the depth nor the method's class.
         runtime.getInstanceConfig().setCompileMode(RubyInstanceConfig.CompileMode.OFF);
         runtime.getInstanceConfig().setJitThreshold(-1);
         atExit = () -> leave(runtime.getCurrentContext(), Integer.MIN_VALUE);
         runtime.addInternalFinalizer(atExit);
-        runtime.addEventHook(this);
+        Events.addHook(runtime, this);
     }
 
     @Override

@@ -1,0 +1,56 @@
+import java.lang.ref.SoftReference;
+import org.jruby.Ruby;
+import org.jruby.RubyThread;
+import org.jruby.internal.runtime.ThreadService;
+import org.jruby.runtime.EventHook;
+import org.jruby.runtime.ThreadContext;
+
+/**
+ * Adds event hooks safely. Once it has any hook, JRuby reads the current frame at each raise, and crashes in a thread
+ * or fiber whose compiled code has needed none. So every new one gets an empty frame, as JRuby gives Java's threads.
+ */
+final class Events {
+    private Events() {}
+
+    static void addHook(Ruby runtime, EventHook hook) throws Exception {
+        ThreadService service = runtime.getThreadService();
+        if (!(service instanceof FramedThreads)) {
+            ThreadService framed = new FramedThreads(runtime, service);
+            Internals.copyFields(ThreadService.class, service, framed);
+            Internals.field(Ruby.class, "threadService").set(runtime, framed);
+        }
+        runtime.addEventHook(hook);
+    }
+}
+
+/** A ThreadService is also the thread-local variable for a thread's context, which stays with the first one. */
+final class FramedThreads extends ThreadService {
+    private final ThreadService first;
+
+    FramedThreads(Ruby runtime, ThreadService first) {
+        super(runtime);
+        this.first = first;
+    }
+
+    @Override
+    public ThreadContext registerNewThread(RubyThread thread) {
+        ThreadContext context = super.registerNewThread(thread);
+        context.preAdoptThread();
+        return context;
+    }
+
+    @Override
+    public SoftReference<ThreadContext> get() {
+        return first.get();
+    }
+
+    @Override
+    public void set(SoftReference<ThreadContext> context) {
+        first.set(context);
+    }
+
+    @Override
+    public void remove() {
+        first.remove();
+    }
+}
