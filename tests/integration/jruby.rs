@@ -130,7 +130,7 @@ fn compiled_code_raises_in_threads_and_fibers_without_debug() {
     if has("jruby") {
         let (scratch, program) = (Scratch::new(), format!("{PROJECT}/tests/programs/jruby/frameless.rb"));
         let ran = record(&scratch, &["--probes", "raise,method"], &[&program]).ok();
-        assert_eq!(ran.stdout, "[:thread, :fiber, :sleeper, :enumerator]\n");
+        assert_eq!(ran.stdout, "IOError\n".to_owned() + &"ZeroDivisionError\n".repeat(3));
         assert!(ran.stderr.lines().all(|line| line.starts_with("heapreel: ")), "{}", ran.stderr);
         assert!(
             ran.stderr.contains("method-return: unsupported, as JRuby reports calls only when it is run with --debug")

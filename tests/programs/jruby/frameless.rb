@@ -1,13 +1,13 @@
 # JRuby compiles this script, and none of its blocks needs a frame. It keeps to Ruby 2.6.
-def attempt(result)
-  yield
-rescue ZeroDivisionError, IOError
-  result
-end
-
-ready = Queue.new
-sleeper = Thread.new { attempt(:sleeper) { sleep if ready << true } }
-ready.pop
+Thread.report_on_exception = false
+sleeper = Thread.new { sleep }
+Thread.pass until sleeper.stop?
 sleeper.raise(IOError)
-p [Thread.new { attempt(:thread) { 1 / 0 } }.value, Fiber.new { attempt(:fiber) { 1 / 0 } }.resume, sleeper.value,
-   Enumerator.new { |results| results << attempt(:enumerator) { 1 / 0 } }.next]
+thread = Thread.new { 1 / 0 }
+fiber = Fiber.new { 1 / 0 }
+enumerator = Enumerator.new { 1 / 0 }
+[-> { sleeper.join }, -> { thread.join }, -> { fiber.resume }, -> { enumerator.next }].each do |ending|
+  ending.call
+rescue StandardError => e
+  puts e.class
+end
