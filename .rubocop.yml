@@ -2,7 +2,7 @@ AllCops:
   TargetRubyVersion: 3.1
   NewCops: disable
   SuggestExtensions: false
-  Exclude: [".rubies/**/*", "demo/**/*", "node_modules/**/*", "pkg/**/*", "target/**/*"]
+  Exclude: [".cross/**/*", ".rubies/**/*", "demo/**/*", "node_modules/**/*", "pkg/**/*", "target/**/*"]
 
 Metrics:
   Enabled: false

@@ -5,7 +5,7 @@ HEAPREEL := target/release/heapreel
 WITH_RUBIES = HEAPREEL_RUBIES="$$(scripts/rubies $(1))" && export HEAPREEL_RUBIES &&
 WITH_GO = HEAPREEL_GO="$$(scripts/go)" && export HEAPREEL_GO &&
 
-.PHONY: demo build test soak lint bench gem assets
+.PHONY: demo build test test-arm64 soak lint bench gem dist assets
 
 demo: build
 	@$(call WITH_RUBIES,any) set -x && \
@@ -20,6 +20,11 @@ build:
 test:
 	@scripts/packages test
 	@$(call WITH_RUBIES,all) $(WITH_GO) cargo test --locked --no-fail-fast $(ARGS)
+
+# `make test-arm64 ARGS=tests::harm::` runs other tests of `src/tests/`.
+test-arm64:
+	@scripts/packages arm64
+	@scripts/cross scripts/test-arm64 $(ARGS)
 
 # `make soak ROUNDS=50` repeats the racy tests more often.
 ROUNDS ?= 10
@@ -39,6 +44,10 @@ bench: build
 
 gem: build
 	@$(call WITH_RUBIES,any) "$${HEAPREEL_RUBIES##*:}" gem/build.rb $(HEAPREEL) pkg
+
+dist:
+	@scripts/packages dist
+	@$(call WITH_RUBIES,any) scripts/cross scripts/dist
 
 assets: build
 	@scripts/packages assets

@@ -1,12 +1,20 @@
 //! Compiles the recorder as a shared library, and lists it and the Ruby files for the binary to embed.
 
+#[path = "src/reel/wire/rubies.rs"]
+#[allow(dead_code, reason = "only the names are needed here")]
+mod rubies;
+
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+/// With this variable set, the recorder is only type-checked.
+const CHECK_ONLY: &str = "HEAPREEL_CHECK_ONLY";
+
 fn main() {
+    println!("cargo::rerun-if-env-changed={CHECK_ONLY}");
     for watched in ["src/recorder", "src/reel/wire", "assets/lib"] {
         println!("cargo::rerun-if-changed={watched}");
     }
@@ -14,7 +22,10 @@ fn main() {
     let library = Path::new(&variable("CARGO_MANIFEST_DIR")).join("assets/lib");
 
     let recorder = compile_recorder(&out);
-    let mut files = vec![(Path::new("heapreel").join(recorder.file_name().unwrap()), recorder)];
+    let known = out.join("rubies.txt");
+    fs::write(&known, rubies::Ruby::known()).unwrap();
+    let mut files =
+        Vec::from([recorder, known].map(|path| (Path::new("heapreel").join(path.file_name().unwrap()), path)));
     list(&library, &library, &mut files);
     files.sort();
 
@@ -37,6 +48,8 @@ fn compile_recorder(out: &Path) -> PathBuf {
     let apple = variable("CARGO_CFG_TARGET_VENDOR") == "apple";
     let recorder = out.join(if apple { "heapreel_recorder.bundle" } else { "heapreel_recorder.so" });
     let mut rustc = Command::new(variable("RUSTC"));
+    // RUSTFLAGS come first, so that the flags below win.
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
     rustc.args(["src/recorder/lib.rs", "--crate-name=heapreel_recorder", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["-Copt-level=3", "-Cpanic=unwind", "--cap-lints=allow", "--target", &variable("TARGET")]);
     if variable("PROFILE") == "release" {
@@ -55,7 +68,17 @@ fn compile_recorder(out: &Path) -> PathBuf {
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
+    // With a static C library, which is musl's default, rustc writes no shared library and still succeeds.
+    if variable("CARGO_CFG_TARGET_OS") == "linux" {
+        rustc.arg("-Ctarget-feature=-crt-static");
+    }
+    // `cargo check` runs this script too, also for a system that there is no linker for. Nothing can load that file.
+    if env::var_os(CHECK_ONLY).is_some() {
+        rustc.arg("--emit=metadata");
+    }
+    let _ = fs::remove_file(&recorder);
     assert!(rustc.arg("-o").arg(&recorder).status().unwrap().success(), "the recorder did not compile");
+    assert!(recorder.exists(), "rustc writes no shared library for {}, and the recorder is one", variable("TARGET"));
     recorder
 }
 

@@ -3,11 +3,16 @@
 # Builds the gem for this machine's platform, and the pure-Ruby one for JRuby:
 #
 #   ruby gem/build.rb target/release/heapreel pkg
+#
+# With `--glibc 2.17` the gem is for the binary's processor on any glibc from that one on, which is checked. Words
+# after `--` are put before the binary to run it, such as an emulator's.
 
 require "fileutils"
 require "open3"
+require "optparse"
 require "rubygems/package"
 require "tmpdir"
+require_relative "floor"
 
 PROJECT = File.expand_path("..", __dir__)
 
@@ -17,9 +22,9 @@ def run(*command)
 end
 
 # The recorder and the Ruby files come out of the binary, so they cannot be of another build.
-def unpack(binary, scratch)
-  run({ "XDG_CACHE_HOME" => scratch }, binary, "record", "-o", File.join(scratch, "out"), "--", binary, "--version")
-  folder = Dir["heapreel/*", base: scratch].first or abort "#{binary} unpacked no recorder into #{scratch}"
+def unpack(command, scratch)
+  run({ "XDG_CACHE_HOME" => scratch }, *command, "record", "-o", File.join(scratch, "out"), "--", "true")
+  folder = Dir["heapreel/*", base: scratch].first or abort "#{command.last} unpacked no recorder into #{scratch}"
   File.join(scratch, folder)
 end
 
@@ -47,19 +52,42 @@ def build(contents, output, **attributes)
   end
 end
 
-abort "usage: ruby gem/build.rb HEAPREEL_BINARY OUTPUT_FOLDER" unless ARGV.size == 2
-binary, output = ARGV.map { |path| File.absolute_path(path) }
+# A platform cannot name a version of glibc, so the gem says what it needs, and `glibc.rb` refuses an older one.
+def note_glibc(glibc, library)
+  File.write(File.join(library, "heapreel/glibc.txt"), glibc.to_s)
+  { requirements: ["glibc #{glibc} or later"], metadata: { "glibc" => glibc.to_s } }
+end
+
+floor = nil
+parser = OptionParser.new("usage: ruby gem/build.rb [--glibc VERSION] HEAPREEL_BINARY OUTPUT_FOLDER [-- RUNNER...]")
+parser.on("--glibc VERSION", /\A\d+\.\d+\z/) { |version| floor = Floor.new(version) }
+begin
+  parser.parse!
+rescue OptionParser::ParseError => e
+  abort "#{e.message}\n#{parser.banner}"
+end
+abort parser.banner if ARGV.size < 2
+binary, output = ARGV.shift(2).map { |path| File.absolute_path(path) }
+command = [*ARGV, binary]
 abort "#{binary} is no program; build it with `cargo build --release`" unless File.executable?(binary)
-version = run(binary, "--version").split.last
+floor&.check([binary])
+version = run(*command, "--version").split.last
 FileUtils.mkdir_p(output)
 
 Dir.mktmpdir do |scratch|
-  library = unpack(binary, scratch)
+  library = unpack(command, scratch)
+  compiled = [binary, *files(library, "**/*.so").values]
+  floor&.check(compiled)
+  platform = floor ? "#{Elf.read(binary).processor}-linux-gnu" : Gem::Platform.local
+  glibc = compiled.filter_map { |path| Elf.read(path)&.glibc }.max
+  needs = glibc ? note_glibc(glibc, library) : {}
+
   # Only `heapreel record` has a use for the boot and entry files.
   ruby = files(library, "**/*", into: "lib/").reject { |name, _| name.match?(%r{\Alib/heapreel/(boot|entries)\b}) }
-  native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/**/*.md,sig/**/*}"), files(__dir__, "exe/*"),
+  native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/**/*.md,sig/**/*}"), files(__dir__, "{exe,lib}/**/*"),
                       "libexec/heapreel" => binary)
-  build(native, output, version:, platform: Gem::Platform.local)
+  build(native, output, version:, platform:, **needs)
+  warn "That gem needs glibc #{glibc} or later. `make dist` builds gems for older systems." if glibc && !floor
 
   java = native.select { |name, _| name.match?(%r{\A(LICENSE|(lib|sig|docs/reference)/profiler)}) }
   build(java, output, version:, platform: "java", required_ruby_version: ">= 2.6",

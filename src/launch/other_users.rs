@@ -30,12 +30,13 @@ pub struct OtherUsers {
 }
 
 impl OtherUsers {
-    /// `None` unless heapreel is root. Call it while heapreel has one thread.
+    /// `None` unless heapreel is root, on Linux. Call it while heapreel has one thread.
     pub fn serve(command: &mut Command, recording: &Recording) -> Option<OtherUsers> {
         let pinned = Vec::from_iter(recording.pinned_folders().map(|(device, inode)| format!("{device}:{inode}")));
         command.env_remove(SERVER_VARIABLE).env_remove(PINNED_VARIABLE);
         command.envs((!pinned.is_empty()).then(|| (PINNED_VARIABLE, pinned.join(" "))));
-        let (listener, socket) = rustix::process::geteuid().is_root().then(listen)?.ok()?;
+        let is_wanted = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
+        let (listener, socket) = is_wanted.then(listen)?.ok()?;
         let (heapreel, alive) = io::pipe().ok()?;
         // SAFETY: with one thread, the child may do anything.
         let server = unsafe { libc::fork() };

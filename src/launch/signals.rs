@@ -182,6 +182,7 @@ fn keep_watch(mut socket: &UnixStream, command: pid_t) -> io::Result<bool> {
 
 /// Makes a forked helper let go of the standard streams, and of heapreel's name and arguments: `pkill
 /// heapreel` must not look like a signal to the group.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn step_aside(name: &CStr) {
     for stream in 0..3 {
         // SAFETY: the helper never uses them.

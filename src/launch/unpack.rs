@@ -20,10 +20,11 @@ include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// `ST_NOEXEC`.
 const NO_EXEC: u64 = 8;
-const RECORDER: &str = "heapreel/heapreel_recorder.";
 
-/// The shared library.
+/// The shared library, for `running`.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub fn recorder() -> &'static [u8] {
+    const RECORDER: &str = "heapreel/heapreel_recorder.";
     FILES.iter().find(|(name, _)| name.starts_with(RECORDER)).expect("build.rs lists it").1
 }
 

@@ -288,8 +288,10 @@ fn an_executable_with_a_stub_for_malloc_runs_on_with_one_line() {
         let flags = ["-no-pie", "-fno-pic", "-Wl,--allow-shlib-undefined", &search, "-o", "fixed"];
         folder.run("cc", &[&["main.c", &library][..], &flags].concat()).ok();
 
-        let fixed = Ruby { path: folder.path("fixed").to_str().unwrap().into(), ..ruby.clone() };
-        let run = record(&fixed, &["-e", "print ('x' * 5_000_000).size"], &dense(), &[]);
+        // `make test-arm64` names what runs the programs that `cc` makes.
+        let starter = Ruby { path: std::env::var("HEAPREEL_EMULATOR").unwrap_or("env".into()), ..ruby.clone() };
+        let args = [&folder.path("fixed").display().to_string(), "-e", "print ('x' * 5_000_000).size"];
+        let run = record(&starter, &args, &dense(), &[]);
         assert_eq!((run.ran.code, run.ran.stdout.as_str(), run.ran.stderr.lines().count()), (Some(0), "5000000", 1));
         assert!(run.ran.stderr.starts_with("heapreel: malloc cannot be sampled"), "{}", run.ran.stderr);
         let reel = only_reel(&run.folder.path(""));

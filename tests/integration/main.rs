@@ -36,6 +36,7 @@ mod manual;
 mod memory_pictures;
 mod memory_report;
 mod other_users;
+mod platforms;
 mod probes;
 mod profilers;
 mod rails;

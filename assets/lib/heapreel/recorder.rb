@@ -3,7 +3,7 @@
 # A process has one recorder: a gem that is loaded under `heapreel record` uses the injected one.
 return if defined?(Heapreel::Recorder)
 
-require_relative "heapreel_recorder"
+require_relative "native"
 require_relative "core"
 require_relative "holders"
 require_relative "ractors"

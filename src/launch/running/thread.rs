@@ -214,9 +214,9 @@ struct Tracee(i32);
 
 impl Tracee {
     /// Where the request takes a pointer, the caller gives one to memory of the size that it needs.
-    fn request(&self, request: libc::c_uint, address: usize, data: usize) -> io::Result<()> {
+    fn request(&self, request: impl Into<i64>, address: usize, data: usize) -> io::Result<()> {
         // SAFETY: see above; the callers are all in this file.
-        let result = unsafe { libc::ptrace(request as _, self.0, address, data) };
+        let result = unsafe { libc::ptrace(request.into() as _, self.0, address, data) };
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
 

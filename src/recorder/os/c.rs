@@ -68,7 +68,6 @@ unsafe extern "C" {
     pub safe fn sigwait(set: &SignalSet, signal: &mut c_int) -> c_int;
     #[cfg_attr(not(target_os = "linux"), link_name = "__error")]
     pub safe fn __errno_location() -> *mut c_int;
-    pub fn dl_iterate_phdr(visit: extern "C" fn(usize, usize, usize) -> c_int, data: usize) -> c_int;
     pub fn dlclose(library: *mut c_void) -> c_int;
     pub fn dlerror() -> *const c_char;
     pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
@@ -88,8 +87,6 @@ unsafe extern "C" {
         data: usize,
     ) -> c_int;
     pub fn pthread_detach(thread: usize) -> c_int;
-    pub fn recvmsg(socket: c_int, message: &mut [usize; 7], flags: c_int) -> isize;
-    pub fn sendmsg(socket: c_int, message: &[usize; 7], flags: c_int) -> isize;
     pub fn unlinkat(folder: c_int, name: *const c_char, flags: c_int) -> c_int;
     pub fn writev(fd: c_int, parts: *const [usize; 2], count: c_int) -> isize;
 }

@@ -1,9 +1,9 @@
 //! How much more memory the process can take before it is refused or killed.
 
-use std::fs;
+use std::io::Read;
 use std::path::Path;
 
-use super::c;
+use super::{c, linux};
 
 /// The files of one version of cgroups.
 struct Hierarchy {
@@ -60,7 +60,9 @@ fn in_cgroup(folder: &Path, files: &Hierarchy) -> Option<u64> {
 }
 
 fn read(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+    let mut bytes = Vec::new();
+    let _ = linux::kernel_file(path).map(|mut file| file.read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The number after `key` in the line that starts with it.
@@ -71,6 +73,8 @@ fn field(text: &str, key: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 
-use super::{c, loader_locks};
+use super::{c, linux, loader_locks};
 
 /// # Safety
 /// `P` must be the type of a pointer to the symbol `name`, or `usize`.
@@ -119,7 +119,7 @@ fn each_info<F: FnMut(&ObjectInfo) -> bool>(mut visit: F) {
     }
     if loader_locks::can_list() {
         // SAFETY: the closure outlives the call.
-        unsafe { c::dl_iterate_phdr(call::<F>, &raw mut visit as usize) };
+        unsafe { linux::each_loaded_object(call::<F>, &raw mut visit as usize) };
     }
 }
 

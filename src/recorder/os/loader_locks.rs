@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::{c, now};
+use super::{c, linux, now};
 
 /// How long to wait for the thread to start and read the list, and then for it to get the other lock.
 const LIST_TIMEOUT_NANOS: u64 = 250_000_000;
@@ -54,7 +54,7 @@ fn start_trying() -> bool {
     // It allocates nothing, and so gets no arena.
     extern "C" fn take_both(_: usize) -> usize {
         // SAFETY: the callback reads nothing.
-        unsafe { c::dl_iterate_phdr(stop_at_first, 0) };
+        unsafe { linux::each_loaded_object(stop_at_first, 0) };
         note_loaded();
         c::dladdr(take_both as *const () as usize, &mut [0; 4]);
         TRYING_IN.store(0, SeqCst);

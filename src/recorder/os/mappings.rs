@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::c;
 use super::collections::List;
+use super::{c, linux};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Backing {
@@ -36,7 +36,7 @@ pub struct Mapping {
 
 /// In address order; `None` where the system does not tell.
 pub fn mappings() -> Option<List<Mapping>> {
-    parse(BufReader::with_capacity(16 << 10, File::open("/proc/self/smaps").ok()?))
+    parse(BufReader::with_capacity(16 << 10, linux::kernel_file("/proc/self/smaps")?))
 }
 
 fn parse(mut text: impl BufRead) -> Option<List<Mapping>> {
@@ -111,7 +111,7 @@ pub struct PageMap {
 impl PageMap {
     /// `None` where the system does not tell, as after a `setuid`.
     pub fn open() -> Option<PageMap> {
-        Some(PageMap { file: File::open("/proc/self/pagemap").ok()?, entries: vec![[0; 8]; 256], first: None })
+        Some(PageMap { file: linux::kernel_file("/proc/self/pagemap")?, entries: vec![[0; 8]; 256], first: None })
     }
 
     /// For a resident page. Asking in address order is quickest.

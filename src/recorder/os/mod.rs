@@ -11,6 +11,8 @@ pub mod guest_fd;
 pub mod guest_file;
 pub mod headroom;
 mod imports;
+#[cfg_attr(not(target_os = "linux"), path = "no_linux.rs")]
+mod linux;
 pub mod loader;
 pub mod loader_locks;
 pub mod mailbox;
@@ -25,7 +27,6 @@ pub mod socket;
 pub mod stand_ins;
 
 use std::ffi::c_int;
-use std::fs::File;
 use std::io::Read;
 
 fn clock(id: c_int) -> u64 {
@@ -61,7 +62,7 @@ pub fn hardware_counter() -> u64 {
 /// Resident bytes, where the system tells.
 pub fn rss() -> Option<u64> {
     let mut text = [0; 96];
-    let length = File::open("/proc/self/statm").ok()?.read(&mut text).ok()?;
+    let length = linux::kernel_file("/proc/self/statm")?.read(&mut text).ok()?;
     let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * c::getpagesize() as u64)
 }
@@ -82,7 +83,7 @@ pub fn title() -> String {
 
 fn start_of(path: &str) -> String {
     let mut text = [0; 128];
-    let length = File::open(path).and_then(|mut file| file.read(&mut text)).unwrap_or(0);
+    let length = linux::kernel_file(path).and_then(|mut file| file.read(&mut text).ok()).unwrap_or(0);
     String::from_utf8_lossy(&text[..length]).into_owned()
 }
 

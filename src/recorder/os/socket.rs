@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 
-use super::c;
+use super::{c, linux};
 
 const MSG_DONTWAIT: c_int = 0x40;
 const MSG_NOSIGNAL: c_int = 0x4000;
@@ -36,11 +36,9 @@ fn message(part: &[usize; 2], rights: Option<&mut Rights>) -> [usize; 7] {
 /// It never waits.
 pub fn send(socket: BorrowedFd, bytes: &[u8], carried: Option<BorrowedFd>) -> io::Result<()> {
     let (part, mut rights) = ([bytes.as_ptr() as usize, bytes.len()], carried.map(|fd| Rights::of(fd.as_raw_fd())));
+    let flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     // SAFETY: the message points to the two values above.
-    match unsafe { c::sendmsg(socket.as_raw_fd(), &message(&part, rights.as_mut()), MSG_DONTWAIT | MSG_NOSIGNAL) } {
-        ..0 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    unsafe { linux::send_message(socket.as_raw_fd(), &message(&part, rights.as_mut()), flags) }.map(drop)
 }
 
 /// Takes what has arrived, without waiting: the number of bytes, and the descriptor that came with them.
@@ -48,8 +46,7 @@ pub fn receive(socket: BorrowedFd, bytes: &mut [u8]) -> io::Result<(usize, Optio
     let (part, mut rights) = ([bytes.as_mut_ptr() as usize, bytes.len()], Rights::of(-1));
     let flags = MSG_DONTWAIT | MSG_CMSG_CLOEXEC;
     // SAFETY: the message points to the two values above.
-    let length = unsafe { c::recvmsg(socket.as_raw_fd(), &mut message(&part, Some(&mut rights)), flags) };
-    let length = usize::try_from(length).map_err(|_| io::Error::last_os_error())?;
+    let length = unsafe { linux::receive_message(socket.as_raw_fd(), &mut message(&part, Some(&mut rights)), flags) }?;
     // SAFETY: the kernel has just made the descriptor, so nothing else owns it.
     Ok((length, (rights.fd >= 0 && rights == Rights::of(rights.fd)).then(|| unsafe { File::from_raw_fd(rights.fd) })))
 }

@@ -20,10 +20,16 @@ const RUBIES: [Ruby; 5] = [
 impl Ruby {
     /// For a version such as `3.4.8`.
     pub fn of(version: &str) -> Result<Ruby, String> {
-        let name = |ruby: &Ruby| format!("{}.{}", ruby.series.0, ruby.series.1);
-        RUBIES.into_iter().find(|ruby| version.starts_with(&(name(ruby) + "."))).ok_or_else(|| {
-            let known = RUBIES.each_ref().map(name).join(", ");
-            format!("Ruby {version} is not one of those that this heapreel knows ({known})")
-        })
+        let found = RUBIES.into_iter().find(|ruby| version.starts_with(&(ruby.name() + ".")));
+        found.ok_or_else(|| format!("Ruby {version} is not one of those that this heapreel knows ({})", Ruby::known()))
+    }
+
+    /// Such as `3.4, 4.0`. `build.rs` gives it to `native.rb`, for a Ruby that cannot load the recorder.
+    pub fn known() -> String {
+        RUBIES.map(Ruby::name).join(", ")
+    }
+
+    fn name(self) -> String {
+        format!("{}.{}", self.series.0, self.series.1)
     }
 }
