@@ -206,6 +206,6 @@ hit|require-entry|21"
         let ran = scratch.heapreel(&Vec::from_iter(command.split(' ')));
         assert!(ran.code != Some(0) && ran.stderr.contains("is from JRuby and has no heap"), "{ran:?}");
     }
-    scratch.write("b.log", &log.replacen("\t1\t", "\t2\t", 1));
+    scratch.write("b.log", log.replacen("\t1\t", "\t2\t", 1));
     scratch.heapreel(&["import", "b.log", "-o", "other"]).refused(1, &["version 2", "reads version 1"]);
 }
