@@ -118,6 +118,11 @@ impl LedgerRead {
         self.parts[Part::MallocUsed].is_some()
     }
 
+    /// The most by which the recorder's own blocks have grown.
+    pub fn recorder_growth_since(&self, earlier: &LedgerRead) -> i64 {
+        self.recorder.saturating_sub(earlier.recorder) as i64
+    }
+
     /// How much a part grew since an earlier read; `None` unless both reads count the same things in it.
     pub fn growth_since(&self, earlier: &LedgerRead, part: Part) -> Option<i64> {
         let comparable = part != Part::Other || self.knows_malloc() == earlier.knows_malloc();

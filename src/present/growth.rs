@@ -9,6 +9,8 @@ use crate::reel::text::size;
 
 /// A part is named if it has one in this many of the bytes that RSS grew by.
 const NAMED_ONE_IN: i64 = 10;
+/// The recorder is named if it may have one in this many.
+const OWN_ONE_IN: i64 = 3;
 /// Less growth is not split into parts, which are known only to about this.
 const LEAST_SPLIT: i64 = 2 << 20;
 
@@ -45,11 +47,14 @@ fn parts(memory: &Memory) -> Option<String> {
     let parts = grown_parts(&start, &end)?;
     let unread =
         if end.knows_malloc() { "" } else { " The allocator could not be read, so other memory includes malloc's." };
-    let shrank =
-        Part::ALL.into_iter().filter_map(|part| end.growth_since(&start, part)).filter(|&it| it < 0).sum::<i64>();
+    let shrank = growths(&start, &end).map(|(_, bytes)| bytes.min(0)).sum::<i64>();
+    let own = Some(end.recorder_growth_since(&start)).filter(|&own| own > read / OWN_ONE_IN);
+    let own = own
+        .map(|own| format!(" Up to {} of it is the recorder's own.", size(own.min(read) as u64)))
+        .unwrap_or_default();
     let others =
         if -shrank > read / NAMED_ONE_IN { format!(", while other parts {}", grew(shrank)) } else { String::new() };
-    Some(format!("{stretch} in {parts}{others}.{unread}"))
+    Some(format!("{stretch} in {parts}{others}.{own}{unread}"))
 }
 
 /// Ruby ends all threads before the last read, which then says nothing true of a process that grew by them.
@@ -68,11 +73,21 @@ fn with_ended_threads(memory: &Memory) -> Option<String> {
     ))
 }
 
+/// Slots that have only been emptied are no growth, and no fall either.
+fn growths(start: &LedgerRead, end: &LedgerRead) -> impl Iterator<Item = (Part, i64)> {
+    let grown = |part| end.growth_since(start, part);
+    let emptied = (-grown(Part::LiveSlots).unwrap_or(0)).min(grown(Part::FreeSlots).unwrap_or(0)).max(0);
+    Part::ALL.into_iter().filter_map(move |part| match part {
+        Part::LiveSlots => Some((part, grown(part)? + emptied)),
+        Part::FreeSlots => Some((part, grown(part)? - emptied)),
+        _ => Some((part, grown(part)?)),
+    })
+}
+
 /// The parts that hold much of the growth between two reads, the largest first.
 fn grown_parts(start: &LedgerRead, end: &LedgerRead) -> Option<String> {
     let least = ((end.rss as i64 - start.rss as i64) / NAMED_ONE_IN).max(1);
-    let grown = Part::ALL.into_iter().filter_map(|part| Some((part, end.growth_since(start, part)?)));
-    let mut parts: Vec<_> = grown.filter(|&(_, bytes)| bytes >= least).collect();
+    let mut parts: Vec<_> = growths(start, end).filter(|&(_, bytes)| bytes >= least).collect();
     parts.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let words = parts.iter().map(|&(part, bytes)| format!("{} (+{})", name(part), size(bytes as u64)));
     (!parts.is_empty()).then(|| listed(words))

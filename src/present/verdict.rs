@@ -9,7 +9,7 @@ use super::remedies::remedy;
 use super::words::{duration, grew, percent, place};
 use super::{causes, growth};
 use crate::analysis::Report;
-use crate::analysis::causes::{Cause, Kind, Shown};
+use crate::analysis::causes::{Cause, Kind, Manner, Shown};
 use crate::analysis::leaks::{Leaked, Unjudged};
 use crate::analysis::processes::{Distinction, Process};
 use crate::reel::text::{counted, grouped, shell_path, shell_word, size};
@@ -106,7 +106,8 @@ impl Subject<'_> {
 
     fn opening(&self) -> Option<Sentence> {
         let (memory, coverage) = (self.report.memory.as_ref()?, &self.report.coverage);
-        let text = growth::opening(memory, coverage.deleted_segments == 0 && coverage.range.is_none());
+        let has_start = coverage.deleted_segments == 0 && coverage.range.is_none() && !self.reel.header.attached;
+        let text = growth::opening(memory, has_start);
         Some(match growth::is_outside_slots(memory) {
             true => Sentence::new(Finding::Memory, text, self.command("export", "--to trace -o trace.json")),
             false => Sentence::new(Finding::Growth, text, None),
@@ -128,9 +129,11 @@ impl Subject<'_> {
     fn command_for(&self, index: usize, cause: &Cause) -> Option<String> {
         let has_samples = self.report.malloc.as_ref().is_some_and(|malloc| malloc.trusted != Some(false));
         let other_paths = cause.leak.is_some_and(|leak| self.report.leaks.found[leak].holders.len() > 1);
-        let holders = || self.command("holders", "").map(|command| command.trim_end().into());
+        let holders = || self.command("holders", "");
         match (cause.kind, cause.shown) {
-            (Kind::Leak, _) if other_paths => holders(),
+            (Kind::Leak, _) if other_paths || cause.manner == Manner::InMalloc && self.reel.has(Tag::GRAPH) => {
+                holders()
+            }
             (Kind::Fragmentation | Kind::Allocator | Kind::GcDisabled | Kind::Peak, _)
             | (Kind::Leak, Shown::Objects) => self.film_of_cause(index),
             _ if has_samples => self.command("export", "--to pprof -o heap.pprof"),
@@ -160,7 +163,7 @@ impl Subject<'_> {
 
     fn command(&self, name: &str, flags: &str) -> Option<String> {
         let reel = if self.one_of_several { format!(" --reel {}", shell_word(&self.reel.id)) } else { String::new() };
-        Some(format!("heapreel {name} {}{reel} {flags}", self.dir_word()))
+        Some(format!("heapreel {name} {}{reel} {flags}", self.dir_word()).trim_end().into())
     }
 
     fn dir_word(&self) -> String {
@@ -211,7 +214,8 @@ impl Subject<'_> {
         if let Some(why) =
             why_unjudged(reel, report).filter(|_| report.leaks.unjudged != Some(Unjudged::UncertainGrowth))
         {
-            return Some(Sentence::new(Finding::LeaksUnjudged, format!("Leaks cannot be judged: {why}."), None));
+            let holders = self.command("holders", "").filter(|_| reel.header.attached && reel.has(Tag::GRAPH));
+            return Some(Sentence::new(Finding::LeaksUnjudged, format!("Leaks cannot be judged: {why}."), holders));
         }
         let last = report.live_as_of.max(reel.graphs().last().map(|graph| graph.cycle))?;
         let text = match report.leaks.start_up_until {
@@ -270,14 +274,22 @@ impl Subject<'_> {
     fn gc(&self) -> Option<Sentence> {
         let (report, gc) = (self.report, self.report.gc.as_ref()?);
         let at_least = if report.coverage.exact { "" } else { "at least " };
+        // An attached reel may be so short that the collection at its end is most of what it has.
+        let header = &self.reel.header;
+        let is_collected = report.memory.as_ref().is_some_and(|memory| !memory.ends_with_garbage);
+        let own = gc.cycles.last().filter(|_| header.attached && (header.final_gc || header.holders) && is_collected);
+        let is_longest = own.is_some_and(|own| Some(own.cycle) == gc.pauses.longest_cycle);
         let mut text = match gc.pauses.count {
             0 => "No collection was recorded.".into(),
+            _ if own.is_some() && gc.count == 1 => "The only collection was heapreel's own, at the end.".into(),
             _ => format!(
-                "GC took {at_least}{} of the CPU time: {} in {}, with a longest pause of {}.",
+                "GC took {at_least}{} of the CPU time: {} in {}, with a longest pause of {}{}{}.",
                 percent(gc.percent / 100.0),
                 duration(gc.time_ms),
                 counted(gc.count, "cycle"),
                 duration(gc.pauses.longest_ms),
+                if gc.pauses.longest_ms > gc.time_ms && header.attached { " on the wall clock" } else { "" },
+                if is_longest { ", in heapreel's own collection at the end" } else { "" },
             ),
         };
         if let Some(class) = report.classes.first().filter(|class| class.allocated > 0) {
@@ -308,12 +320,14 @@ pub(super) fn why_unjudged(reel: &Reel, report: &Report) -> Option<String> {
         _ if report.coverage.range.is_some() => "choose a range that ends with one",
         _ if reel.exec.is_some() => "call GC.start before exec, which leaves no time for one at the end",
         EventKind::Finish if !reel.header.final_gc => "record with --final-gc, which runs one at the end",
+        _ if reel.header.attached => "attach for longer, with --diagnose",
         _ if reel.header.holders_on_growth => "let the process run longer, or end the reel with `heapreel stop`",
         _ => "for a process that is killed or still runs, record with --holders=growth",
     };
     Some(match report.leaks.unjudged? {
         Unjudged::NoMajor => format!("too few major collections ran (none), and only those tell live objects from old garbage; {final_gc}"),
         Unjudged::EarlyMajor => format!("too few major collections ran (none after cycle {}), and only those tell live objects from old garbage; {final_gc}", report.live_as_of?),
+        Unjudged::TooFewCycles if reel.header.attached => "too little ran while it was attached; attach for longer, with --diagnose, while the process is at work".into(),
         Unjudged::TooFewCycles if reel.header.site_rate == 1 => "too little ran to tell growth from start-up; record more work".into(),
         Unjudged::TooFewCycles => "too few collections ran to tell growth from start-up; record more work, or call GC.start now and then".into(),
         Unjudged::OnlyStartUp => "the program was loading code or data for most of the run, and too few collections came after; record more work".into(),

@@ -6,6 +6,7 @@ mod harness;
 mod architecture;
 mod attach;
 mod attach_harm;
+mod attach_verdicts;
 mod budgets;
 mod cause_films;
 mod causes;

@@ -130,7 +130,10 @@ impl Judge<'_> {
 
         let (mut leaks, mut places) = (Vec::new(), Vec::new());
         for point in points {
-            let (choice, growth) = (point.choice, point.choice.growth);
+            let (choice, mut growth) = (point.choice, point.choice.growth);
+            // `attach` ends at any moment, such as halfway through a job that builds its result.
+            let is_result = || draft::is_bulk(evidence, point.summary.total().objects, growth.span, time);
+            growth.certain &= !(evidence.reel.header.attached && point.hold == Hold::LocalVariable && is_result());
             // What it gained after the graph is worked out from its pace, and must fit in what the process gained.
             let later = if rest > draft::NEGLIGIBLE && self.goes_on(graph, &choice) { rest / growth.span } else { 0.0 };
             let factor = 1.0 + later.min(room as f64 / point.summary.total().bytes as f64);

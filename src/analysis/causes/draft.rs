@@ -97,7 +97,7 @@ impl Draft {
         };
         let is_bulk = growth.span < BULK_SPAN
             && clock.scale != Scale::Dumps
-            && self.summary.total().objects as f64 >= BULK_SURVIVAL * growth.span * clock.total;
+            && is_bulk(evidence, self.summary.total().objects, growth.span, at.time);
         let is_large = match rank {
             Rank::Internal => self.cause.bytes >= LEAST_INTERNAL_BYTES,
             _ if self.is_few_of_a_library(evidence) => self.cause.bytes >= LEAST_INTERNAL_BYTES,
@@ -167,10 +167,14 @@ impl Draft {
     }
 }
 
+/// Whether so many objects are much of all that was allocated in this share of the run up to `time`.
+pub fn is_bulk(evidence: &Evidence, objects: u64, span: f64, time: f64) -> bool {
+    objects as f64 >= BULK_SURVIVAL * span * evidence.timeline.until(time).total
+}
+
 /// Whether so many objects are a table that the process built before it did nothing but wait.
 pub fn is_boot(evidence: &Evidence, objects: u64) -> bool {
-    objects as f64 >= BULK_SURVIVAL * evidence.timeline.until(evidence.timeline.periods.end()).total
-        && evidence.worked_at_once()
+    is_bulk(evidence, objects, 1.0, evidence.timeline.periods.end()) && evidence.worked_at_once()
 }
 
 fn scaled(number: u64, factor: f64) -> u64 {

@@ -106,6 +106,11 @@ impl Evidence<'_> {
         census::is_exact(moment.kind, moment.major)
     }
 
+    /// Whether the program was well under way as the reel began.
+    pub fn began_late(&self) -> bool {
+        self.reel.header.attached || self.reel.deleted_segments > 0 || self.reel.moments[0].allocated > BEGAN_LATE
+    }
+
     /// For `objects` new ones of a class, born all through the run. `beside_older` tells that their holder also has
     /// objects from before the reel.
     pub fn replacement(&self, class: ClassId, objects: f64, beside_older: bool) -> Replacement {
@@ -118,11 +123,10 @@ impl Evidence<'_> {
             let died = first.of(class).from_before.saturating_sub(left);
             return if died as f64 >= REPLACED * rest * objects { Replacement::Yes } else { Replacement::No };
         }
-        let began_late = self.reel.deleted_segments > 0 || self.reel.moments[0].allocated > BEGAN_LATE;
         let is_core = is_core(self.reel.kinds.class(class));
         match self.strata.old_at_first[class.0 as usize].saturating_sub(left) as f64 >= REPLACED * objects {
             false => Replacement::No,
-            true if is_core && !began_late => Replacement::No,
+            true if is_core && !self.began_late() => Replacement::No,
             true if beside_older || !is_core && left > 0 => Replacement::Yes,
             true => Replacement::Perhaps,
         }

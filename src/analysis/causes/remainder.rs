@@ -8,7 +8,7 @@ use super::blocks::Blocks;
 use super::bulk;
 use super::cause::{Cause, Kind, Manner};
 use super::draft::Draft;
-use super::evidence::{Evidence, Seen};
+use super::evidence::{Evidence, Replacement, Seen};
 use super::picks::{Cohort, Lives, Sites};
 use super::strata::Stratum;
 use super::summary::{Sum, Summary};
@@ -61,7 +61,8 @@ pub fn allocator(memory: &Memory, drafts: &[Draft], is_in_arenas: bool) -> Optio
     let at_exit: u64 = drafts.iter().filter(|draft| draft.cause.freed_at_exit).map(|draft| draft.outside).sum();
     let (start, end) = memory.compared_reads()?;
     let bytes = end.growth_since(&start, Part::MallocFree)? - at_exit as i64;
-    if bytes < LEAST_FREED.max(memory.growth.rss / FREED_ONE_IN) {
+    // The recorder's tables leave about their own size behind as they grow.
+    if bytes - end.recorder_growth_since(&start) < LEAST_FREED.max(memory.growth.rss / FREED_ONE_IN) {
         return None;
     }
     let manner = if is_in_arenas { Manner::InArenas } else { Manner::Plain };
@@ -100,8 +101,9 @@ impl Remainder<'_> {
     pub fn add_to(&self, drafts: &mut Vec<Draft>) {
         let (memory, reads) = (self.memory, self.memory.compared_reads());
         let grown = |part| reads.and_then(|(start, end): (LedgerRead, LedgerRead)| end.growth_since(&start, part));
-        let recorder = reads.map_or(0, |(start, end)| end.recorder as i64 - start.recorder as i64);
-        let in_use = grown(Part::MallocUsed).map_or(memory.growth.rest, |used| used - recorder.max(0));
+        let recorder = reads.map_or(0, |(start, end)| end.recorder_growth_since(&start));
+        let in_use = grown(Part::MallocUsed).map_or(memory.growth.rest, |used| used - recorder);
+        self.drop_turnover(drafts);
         let is_live = |it: &&Draft| {
             matches!(it.cause.kind, Kind::Leak | Kind::NativeLeak | Kind::Held) && !it.cause.freed_at_exit
         };
@@ -130,6 +132,9 @@ impl Remainder<'_> {
             drafts.extend(held.map(|draft| Draft { cause: Cause { certain, ..draft.cause }, ..draft }));
         }
         self.doubt_held(drafts);
+        if self.seen.blocks && !drafts.iter().any(|draft| draft.cause.is_leak()) {
+            self.add_filling_buffer(drafts, in_use - slots / SLOTS_PER_MALLOC, rest, least);
+        }
         if steady(mapped) >= NOTABLE_BYTES as i64 {
             drafts.push(self.uncertain(Kind::NativeLeak, steady(mapped), Manner::Mapped));
         }
@@ -137,6 +142,35 @@ impl Remainder<'_> {
             let start = memory.samples.iter().find(|sample| sample.cycle >= memory.growth.from_cycle);
             let rise = start.map_or(0, |start| memory.peak_rss as i64 - start.rss as i64);
             drafts.extend(self.peak(rise - slots - in_use.max(0) - mapped.max(0)));
+        }
+    }
+
+    /// The new entries of a cache that was full before the reel have only taken the place of old ones.
+    fn drop_turnover(&self, drafts: &mut Vec<Draft>) {
+        let leaked: u64 = drafts.iter().filter(|draft| draft.cause.is_leak()).map(|draft| draft.cause.bytes).sum();
+        let has_replaced = |Draft { cause, head, .. }: &Draft| {
+            let objects = cause.objects.unwrap_or(0) as f64;
+            cause.kind == Kind::Held
+                && objects * LARGEST_ENTRY >= cause.bytes as f64
+                && 2 * (self.memory.growth.rss - leaked as i64) < cause.bytes as i64
+                && head.is_some_and(|class| self.evidence.replacement(class, objects, true) == Replacement::Yes)
+        };
+        drafts.retain(|draft| !(self.evidence.began_late() && has_replaced(draft)));
+    }
+
+    /// A large buffer takes its next step so seldom that neither graphs nor samples see it grow. But its pages become
+    /// resident as it fills. Malloc's blocks grew by `in_use`, of which no cause has `rest`.
+    fn add_filling_buffer(&self, drafts: &mut Vec<Draft>, in_use: i64, rest: i64, least: i64) {
+        // It may also have been filled at once to begin with.
+        let steady = |bytes: i64| Some(self.steady_growth(2 * least).min(bytes)).filter(|&bytes| bytes >= least);
+        let unsampled = rest.min(in_use - self.blocks.held(self.evidence).total().bytes as i64);
+        let others = |held: &Draft| in_use - rest - held.outside as i64;
+        let buffer = drafts.iter_mut().find(|draft| draft.cause.kind == Kind::Held && draft.cause.objects == Some(1));
+        if let Some((Some(bytes), Draft { cause, .. })) = buffer.map(|held| (steady(in_use - others(held)), held)) {
+            (cause.kind, cause.certain, cause.manner) = (Kind::Leak, false, Manner::StillRising);
+            cause.bytes = cause.bytes.min(bytes as u64);
+        } else if let Some(bytes) = steady(unsampled) {
+            drafts.push(self.uncertain(Kind::Leak, bytes, Manner::InMalloc));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::events::between_cycles;
 use super::recorder::{self, Recorder};
-use super::session::{Ending, Session};
+use super::session::Session;
 use crate::malloc;
 use crate::observe::Wants;
 use crate::runtime::faults;
@@ -47,7 +47,7 @@ pub fn install(safe_point: &mut SafePoint) -> Jumps<()> {
 
 enum Step {
     Begin,
-    End(Ending),
+    End,
     Finish,
     None,
 }
@@ -58,10 +58,10 @@ fn step(safe_point: &mut SafePoint, vm: &'static Vm, id: u64) -> Jumps<bool> {
         let session = recorder.session(id).filter(|session| !session.is_ending)?;
         let step = match (session.should_record(), session.is_recording()) {
             (true, false) => Step::Begin,
-            (false, true) => session.ending(vm).map_or(Step::Finish, Step::End),
+            (false, true) => session.ending(vm).map_or(Step::Finish, |_| Step::End),
             _ => Step::None,
         };
-        session.is_ending = matches!(step, Step::End(_));
+        session.is_ending = matches!(step, Step::End);
         Some(step)
     };
     match recorder::at(safe_point, decide).flatten() {
@@ -71,10 +71,10 @@ fn step(safe_point: &mut SafePoint, vm: &'static Vm, id: u64) -> Jumps<bool> {
             install(safe_point)?;
             between_cycles(safe_point, Recorder::begin_reels)?;
         }
-        Some(Step::End(ending)) if safe_point.spawn(move |safe_point| end_on_thread(safe_point, id, ending)) => {
+        Some(Step::End) if safe_point.spawn(move |safe_point| end_on_thread(safe_point, id)) => {
             return Ok(false);
         }
-        Some(Step::End(_) | Step::Finish) => finish(safe_point, id, None)?,
+        Some(Step::End | Step::Finish) => finish(safe_point, id, None)?,
         Some(Step::None) => {}
     }
     let go_on = |recorder: &mut Recorder| {
@@ -91,16 +91,13 @@ fn step(safe_point: &mut SafePoint, vm: &'static Vm, id: u64) -> Jumps<bool> {
 
 /// A stop's Ruby code runs on a thread of its own. In the postponed job it would swallow a timeout, or any other
 /// exception that was meant for the program's thread.
-fn end_on_thread(safe_point: &mut SafePoint, id: u64, ending: Ending) -> Jumps<()> {
-    let ended = run_ending(safe_point, id, ending);
+fn end_on_thread(safe_point: &mut SafePoint, id: u64) -> Jumps<()> {
+    // The program's exit may have come first, and done it.
+    let ended = end(safe_point, id);
     finish(safe_point, id, None).and(reconcile(safe_point)).and(ended)
 }
 
-fn run_ending(safe_point: &mut SafePoint, id: u64, ending: Ending) -> Jumps<()> {
-    safe_point.call(c"end_reel", [id, ending.holders.into()])
-}
-
-/// Does what is left of a reel's [`Ending`] on this thread. If an exception cuts that short, it is not tried again.
+/// Does what is left of a reel's `Ending` on this thread. If an exception cuts that short, it is not tried again.
 pub fn end(safe_point: &mut SafePoint, id: u64) -> Jumps<()> {
     let Some(vm) = Vm::get() else { return Ok(()) };
     let claim = |recorder: &mut Recorder| {
@@ -108,7 +105,7 @@ pub fn end(safe_point: &mut SafePoint, id: u64) -> Jumps<()> {
         session.ending(vm).inspect(|_| session.is_ending = true)
     };
     let Some(ending) = recorder::at(safe_point, claim).flatten() else { return Ok(()) };
-    let ended = run_ending(safe_point, id, ending);
+    let ended = safe_point.call(c"end_reel", [id, ending.holders.into()]);
     recorder::at(safe_point, |recorder| recorder.session(id).map(|session| session.note_ending_done(vm)));
     ended
 }

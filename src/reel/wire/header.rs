@@ -36,6 +36,8 @@ pub struct Header {
     pub holders_on_growth: bool,
     /// JRuby's own version, such as `9.3.9.0`; empty on CRuby.
     pub jruby: String,
+    /// `heapreel attach` made it, so it begins and ends wherever the program happened to be.
+    pub attached: bool,
 }
 
 impl Header {
@@ -54,6 +56,7 @@ impl Header {
         out.uint(self.malloc_rate);
         [self.final_gc, self.holders, self.holders_on_growth].into_iter().for_each(|asked| out.uint(asked.into()));
         out.bytes(self.jruby.as_bytes());
+        out.uint(self.attached.into());
     }
 
     pub fn decode(mut input: Cursor) -> Decoded<Header> {
@@ -72,6 +75,7 @@ impl Header {
             holders: !input.is_empty() && input.uint()? != 0,
             holders_on_growth: !input.is_empty() && input.uint()? != 0,
             jruby: if input.is_empty() { String::new() } else { input.text()? },
+            attached: !input.is_empty() && input.uint()? != 0,
         })
     }
 
