@@ -1,4 +1,4 @@
-//! Compiles the recorder as a shared library, and lists it and the Ruby files for the binary to embed.
+//! Compiles the recorder as a shared library, and lists it and the Ruby and Java files for the binary to embed.
 
 #[path = "src/reel/wire/rubies.rs"]
 #[allow(dead_code, reason = "only the names are needed here")]
@@ -86,7 +86,7 @@ fn list(root: &Path, folder: &Path, files: &mut Vec<(PathBuf, PathBuf)>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             list(root, &path, files);
-        } else if path.extension().is_some_and(|extension| extension == "rb") {
+        } else if path.extension().is_some_and(|extension| extension == "rb" || extension == "java") {
             files.push((path.strip_prefix(root).unwrap().into(), path));
         }
     }

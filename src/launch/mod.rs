@@ -4,7 +4,6 @@ mod child;
 pub mod doctor;
 mod file_server;
 mod inject;
-mod java_sources;
 #[cfg_attr(not(target_os = "linux"), path = "no_notify.rs")]
 mod notify;
 mod other_users;

@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::fs::{DirBuilder, Permissions};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -12,7 +11,6 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::statvfs;
 
-use super::java_sources::JAVA_SOURCES;
 use crate::reel::files::{Access, create_private_folder, write_whole};
 use crate::reel::pinned::{WRITABLE_BY_OTHERS, is_guarded};
 
@@ -105,7 +103,7 @@ fn in_cache(cache: &Path, user: u32) -> Result<PathBuf> {
     ensure!(cache.ancestors().all(is_own), "others can replace {}", cache.display());
     let cache = own_folder(cache, user)?;
     ensure!(cache.ancestors().all(is_own), "others can replace {}", cache.display());
-    let library = cache.join(hash());
+    let library = cache.join(HASH);
     fill(&library, 0o700)?;
     Ok(library)
 }
@@ -124,7 +122,7 @@ fn own_temporary(temporary: &Path, user: u32) -> Result<PathBuf> {
 /// has it in RUBYOPT. So the library's name has a random part, in a folder that others cannot list.
 fn in_temporary(temporary: &Path, user: u32) -> Result<PathBuf> {
     let parent = own_temporary(temporary, user)?;
-    let prefix = format!("{}-", hash());
+    let prefix = format!("{HASH}-");
     let earlier =
         fs::read_dir(&parent)?.flatten().find(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()));
     let library = match earlier {
@@ -155,8 +153,7 @@ fn own_folder(folder: &Path, user: u32) -> Result<PathBuf> {
 fn fill(library: &Path, mode: u32) -> Result<()> {
     let set_mode = |path: &Path| fs::set_permissions(path, Permissions::from_mode(mode));
     // The file that RUBYOPT names comes last, so that a running command finds it only with all the others.
-    let (boot, others): (Vec<_>, Vec<_>) =
-        FILES.iter().chain(JAVA_SOURCES).partition(|(name, _)| name.starts_with("heapreel/boot/"));
+    let (boot, others): (Vec<_>, Vec<_>) = FILES.iter().partition(|(name, _)| name.starts_with("heapreel/boot/"));
     for &(name, content) in others.into_iter().chain(boot) {
         let path = library.join(name);
         if fs::read(&path).is_ok_and(|found| found == content) && path.metadata()?.mode() & 0o777 == mode {
@@ -174,9 +171,4 @@ fn is_executable(library: &Path) -> bool {
     let path = CString::new(library.join(FILES[0].0).as_os_str().as_bytes());
     // SAFETY: the path ends with a NUL.
     path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
-}
-
-/// Of all that is unpacked.
-fn hash() -> String {
-    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one((HASH, JAVA_SOURCES)))
 }

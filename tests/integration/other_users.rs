@@ -70,7 +70,11 @@ fn a_daemon_of_another_user_outlives_record_and_can_be_stopped_and_started() {
     assert!(!fs::read_to_string("/proc/net/unix").unwrap().contains(socket));
     ["stop", "start", "stop"].into_iter().for_each(|verb| _ = scratch.heapreel(&[verb, "out"]).ok());
     assert_eq!(
-        scratch.reels().iter().filter(|reel| reel["pid"].to_string() == pid && reel["complete"] == true).count(),
+        scratch
+            .reels()
+            .iter()
+            .filter(|reel| reel["pid"].as_u64() == pid.parse().ok() && reel["complete"] == true)
+            .count(),
         2
     );
     scratch.write("done", "");

@@ -66,7 +66,7 @@ pub fn take_orders(safe_point: &SafePoint) {
     if LACKS_SET_UP.load(Relaxed) {
         return;
     }
-    hook_table::obstacle().map(refuse_orders);
+    hook_table::obstacle().inspect(|obstacle| refuse_orders(obstacle));
     for server in waiting().map(Arc::new) {
         if let Ok(answer) = server.ask(Verb::Settings, "") {
             messages::note_attached(&server);

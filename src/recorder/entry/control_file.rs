@@ -63,7 +63,9 @@ impl ControlFile {
 
     fn has_unread(&mut self) -> bool {
         let length = self.folder.visible_length(&self.requests).or_else(|| {
-            self.watched.take_if(|file| file.get().is_none()).map(GuestFd::abandon);
+            if let Some(closed) = self.watched.take_if(|file| file.get().is_none()) {
+                closed.abandon();
+            }
             if self.watched.is_none() {
                 self.watched = self.folder.read(&self.requests).and_then(GuestFd::new).ok();
             }

@@ -51,7 +51,9 @@ impl GuestFile {
     fn checked(&mut self, more: usize) -> io::Result<&File> {
         let mut found = self.fd.as_ref().and_then(GuestFd::get).map(|(_, found)| found);
         if found.is_none() {
-            self.fd.take().map(GuestFd::abandon);
+            if let Some(closed) = self.fd.take() {
+                closed.abandon();
+            }
             let mut file = (self.reopen)(&self.path)?;
             let _ = file.seek(SeekFrom::End(0));
             found = file.metadata().ok();
