@@ -78,7 +78,8 @@ Dir.mktmpdir do |scratch|
   library = unpack(command, scratch)
   compiled = [binary, *files(library, "**/*.so").values]
   floor&.check(compiled)
-  platform = floor ? "#{Elf.read(binary).processor}-linux-gnu" : Gem::Platform.local
+  # From a String, RubyGems before 3.3.22 would drop the "gnu".
+  platform = floor ? Gem::Platform.new([Elf.read(binary).processor, "linux", "gnu"]) : Gem::Platform.local
   glibc = compiled.filter_map { |path| Elf.read(path)&.glibc }.max
   needs = glibc ? note_glibc(glibc, library) : {}
 

@@ -6,6 +6,7 @@ overflow = lambda do
 rescue SystemStackError => e
   e.class
 end
-p overflow.call, Fiber.new(&overflow).resume
+# On arm64, Ruby 3.1 itself crashes when a fiber's machine stack overflows.
+p overflow.call, RUBY_PLATFORM.start_with?("x86_64") ? Fiber.new(&overflow).resume : Thread.new(&overflow).value
 GC.start
 p Thread.new { Array.new(100_000) { [] }.size }.value
