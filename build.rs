@@ -48,8 +48,9 @@ fn compile_recorder(out: &Path) -> PathBuf {
     let apple = variable("CARGO_CFG_TARGET_VENDOR") == "apple";
     let recorder = out.join(if apple { "heapreel_recorder.bundle" } else { "heapreel_recorder.so" });
     let mut rustc = Command::new(variable("RUSTC"));
-    // RUSTFLAGS come first, so that the flags below win.
-    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
+    // RUSTFLAGS come first, so that the flags below win. `+crt-static` would win from any place.
+    let flags = variable("CARGO_ENCODED_RUSTFLAGS").replace("+crt-static", "-crt-static");
+    rustc.args(flags.split('\x1f').filter(|flag| !flag.is_empty()));
     rustc.args(["src/recorder/lib.rs", "--crate-name=heapreel_recorder", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["-Copt-level=3", "-Cpanic=unwind", "--cap-lints=allow", "--target", &variable("TARGET")]);
     if variable("PROFILE") == "release" {
