@@ -77,7 +77,7 @@ pub struct Opened {
 impl Opened {
     /// Also tells the user which reel was taken if there are others, and what of it is damaged.
     pub fn new(dir: &Path, wanted: Option<&str>) -> Result<Opened> {
-        Opened::preferring(dir, wanted, Needed::Default, |_| None)?.with_heap()
+        Opened::preferring(dir, wanted, Needed::Default, |reel_set| reel_set.with_heap())?.with_heap()
     }
 
     /// As [`Opened::new`] with no reel named, for a command that reads the others too. They may be from JRuby.
@@ -87,8 +87,8 @@ impl Opened {
 
     /// As [`Opened::new`], with the reel that these pickers are meant for.
     pub fn to_paint(dir: &Path, wanted: Option<&str>, style: &Style) -> Result<Opened> {
-        let opened = Opened::preferring(dir, wanted, needed_for(style), |reel_set| worker_for(reel_set, style))?;
-        let opened = opened.with_heap()?;
+        let preferred = |reel_set: &ReelSet| worker_for(reel_set, style).or_else(|| reel_set.with_heap());
+        let opened = Opened::preferring(dir, wanted, needed_for(style), preferred)?.with_heap()?;
         if style.needs(Need::Sharing) && !opened.reel().has(Tag::SHARING) {
             let id = &opened.reel().id;
             say(format!(
@@ -102,16 +102,22 @@ impl Opened {
         dir: &Path,
         wanted: Option<&str>,
         unless_named: Needed,
-        worker: impl Fn(&ReelSet) -> Option<usize>,
+        prefer: impl Fn(&ReelSet) -> Option<usize>,
     ) -> Result<Opened> {
         let reel_set = ReelSet::open_only(dir, wanted.map_or(unless_named, Needed::Named))?;
-        let worker = wanted.is_none().then(|| worker(&reel_set)).flatten();
-        let opened = Opened { chosen: worker.map_or_else(|| reel_set.choose(wanted), Ok)?, reel_set };
+        let preferred = wanted.is_none().then(|| prefer(&reel_set)).flatten();
+        let opened = Opened { chosen: preferred.map_or_else(|| reel_set.choose(wanted), Ok)?, reel_set };
         let (reel, reels) = (opened.reel(), opened.reel_set.count);
         opened.reel_set.unreadable.iter().for_each(say);
         if wanted.is_none() && reels > 1 {
             let (dir, reels) = (dir.display(), counted(reels, "reel"));
-            let which = if worker.is_some() { "the forked worker that" } else { "which" };
+            let which = match &opened.reel_set {
+                set if matches!(unless_named, Needed::DefaultAndWorker) && set.worker().is_some() => {
+                    "the forked worker that"
+                }
+                set if opened.chosen != set.choose(None)? => "the one with a heap that",
+                _ => "which",
+            };
             let name = info::name(&opened.reel_set, reel);
             say(format!(
                 "{dir} has {reels}; taking {name}, {which} did or grew most after start-up (--reel picks another)"

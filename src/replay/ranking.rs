@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use super::Role;
 use super::outline::{Outline, Progress};
@@ -19,6 +20,8 @@ const WORKERS_FRACTION: u64 = 20;
 /// merely took their last step at different times.
 const LEAD_FRACTION: i64 = 4;
 const LEAD_BYTES: i64 = 4 << 20;
+/// How far a process's ancestors are followed.
+const MOST_GENERATIONS: usize = 32;
 
 /// A reel as it compares with the others.
 #[derive(Debug)]
@@ -28,6 +31,7 @@ pub struct Ranked {
     /// `None` for an import.
     pub role: Option<Role>,
     pub missed_cycles: u64,
+    pub has_heap: bool,
 }
 
 /// By the reels' ids. The one that says most is the busiest after start-up, unless another grew clearly more. The outlines are in
@@ -46,7 +50,10 @@ pub fn rank(outlines: &[Outline], has_all: bool) -> BTreeMap<String, Ranked> {
     order.sort_by_key(|&index| {
         let ((Progress { work, .. }, starts_others), outline) = (after_start_up[index], &outlines[index]);
         let work = if work < LEAST_WORK { 0 } else { work };
-        Reverse((!outline.header.is_jruby(), work, !starts_others, outline.cycles, outline.header.started_at))
+        // JRuby's work is unknown. It goes before all that it started, and before a CRuby that did none.
+        let header = &outline.header;
+        let is_own = !family.is_under_jruby(index);
+        Reverse((is_own, work, header.is_jruby(), !starts_others, outline.cycles, header.started_at))
     });
     let growth = |place: usize| after_start_up[order[place]].0.growth.max(0);
     if let Some(place) = (0..order.len()).rev().max_by_key(|&place| growth(place))
@@ -55,8 +62,9 @@ pub fn rank(outlines: &[Outline], has_all: bool) -> BTreeMap<String, Ranked> {
         order[..=place].rotate_right(1);
     }
     let ranked = |(place, index): (usize, usize)| {
-        let Outline { id, missed_cycles, is_import, .. } = &outlines[index];
-        (id.clone(), Ranked { place, role: (!is_import).then_some(roles[index]), missed_cycles: *missed_cycles })
+        let Outline { id, missed_cycles, is_import, header, .. } = &outlines[index];
+        let role = (!is_import).then_some(roles[index]);
+        (id.clone(), Ranked { place, role, missed_cycles: *missed_cycles, has_heap: !header.is_jruby() })
     };
     order.into_iter().enumerate().map(ranked).collect()
 }
@@ -116,6 +124,12 @@ impl<'a> Family<'a> {
             None if self.parents[index].is_some() => Role::Child,
             None => Role::Main,
         }
+    }
+
+    fn is_under_jruby(&self, index: usize) -> bool {
+        // Reused process ids can make a circle.
+        let ancestors = successors(self.parents[index], |&parent| self.parents[parent]);
+        ancestors.take(MOST_GENERATIONS).any(|ancestor| self.outlines[ancestor].header.is_jruby())
     }
 
     /// What a reel shows after start-up, and whether its process is there to start workers.

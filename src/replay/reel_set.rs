@@ -16,9 +16,9 @@ use crate::reel::{Recording, files};
 #[derive(Debug, Clone, Copy)]
 pub enum Needed<'a> {
     All,
-    /// The one that [`ReelSet::choose`] gives.
+    /// Those that [`ReelSet::choose`] and [`ReelSet::with_heap`] give.
     Default,
-    /// That, and the one that [`ReelSet::worker`] gives.
+    /// Those, and the one that [`ReelSet::worker`] gives.
     DefaultAndWorker,
     /// Those with this id or process id. No other reel is touched, so they have no roles.
     Named(&'a str),
@@ -59,12 +59,14 @@ impl ReelSet {
 
         let (mut reels, mut failures) = (Vec::new(), Vec::new());
         let worker = ranking.values().filter(|it| is_worker(it.role)).map(|it| it.place).min();
+        let with_heap = ranking.values().filter(|it| it.has_heap).map(|it| it.place).min();
+        let is_default = |it: &Ranked| it.place == 0 || Some(it.place) == with_heap;
         for folder in &folders {
             let ranked = ranking.get(&folder.id);
             let is_needed = match needed {
                 Needed::All => true,
-                Needed::Default => ranked.is_none_or(|it| it.place == 0),
-                Needed::DefaultAndWorker => ranked.is_none_or(|it| it.place == 0 || Some(it.place) == worker),
+                Needed::Default => ranked.is_none_or(is_default),
+                Needed::DefaultAndWorker => ranked.is_none_or(|it| is_default(it) || Some(it.place) == worker),
                 Needed::Named(name) | Needed::NamedWithRoles(name) => folder.is_called(name),
             };
             match is_needed.then(|| Reel::open(folder)) {
@@ -104,6 +106,11 @@ impl ReelSet {
     /// The same among the forked workers, if there are any.
     pub fn worker(&self) -> Option<usize> {
         self.first_that(|reel| is_worker(reel.role))
+    }
+
+    /// The same among those that are not from JRuby.
+    pub fn with_heap(&self) -> Option<usize> {
+        self.first_that(|reel| !reel.header.is_jruby())
     }
 
     fn first_that(&self, fits: impl Fn(&Reel) -> bool) -> Option<usize> {

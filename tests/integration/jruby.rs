@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{PROJECT, Ran, Scratch, has};
+use crate::harness::{PROJECT, Ran, Scratch, has, newest_ruby};
 
-const METHODS: &str = "Shop,Priced,java.util.ArrayList,java.lang.Math.abs,Java::JavaUtilZip::*";
+const METHODS: &str = "Shop,Priced,java.util.ArrayList,java.util.TreeMap,java.lang.Math.abs,Java::JavaUtilZip::*";
 /// Without the JVM's slower compiler JRuby starts in half the time, and compiles Ruby as ever.
 const JRUBY: [&str; 4] = ["jruby", "-J-XX:TieredStopAtLevel=1", "--disable-gems", "-w"];
 
@@ -78,6 +78,8 @@ fn probed(scratch: &Scratch, options: &[&str]) -> Trace {
     trace.has("java-method-entry", &[(&list("size"), 2), ("java.util.LinkedList#add", 0)]);
     trace.has("java-method-entry", &[("java.lang.Math.abs", 1), ("java.util.zip.CRC32.new", 1)]);
     trace.has("java-method-entry", &[("java.util.zip.CRC32#getValue", 1), ("java.util.HashMap#size", 0)]);
+    let map = |name: &str| format!("java.util.TreeMap#{name}");
+    trace.has("java-method-entry", &[(&map("size"), 2), (&map("isEmpty"), 2), (&map("clear"), 1)]);
     assert_eq!(trace.spans("java-method-entry", &list("add"))[199]["args"]["line"], line_of("list.add(number)"));
 
     let asked_for = |event: &&Value| event["cat"] == "cycle" && event["args"]["reason"] == "System.gc()";
@@ -108,8 +110,10 @@ fn every_probe_is_true_or_unsupported_and_the_program_is_unharmed() {
     }
     let scratch = Scratch::new();
     let trace = probed(&scratch, &["--debug"]);
-    trace.has("method-entry", &[("Shop.open", 1), ("Priced#price", 300), ("Shop#tax", 300), ("Object#shown", 0)]);
+    trace.has("method-entry", &[("Shop.open", 1), ("Priced#price", 300), ("Shop#tax", 301), ("Object#shown", 0)]);
     trace.has("method-entry", &[("Shop#refuse", 1), ("Shop#insist", 1), ("Shop#first", 2), ("Shop#leave", 1)]);
+    trace.has("method-entry", &[("Shop#fall", 2), ("Shop#wait", 1)]);
+    assert_eq!(trace.spans("raise", "ArgumentError")[0]["args"]["line"], line_of("def tax"));
     let [refuse, insist] = ["Shop#refuse", "Shop#insist"].map(|name| trace.spans("method-entry", name)[0]);
     let end = |span: &Value| span["ts"].as_f64().unwrap() + span["dur"].as_f64().unwrap();
     assert!(end(insist) - end(refuse) >= 50_000.0, "{refuse} {insist}");
@@ -129,13 +133,20 @@ fn every_probe_is_true_or_unsupported_and_the_program_is_unharmed() {
 fn compiled_code_raises_in_threads_and_fibers_without_debug() {
     if has("jruby") {
         let (scratch, program) = (Scratch::new(), format!("{PROJECT}/tests/programs/jruby/frameless.rb"));
-        let ran = record(&scratch, &["--probes", "raise,method"], &[&program]).ok();
+        let ran = record(&scratch, &["--probes", "raise,method"], &[&program, &newest_ruby().path]).ok();
         assert_eq!(ran.stdout, "IOError\n".to_owned() + &"ZeroDivisionError\n".repeat(3));
         assert!(ran.stderr.lines().all(|line| line.starts_with("heapreel: ")), "{}", ran.stderr);
         assert!(
             ran.stderr.contains("method-return: unsupported, as JRuby reports calls only when it is run with --debug")
         );
         Trace::of(&scratch).has("raise", &[("ZeroDivisionError", 3), ("IOError", 1)]);
+
+        // Its child on CRuby is taken only by what needs a heap.
+        assert!(ran.stderr.contains("of frameless.rb on JRuby") && report(&scratch)["jruby"].is_string(), "{ran:?}");
+        for command in ["export out --to tsv -o a.tsv", "frames out --max-frames 1"] {
+            let said = scratch.heapreel(&Vec::from_iter(command.split(' '))).ok().stderr;
+            assert!(said.contains("(child), the one with a heap that"), "{said}");
+        }
     }
 }
 

@@ -31,7 +31,11 @@ module GC
 
       # Starts a log as the `setup_logging_*` methods have left it, unless one is running.
       def start_logging_
-        start(@setup) unless @running
+        return self if @running
+
+        values = @fields.each_index.map { |index| custom_field_get(index) } if @fields == @setup.custom_fields
+        start(@setup)
+        values&.each_with_index { |value, index| custom_field_set(index, value) }
         self
       end
 
@@ -51,9 +55,22 @@ module GC
         self
       end
 
-      %i[tick_type gc_stat gc_latest_gc_info rusage custom_fields].each do |option|
+      %i[tick_type gc_stat gc_latest_gc_info rusage].each do |option|
         define_method("setup_logging_#{option}=") { |value| @setup.public_send("#{option}=", value) }
       end
+
+      # Unless a log is running, the fields are there at once and hold 0.
+      def setup_logging_custom_fields=(names)
+        @setup.custom_fields = names
+        return if @running
+
+        Heapreel::Recorder.check!
+        @fields = @setup.custom_fields
+        @fields.each_index { |index| custom_field_set(index, 0) }
+      end
+
+      # As the gem spells it.
+      alias setup_looging_custom_fields= setup_logging_custom_fields=
 
       def flush_logging = Heapreel::Native.flush_logs
 

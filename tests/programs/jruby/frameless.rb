@@ -11,3 +11,4 @@ enumerator = Enumerator.new { 1 / 0 }
 rescue StandardError => e
   puts e.class
 end
+system(ARGV.fetch(0), "-e", "30_000.times { [] }")

@@ -7,8 +7,8 @@ File.write("lazy.rb", "Lazy = 1\n")
 
 def shown
   yield
-rescue Java::JavaLang::StackOverflowError, SystemStackError
-  puts "too deep"
+rescue Java::JavaLang::StackOverflowError, SystemStackError => e
+  puts "too deep", e.backtrace.grep(/\A(RubyCalls|Hook|Raises|Log|WatchedMethod|JavaCalls)\b/)
 rescue StandardError, ScriptError => e
   puts e.class, e.backtrace
 end
@@ -49,6 +49,14 @@ class Shop
     [1].each { |one| return one if one }
   end
 
+  def fall
+    raise EOFError
+  end
+
+  def wait
+    sleep
+  end
+
   def leave
     exit 3
   end
@@ -71,6 +79,25 @@ Thread.new { shop.first }.join
 Fiber.new { shop.first }.resume
 shown { 1 / 0 }
 shown { deep }
+shop.tax(1) rescue nil # rubocop:disable Style/RescueModifier -- its line depends on when JRuby compiles it
+
+Thread.report_on_exception = false
+shown { Thread.new { shop.fall }.join }
+shown { Fiber.new { shop.fall }.resume }
+waiting = Thread.new { shop.wait }
+Thread.pass until waiting.stop?
+waiting.kill.join
+
+# Without --debug, JRuby warns of tracing.
+if Java::OrgJruby::RubyInstanceConfig.FULL_TRACE_ENABLED
+  events = []
+  set_trace_func(proc { |event| events << event })
+  set_trace_func(nil)
+  trace = TracePoint.new(:c_return) { |point| events << point.method_id }
+  trace.enable
+  trace.disable
+  p events
+end
 
 list = java.util.ArrayList.new
 200.times { |number| list.add(number) }
@@ -78,6 +105,8 @@ p list.size, list.empty?, list.is_empty, java.lang.Math.abs(-2)
 shown { list.get(200) }
 p java.util.zip.CRC32.new.tap { |sum| sum.update(1) }.value, java.util.HashMap.new.size
 p Class.new(java.util.ArrayList).new.size, java.util.LinkedList.new.add(1)
+map = java.util.TreeMap.new
+p map.size, map.length, map.empty?, map.isEmpty, map.clear.to_a
 2.times { java.lang.System.gc }
 
 [method(:raise), Kernel.method(:fail), method(:require), list.method(:add), list.method(:is_empty)].each do |one|

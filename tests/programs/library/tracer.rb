@@ -76,6 +76,17 @@ check "the setters prepare the log that start_logging_ starts" do
   same [%w[start end_mark end_sweep], true], [types("other"), header("other").include?("count")]
 end
 
+check "custom fields count from when they are set up, under the gem's spelling too" do
+  Tracer.setup_logging_out("log")
+  Tracer.setup_looging_custom_fields = %i[early other]
+  same [5, 6], [Tracer.custom_field_set(:early, 5), Tracer.custom_field_increment(:early)]
+  Tracer.start_logging_.custom_event_logging("mine")
+  Tracer.stop_logging
+  same %w[6 0], rows.find { _1["type"] == "mine" }.values_at("early", "other")
+  Tracer.setup_logging_custom_fields = %i[early]
+  same 0, Tracer.custom_field_get(:early)
+end
+
 check "ticks of every type" do
   clocks = { nano_time: -> { Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) }, none: -> { 0 },
              user_time: -> { (Process.times.utime * 1e6).round },

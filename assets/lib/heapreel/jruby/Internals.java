@@ -7,6 +7,7 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import org.jruby.RubyModule;
+import org.jruby.internal.runtime.methods.DynamicMethod;
 
 /** What the probes need of the JVM and of JRuby's private parts. */
 final class Internals {
@@ -47,6 +48,16 @@ final class Internals {
             .getMethod("defineHiddenClass", byte[].class, boolean.class, none.getClass())
             .invoke(MethodHandles.lookup(), bytes.toByteArray(), true, none);
         return ((MethodHandles.Lookup) defined).lookupClass().getDeclaredConstructors()[0];
+    }
+
+    /** Has the watcher told of calls of these methods, which must be the owner's own. */
+    static void watch(RubyModule owner, Watcher watcher, Log log, String... names) throws Exception {
+        Constructor<?> watched = hidden(WatchedMethod.class);
+        for (String name : names) {
+            Object method = watched.newInstance(owner.getMethods().get(name), watcher, log);
+            owner.getMethodsForWrite().put(name, (DynamicMethod) method);
+        }
+        owner.invalidateCacheDescendants();
     }
 
     static String nameOf(RubyModule module) {

@@ -11,11 +11,14 @@ import java.util.function.Function;
 import org.jruby.Ruby;
 import org.jruby.RubyModule;
 import org.jruby.internal.runtime.methods.DynamicMethod;
+import org.jruby.internal.runtime.methods.JavaMethod;
 import org.jruby.java.codegen.Reified;
 import org.jruby.java.invokers.ConstructorInvoker;
 import org.jruby.java.invokers.RubyToJavaInvoker;
+import org.jruby.java.proxies.MapJavaProxy;
 import org.jruby.javasupport.JavaClass;
 import org.jruby.javasupport.JavaSupport;
+import org.jruby.runtime.Block;
 import org.jruby.runtime.ThreadContext;
 import org.jruby.runtime.builtin.IRubyObject;
 
@@ -52,12 +55,12 @@ final class JavaCalls {
     void watch(Class<?> type, RubyModule proxy) {
         if (Reified.class.isAssignableFrom(type)) return;
         types.put(proxy, type);
-        replace(proxy.getSingletonClass(), method -> onClass(type, proxy, method.getName()));
+        replace(proxy.getSingletonClass(), method -> onClass(type, proxy, javaName(method)));
         replace(proxy, method -> method instanceof ConstructorInvoker ? onClass(type, proxy, "new") : null);
         for (RubyModule holder = proxy; holder != null; holder = holder.getSuperClass()) {
             replace(holder.getOrigin(), method -> {
-                boolean fits = !(method instanceof ConstructorInvoker) && fits(type, proxy, method.getName());
-                return fits ? onInstance(method.getName()) : null;
+                boolean fits = !(method instanceof ConstructorInvoker) && fits(type, proxy, javaName(method));
+                return fits ? onInstance(javaName(method)) : null;
             });
         }
     }
@@ -66,16 +69,29 @@ final class JavaCalls {
     private void replace(RubyModule holder, Function<DynamicMethod, Watcher> watchers) {
         for (Map.Entry<String, DynamicMethod> entry : holder.getMethods().entrySet()) {
             DynamicMethod method = entry.getValue(), real = method.getRealMethod();
-            if (!(real instanceof RubyToJavaInvoker) || watched.getDeclaringClass().isInstance(method)) continue;
+            if (javaName(real) == null || watched.getDeclaringClass().isInstance(method)) continue;
             Watcher watcher = watchers.apply(real);
             if (watcher == null) continue;
             try {
-                DynamicMethod wrapper = (DynamicMethod) watched.newInstance(method, watcher);
+                DynamicMethod wrapper = (DynamicMethod) watched.newInstance(method, watcher, log);
                 holder.getMethodsForWrite().replace(entry.getKey(), method, wrapper);
                 holder.invalidateCacheDescendants();
             } catch (ReflectiveOperationException failure) {
                 log.line("note", "Java's " + real.getName() + " fires no probe: " + failure);
             }
+        }
+    }
+
+    /** The Java method that it calls, or null. A Map has Hash's methods for its own, and three just call those. */
+    private static String javaName(DynamicMethod method) {
+        if (method instanceof RubyToJavaInvoker) return method.getName();
+        DynamicMethod.NativeCall call = method instanceof JavaMethod ? ((JavaMethod) method).getNativeCall() : null;
+        if (call == null || call.getNativeTarget() != MapJavaProxy.class) return null;
+        switch (call.getNativeName()) {
+            case "rb_size": return "size";
+            case "rb_clear": return "clear";
+            case "empty_p": return "isEmpty";
+            default: return null;
         }
     }
 
@@ -133,15 +149,16 @@ final class JavaCalls {
     private Watcher watcher(Function<IRubyObject, String> names) {
         return new Watcher() {
             @Override
-            public Object before(ThreadContext context, IRubyObject self) {
+            public Object before(ThreadContext context, IRubyObject self, Block block) {
                 String name = names.apply(self);
-                if (!name.isEmpty()) log.hitHere(context, "java-method-entry", name);
+                if (name.isEmpty()) return null;
+                log.hitHere(context, "java-method-entry", name);
                 return name;
             }
 
             @Override
             public void after(ThreadContext context, Object name, Throwable thrown) {
-                if (!name.equals("")) log.hit(context, "java-method-return", (String) name, "", 0, Log.FAILED);
+                log.hit(context, "java-method-return", (String) name, "", 0, Log.FAILED);
             }
         };
     }

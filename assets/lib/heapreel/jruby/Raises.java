@@ -1,11 +1,6 @@
-import java.lang.reflect.Constructor;
-import java.util.EnumSet;
-import java.util.Set;
 import org.jruby.Ruby;
-import org.jruby.RubyModule;
 import org.jruby.exceptions.RaiseException;
-import org.jruby.internal.runtime.methods.DynamicMethod;
-import org.jruby.runtime.EventHook;
+import org.jruby.runtime.Block;
 import org.jruby.runtime.RubyEvent;
 import org.jruby.runtime.ThreadContext;
 import org.jruby.runtime.builtin.IRubyObject;
@@ -14,7 +9,7 @@ import org.jruby.runtime.builtin.IRubyObject;
  * The `raise` probe. JRuby has an event only for the first time that a Ruby exception is raised, so Kernel's
  * `raise` and `fail` are watched too.
  */
-final class Raises extends EventHook implements Watcher {
+final class Raises implements Listener, Watcher {
     private final Log log;
 
     Raises(Log log) {
@@ -22,41 +17,18 @@ final class Raises extends EventHook implements Watcher {
     }
 
     void install(Ruby runtime) throws Exception {
-        Constructor<?> watched = Internals.hidden(WatchedMethod.class);
-        for (RubyModule owner : new RubyModule[] {runtime.getKernel(), runtime.getKernel().getSingletonClass()}) {
-            for (String name : new String[] {"raise", "fail"}) {
-                DynamicMethod method = (DynamicMethod) watched.newInstance(owner.getMethods().get(name), this);
-                owner.getMethodsForWrite().put(name, method);
-            }
-            owner.invalidateCacheDescendants();
-        }
-        Events.addHook(runtime, this);
-    }
-
-    /** Else JRuby warns that there is no --debug. */
-    @Override
-    public boolean needsDebug() {
-        return false;
+        Internals.watch(runtime.getKernel(), this, log, "raise", "fail");
+        Internals.watch(runtime.getKernel().getSingletonClass(), this, log, "raise", "fail");
+        Events.listen(runtime, log, this, RubyEvent.RAISE);
     }
 
     @Override
-    public Set<RubyEvent> eventSet() {
-        return EnumSet.of(RubyEvent.RAISE);
-    }
-
-    @Override
-    public boolean isInterestedInEvent(RubyEvent event) {
-        return event == RubyEvent.RAISE;
-    }
-
-    @Override
-    public void eventHandler(ThreadContext context, String event, String file, int line, String name,
-        IRubyObject type) {
+    public void hear(ThreadContext context, RubyEvent event, String file, int line, String name) {
         fire(context, Internals.nameOf(context.getErrorInfo().getType()));
     }
 
     @Override
-    public Object before(ThreadContext context, IRubyObject self) {
+    public Object before(ThreadContext context, IRubyObject self, Block block) {
         return log.lane(context).raises;
     }
 

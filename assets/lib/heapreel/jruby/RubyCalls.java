@@ -1,13 +1,11 @@
 import java.lang.reflect.Field;
-import java.util.EnumSet;
-import java.util.Set;
 import org.jruby.Finalizable;
 import org.jruby.MetaClass;
 import org.jruby.Ruby;
 import org.jruby.RubyInstanceConfig;
 import org.jruby.RubyModule;
-import org.jruby.runtime.EventHook;
 import org.jruby.runtime.RubyEvent;
+import org.jruby.runtime.Signature;
 import org.jruby.runtime.ThreadContext;
 import org.jruby.runtime.builtin.IRubyObject;
 
@@ -15,7 +13,7 @@ import org.jruby.runtime.builtin.IRubyObject;
  * The probes of Ruby methods. JRuby has no event when an exception, a `throw` or a block's `return` ends a method. So
  * each event compares the interpreter's depth with that of the running methods, and those that are gone return then.
  */
-final class RubyCalls extends EventHook {
+final class RubyCalls implements Listener {
     static final class Call {
         final Call outer;
         final String name;
@@ -28,14 +26,13 @@ final class RubyCalls extends EventHook {
         }
     }
 
-    private static final Set<RubyEvent> EVENTS = EnumSet.of(RubyEvent.CALL, RubyEvent.RETURN, RubyEvent.LINE,
-        RubyEvent.C_CALL, RubyEvent.C_RETURN, RubyEvent.B_RETURN, RubyEvent.THREAD_END);
-
     private final Log log;
     private final MethodPattern pattern;
     private final Field depth = Internals.field(ThreadContext.class, "backtraceIndex");
     /** JRuby holds it only weakly. */
     private Finalizable atExit;
+    /** The main script, if JRuby would have compiled it. */
+    private String compiled;
 
     RubyCalls(Log log, MethodPattern pattern) throws NoSuchFieldException {
         this.log = log;
@@ -43,47 +40,33 @@ final class RubyCalls extends EventHook {
     }
 
     void install(Ruby runtime) throws Exception {
+        RubyInstanceConfig config = runtime.getInstanceConfig();
+        compiled = config.getCompileMode().shouldPrecompileCLI() ? config.displayedFileName() : null;
         // Compiled and optimised code keeps neither the depth nor the method's class.
-        runtime.getInstanceConfig().setCompileMode(RubyInstanceConfig.CompileMode.OFF);
-        runtime.getInstanceConfig().setJitThreshold(-1);
+        config.setCompileMode(RubyInstanceConfig.CompileMode.OFF);
+        config.setJitThreshold(-1);
         atExit = () -> leave(runtime.getCurrentContext(), Integer.MIN_VALUE);
         runtime.addInternalFinalizer(atExit);
-        Events.addHook(runtime, this);
+        Events.listen(runtime, log, this, RubyEvent.CALL, RubyEvent.RETURN, RubyEvent.LINE, RubyEvent.C_CALL,
+            RubyEvent.C_RETURN, RubyEvent.B_RETURN);
+        Events.atThreadEnd(runtime, context -> leave(context, Integer.MIN_VALUE));
     }
 
     @Override
-    public Set<RubyEvent> eventSet() {
-        return EVENTS;
-    }
-
-    @Override
-    public boolean isInterestedInEvent(RubyEvent event) {
-        return EVENTS.contains(event);
-    }
-
-    @Override
-    public void event(ThreadContext context, RubyEvent event, String file, int line, String name, IRubyObject type) {
-        try {
-            follow(context, event, file, line, name);
-        } catch (StackOverflowError | OutOfMemoryError failure) {
-            log.overflowed = true;
-        }
-    }
-
-    private void follow(ThreadContext context, RubyEvent event, String file, int line, String name) {
+    public void hear(ThreadContext context, RubyEvent event, String file, int line, String name) {
         int now = depthOf(context);
-        if (event == RubyEvent.THREAD_END) {
-            leave(context, Integer.MIN_VALUE);
-        } else {
-            leave(context, event == RubyEvent.CALL || event == RubyEvent.RETURN ? now : now + 1);
-        }
-        if (event == RubyEvent.CALL) enter(context, now, name, file, line);
+        leave(context, event == RubyEvent.CALL || event == RubyEvent.RETURN ? now : now + 1);
+        if (event != RubyEvent.CALL) return;
+        // Under --debug a method starts one line too far down. The context counts lines from 0.
+        if (file.equals(compiled) && countsArgumentsFirst(context)) context.setLine(line - 1);
+        enter(context, now, name, file, line);
     }
 
-    /** Only `event`, which is overridden, would call it. */
-    @Override
-    public void eventHandler(ThreadContext context, String event, String file, int line, String name,
-        IRubyObject type) {}
+    /** Whether the running method, if it were compiled, would check its number of arguments before it starts. */
+    private static boolean countsArgumentsFirst(ThreadContext context) {
+        Signature signature = context.getCurrentStaticScope().getSignature();
+        return signature != null && signature.isFixed() && !signature.hasKwargs() && signature.required() <= 3;
+    }
 
     private int depthOf(ThreadContext context) {
         try {
