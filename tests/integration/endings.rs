@@ -1,5 +1,6 @@
 //! However a program or its disk ends, what was recorded stays and the program is not disturbed.
 
+use crate::harness::users::can;
 use crate::harness::{HEAPREEL, Ran, Running, Scratch, newest_ruby, oldest_ruby, on_each_ruby, on_one_ruby};
 
 #[test]
@@ -44,17 +45,19 @@ fn a_failed_write_is_one_warning() {
 #[test]
 fn a_full_disk_is_one_warning() {
     on_one_ruby(|ruby, scratch| {
-        // The next segment is a device that is always full.
+        if !can(scratch, "a mount namespace", &["unshare", "-rm", "mount", "-t", "tmpfs", "none", "."]) {
+            return;
+        }
         let program = "
-            reel = Dir['out/reels/*'].first
             GC.disable
             GC.start
-            File.symlink('/dev/full', format('%s/%06d.seg', reel, Dir.children(reel).size + 1))
+            File.open('disk/filler', 'w') { |file| loop { file.syswrite('x' * 4096) } rescue nil }
             5.times { GC.start }
-            Dir[reel + '/*'].each { File.unlink(_1) if File.symlink?(_1) }
+            File.unlink('disk/filler')
             print :done
         ";
-        let mut command = scratch.command(HEAPREEL, &["record", "-o", "out", "--", &ruby.path, "-e", program]);
+        let script = "mkdir disk && mount -t tmpfs -o size=8m none disk && exec \"$0\" record -o disk/out -- \"$@\"";
+        let mut command = scratch.command("unshare", &["-rm", "sh", "-c", script, HEAPREEL, &ruby.path, "-e", program]);
         let ran = Ran::of(command.env("HEAPREEL_SEGMENT_BYTES", "0")).ok();
         assert_eq!((ran.stdout.as_str(), ran.stderr.matches("No space left").count()), ("done", 1), "{ran:?}");
         assert!(ran.stderr.contains("incomplete") && ran.stderr.contains("painted"), "{ran:?}");

@@ -235,7 +235,9 @@ fn the_worker_that_leaks_stands_out() {
         let leaking: Vec<_> = processes.iter().filter(|process| !process["leak"].is_null()).collect();
         assert_eq!((processes.len(), leaking.len()), (4, 1));
         assert_eq!((leaking[0]["pid"].to_string(), &leaking[0]["stands_out"]), (pid.clone(), &"leak".into()));
-        assert!(report["verdict"][0]["text"].as_str().unwrap().contains("Audit"), "{:#}", report["verdict"]);
+        // It may be the reel that the report is about, which then opens with its growth.
+        let opening = report["verdict"].as_array().unwrap().iter().find(|sentence| sentence["about"] != "growth");
+        assert!(opening.unwrap()["text"].as_str().unwrap().contains("Audit"), "{:#}", report["verdict"]);
 
         let check = scratch.heapreel(&["check", "out", "--no-leaks"]);
         check.refused(1, &["--no-leaks"]);

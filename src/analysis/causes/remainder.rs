@@ -20,7 +20,7 @@ use crate::analysis::ledger::{LedgerRead, Part};
 use crate::analysis::memory::{Memory, NOTABLE_BYTES, Sample};
 use crate::reel::wire::event::EventKind;
 use crate::reel::wire::ledger::{PAGE_BYTES, PageUse};
-use crate::replay::{ClassId, Ledger};
+use crate::replay::{Block, ClassId, Ledger};
 
 /// Freed memory is a cause with this many bytes. It rejects what malloc keeps at hand in any program.
 const LEAST_FREED: i64 = 8 << 20;
@@ -163,8 +163,10 @@ impl Remainder<'_> {
     fn add_filling_buffer(&self, drafts: &mut Vec<Draft>, in_use: i64, rest: i64, least: i64) {
         // It may also have been filled at once to begin with.
         let steady = |bytes: i64| Some(self.steady_growth(2 * least).min(bytes)).filter(|&bytes| bytes >= least);
-        let unsampled = rest.min(in_use - self.blocks.held(self.evidence).total().bytes as i64);
-        let others = |held: &Draft| in_use - rest - held.outside as i64;
+        // With those of code that was loaded meanwhile, which belong to no cause.
+        let sampled: u64 = self.blocks.0.iter().filter(|it| it.freed.is_none()).map(Block::resident_weight).sum();
+        let unsampled = rest.min(in_use - sampled as i64);
+        let others = |held: &Draft| in_use - unsampled - held.outside as i64;
         let buffer = drafts.iter_mut().find(|draft| draft.cause.kind == Kind::Held && draft.cause.objects == Some(1));
         if let Some((Some(bytes), Draft { cause, .. })) = buffer.map(|held| (steady(in_use - others(held)), held)) {
             (cause.kind, cause.certain, cause.manner) = (Kind::Leak, false, Manner::StillRising);
