@@ -67,7 +67,8 @@ end
 
 Bench.section("start and stop: seconds until an idle process has answered") do
   rubies.each do |version, ruby|
-    IO.popen([*Bench.record("--paused"), ruby, "-e", "puts; $stdout.flush; $stdin.read"], "r+", err: File::NULL) do |idle|
+    command = [*Bench.record("--paused"), ruby, "-e", "puts; $stdout.flush; $stdin.read"]
+    IO.popen(command, "r+", err: File::NULL) do |idle|
       idle.gets
       rounds = Array.new(Bench::RUNS) { %w[start stop].map { |verb| Bench.run(Bench::HEAPREEL, verb, "out").wall } }
       Bench.report("#{version}, the slower of the two", Bench.median(rounds.map(&:max)), ..1)
