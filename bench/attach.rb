@@ -20,8 +20,8 @@ WATCHER = <<~RUBY
     sum += gap if gap > 500
     next unless asked
 
-    puts [longest, sum].join(" ")
     asked = false
+    puts [longest, sum].join(" ")
     longest = sum = 0
   end
 RUBY
