@@ -73,7 +73,8 @@ fn each_kind_of_memory_lands_in_its_part() {
                 reads(&only_reel(&run.folder.path(""))).iter().nth_back(1).unwrap().parts
             });
             let about = &(preload, before, after);
-            assert_near(after.malloc_used.unwrap() - before.malloc_used.unwrap(), 32 * MIB, 3 * MIB, about);
+            // The threads have blocks too, and jemalloc a cache for each.
+            assert_near(after.malloc_used.unwrap() - before.malloc_used.unwrap(), 32 * MIB, 5 * MIB, about);
             assert_near(after.other.saturating_sub(before.other), 32 * MIB, 2 * MIB, about);
             assert_near(after.files, before.files, 2 * MIB, about);
             assert!(after.stacks > before.stacks + MIB / 2, "{about:?}");

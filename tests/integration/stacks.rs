@@ -254,7 +254,7 @@ fn assert_entry_points(ruby: &Ruby, program: &str, expected: &[(&str, &str)]) {
 fn real_frameworks_show_their_entry_points() {
     const PROGRAM: &str = r#"%w[logger rake rack action_controller active_job].each { require _1 }
         A, B, C, D = Array.new(4) { Class.new }
-        def build(type, depth = 9) = depth.zero? ? Array.new(500) { type.new } : build(type, depth - 1)
+        def build(type, depth = 9) = depth.zero? ? Array.new(5000) { type.new } : build(type, depth - 1)
         Rake::Task.define_task(:import) { build(A) }
         class ImportJob < ActiveJob::Base
           def perform = build(B)
