@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: [".go/", ".cross/", "dist/", "target", ".cross", ".rubies", "demo", "pkg"] },
+  { ignores: ["target", ".cross", ".go", "dist", ".rubies", "demo", "pkg"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error", "max-len": ["error", 120] } },
   {

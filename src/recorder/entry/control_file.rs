@@ -21,6 +21,7 @@ pub enum Change {
 pub struct ControlFile {
     folder: Folder,
     requests: PathBuf,
+    full_path: PathBuf,
     /// The requests stay open in a process that would have to ask the command for them at each collection.
     watched: Option<GuestFd>,
     /// How many bytes of the requests have been read.
@@ -35,15 +36,9 @@ pub struct ControlFile {
 impl ControlFile {
     pub fn new(folder: Folder) -> ControlFile {
         let (watched, seen, ids, status, answered) = Default::default();
-        ControlFile {
-            folder,
-            requests: files::control_name(control::REQUESTS).into(),
-            watched,
-            seen,
-            ids,
-            status,
-            answered,
-        }
+        let requests = files::control_name(control::REQUESTS);
+        let full_path = folder.full_path(&requests);
+        ControlFile { folder, requests: requests.into(), full_path, watched, seen, ids, status, answered }
     }
 
     /// Those by which the commands know this process and its parent.
@@ -62,7 +57,7 @@ impl ControlFile {
     }
 
     fn has_unread(&mut self) -> bool {
-        let length = self.folder.visible_length(&self.requests).or_else(|| {
+        let length = self.folder.visible_length(&self.full_path).or_else(|| {
             if let Some(closed) = self.watched.take_if(|file| file.get().is_none()) {
                 closed.abandon();
             }

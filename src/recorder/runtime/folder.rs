@@ -102,10 +102,15 @@ impl Folder {
         self.either(direct, served).unwrap_or_default()
     }
 
+    /// What [`Folder::visible_length`] takes, so that a look at each marking allocates nothing.
+    pub fn full_path(&self, name: &str) -> PathBuf {
+        if let Folder::Path(place) = self { place.path.join(name) } else { name.into() }
+    }
+
     /// A file's length, if the process can see it for itself; 0 if there is no such file.
-    pub fn visible_length(&self, name: &Path) -> Option<u64> {
+    pub fn visible_length(&self, full_path: &Path) -> Option<u64> {
         let Folder::Path(place) = self else { return None };
-        match fs::metadata(place.path.join(name)) {
+        match fs::metadata(full_path) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied && place.server.is_some() => None,
             found => Some(found.map_or(0, |found| found.len())),
         }
