@@ -17,7 +17,6 @@ use crate::launch::{self, Link, Target};
 use crate::reel::Recording;
 use crate::reel::text::shell_path;
 use crate::reel::wire::settings::Settings;
-use crate::replay::Reel;
 
 /// How long a process may take to come to a safe point, and to read its heap or take its graph once it has.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,14 +86,14 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         recording.discard();
         return Ok(ExitCode::FAILURE);
     }
-    args.destination.conclude(&recording, &style)?;
-    let reels = recording.reels()?;
-    let own = recorded.iter().map(|pid| Reel::open(reels.iter().find(|reel| reel.pid == *pid)?).ok()?);
-    let own: Vec<(bool, bool)> = own.flatten().map(|reel| (reel.is_intact(), !reel.graphs().is_empty())).collect();
-    if own.iter().any(|&(_, has_graph)| has_graph) {
+    let (mut is_whole, mut has_graph) = (has_ended && recorded.len() == targets.len(), false);
+    for reel in args.destination.conclude(&recording, &style)?.into_first_reels(&recorded) {
+        is_whole &= reel.is_intact();
+        has_graph |= !reel.graphs().is_empty();
+    }
+    if has_graph {
         say(format!("`heapreel holders {}` says what holds the memory", shell_path(&recording.path)));
     }
-    let is_whole = has_ended && recorded.len() == targets.len() && own.iter().all(|&(is_intact, _)| is_intact);
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

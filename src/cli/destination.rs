@@ -46,7 +46,7 @@ impl Destination {
     }
 
     /// Paints the frames, and says what was recorded, where it is and what to run next. There must be a reel.
-    pub fn conclude(&self, recording: &Recording, style: &Style) -> Result<()> {
+    pub fn conclude(&self, recording: &Recording, style: &Style) -> Result<ReelSet> {
         let dir = shell_path(&recording.path);
         let reel_set = ReelSet::open_only(&recording.path, source::needed_for(style))?;
         let reel = &reel_set.reels[reel_set.choose(None)?];
@@ -69,12 +69,12 @@ impl Destination {
         info::deleted_reels(&reel_set).iter().for_each(say);
         if reel.header.is_jruby() {
             say(format!("next: `heapreel report {dir}` or `heapreel export {dir} --to trace -o trace.json`"));
-            return Ok(());
+            return Ok(reel_set);
         }
         if !self.no_frames {
             frames::paint_recording(&reel_set, reel, style, self.format)?;
         }
         say(format!("next: `heapreel report {dir}`, `heapreel gif {dir} -o heap.gif` or `heapreel view {dir} --open`"));
-        Ok(())
+        Ok(reel_set)
     }
 }

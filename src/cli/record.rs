@@ -114,5 +114,5 @@ fn conclude(args: &Args, recording: &Recording, style: &Style) -> Result<()> {
         });
         return Ok(());
     }
-    args.destination.conclude(recording, style)
+    args.destination.conclude(recording, style).map(drop)
 }

@@ -1,5 +1,6 @@
 //! `heapreel start`, and the arguments that it shares with `heapreel stop`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -81,6 +82,15 @@ pub fn list(pids: impl Iterator<Item = u32>) -> String {
     }
 }
 
+/// What came of the request in one process, in the order in which they are told.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Started,
+    Pending,
+    WasRecording,
+    Failed,
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let settings = args.settings.checked(None)?;
     let (recording, processes) = args.target.open()?;
@@ -101,28 +111,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
     pending.values().flatten().for_each(say);
     let failed: Vec<u32> =
         remote::processes(&recording)?.iter().filter(|it| it.status.state == State::Off).map(|it| it.pid).collect();
-    let result = |process: &Process| match state(process) {
-        _ if failed.contains(&process.pid) => (State::Off, false),
-        state => (state, pending.contains_key(&process.pid)),
-    };
+    let mut outcomes: BTreeMap<Outcome, Vec<u32>> = BTreeMap::new();
+    for process in &processes {
+        let outcome = match state(process) {
+            _ if failed.contains(&process.pid) => Outcome::Failed,
+            State::Paused if pending.contains_key(&process.pid) => Outcome::Pending,
+            State::Paused => Outcome::Started,
+            State::Recording => Outcome::WasRecording,
+            State::Off => Outcome::Failed,
+        };
+        outcomes.entry(outcome).or_default().push(process.pid);
+    }
     let unchanged = match settings == Settings::default() {
         true => String::new(),
         false => format!(", and keeps its settings; run `heapreel stop {dir}` first"),
     };
-    for (wanted, outcome) in [
-        ((State::Paused, false), format!("recording; `heapreel stop {dir}` ends that")),
-        ((State::Paused, true), format!("will record from the next collection on; `heapreel stop {dir}` ends that")),
-        ((State::Recording, false), format!("was recording already{unchanged}")),
-        ((State::Off, false), "can record no more, and said why on standard error".into()),
-    ] {
-        if processes.iter().any(|process| result(process) == wanted) {
-            let pids = processes.iter().filter(|process| result(process) == wanted).map(|process| process.pid);
-            say(format!("{}: {outcome}", list(pids)));
-        }
+    for (outcome, pids) in &outcomes {
+        let words = match outcome {
+            Outcome::Started => format!("recording; `heapreel stop {dir}` ends that"),
+            Outcome::Pending => format!("will record from the next collection on; `heapreel stop {dir}` ends that"),
+            Outcome::WasRecording => format!("was recording already{unchanged}"),
+            Outcome::Failed => "can record no more, and said why on standard error".into(),
+        };
+        say(format!("{}: {words}", list(pids.iter().copied())));
     }
-    Ok(if processes.iter().all(|process| result(process).0 == State::Off) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(if outcomes.keys().all(|outcome| *outcome == Outcome::Failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -10,7 +10,7 @@ use super::outline::Outline;
 use super::ranking::{self, Ranked};
 use super::{Reel, Role};
 use crate::reel::text::shell_path;
-use crate::reel::{Recording, files};
+use crate::reel::{Recording, ReelFolder, files};
 
 /// Which reels to open. A server that forks for each job leaves thousands.
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +36,9 @@ pub struct ReelSet {
     pub count: u64,
     /// How many more `--max-total-size` has deleted.
     pub deleted: u64,
-    /// All that were considered, by their ids.
+    /// All that were considered.
+    folders: Vec<ReelFolder>,
+    /// By their ids.
     ranking: BTreeMap<String, Ranked>,
 }
 
@@ -92,7 +94,7 @@ impl ReelSet {
             };
         }
         let unreadable = failures.iter().map(|failure| format!("{failure:#}")).collect();
-        Ok(ReelSet { recording, reels, unreadable, count: count as u64, deleted, ranking })
+        Ok(ReelSet { recording, reels, unreadable, count: count as u64, deleted, folders, ranking })
     }
 
     /// The index of the reel that did or grew most after start-up, among those whose id or process id is `wanted`.
@@ -116,6 +118,17 @@ impl ReelSet {
     fn first_that(&self, fits: impl Fn(&Reel) -> bool) -> Option<usize> {
         let fitting = (0..self.reels.len()).filter(|&index| fits(&self.reels[index]));
         fitting.min_by_key(|&index| self.ranking.get(&self.reels[index].id).map_or(usize::MAX, |it| it.place))
+    }
+
+    /// The first reel of each of these processes, if it can be read. One that was not needed is opened now.
+    pub fn into_first_reels(mut self, pids: &[u32]) -> impl Iterator<Item = Reel> {
+        pids.iter().filter_map(move |&pid| {
+            let folder = self.folders.iter().find(|folder| folder.pid == pid)?;
+            match self.reels.iter().position(|reel| reel.id == folder.id) {
+                Some(index) => Some(self.reels.swap_remove(index)),
+                None => Reel::open(folder).ok()?,
+            }
+        })
     }
 
     /// Those of the reels that were not opened too.
