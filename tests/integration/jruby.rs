@@ -49,11 +49,9 @@ fn probed(scratch: &Scratch, options: &[&str]) -> Trace {
     let plain = scratch.run(JRUBY[0], &[&JRUBY[1..], &arguments].concat());
     let ran = record(scratch, &["--probes", "all", "--methods", METHODS], &arguments);
     let own = ran.stderr.lines().filter(|line| !line.starts_with("heapreel: "));
-    // A known limit: the top level's label can be missing under the probes.
-    let unlabelled = |stdout: &str| stdout.replace("<main>", "");
     assert_eq!(
-        (unlabelled(&ran.stdout), ran.code, own.collect::<Vec<_>>()),
-        (unlabelled(&plain.stdout), Some(3), plain.stderr.lines().collect())
+        (&ran.stdout, ran.code, own.collect::<Vec<_>>()),
+        (&plain.stdout, Some(3), plain.stderr.lines().collect())
     );
 
     let trace = Trace::of(scratch);
@@ -129,6 +127,16 @@ fn every_probe_is_true_or_unsupported_and_the_program_is_unharmed() {
     assert!(
         unsupported.iter().all(|name| name.starts_with("gc-") || name.starts_with("cm") || name.ends_with("create"))
     );
+}
+
+#[test]
+fn stack_overflows_under_the_method_probes_leave_backtraces_whole() {
+    if has("jruby") {
+        let (scratch, program) = (Scratch::new(), format!("{PROJECT}/tests/programs/jruby/overflowing.rb"));
+        let ran = record(&scratch, &["--probes", "method", "--methods", "Shop"], &["--debug", &program]).ok();
+        let labels = Vec::from_iter(ran.stdout.lines().map(|line| line.rsplit('`').next().unwrap()));
+        assert_eq!(labels, ["100", "block in <main>'", "each'", "<main>'"], "{ran:?}");
+    }
 }
 
 #[test]

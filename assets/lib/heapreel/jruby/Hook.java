@@ -38,11 +38,14 @@ final class Hook extends EventHook {
 
     @Override
     public void event(ThreadContext context, RubyEvent event, String file, int line, String name, IRubyObject type) {
+        boolean overflows = false;
         try {
-            listener.hear(context, event, file, line, name);
+            overflows = listener.overflows(context, event);
+            if (!overflows) listener.hear(context, event, file, line, name);
         } catch (StackOverflowError | OutOfMemoryError failure) {
             log.overflowed = true;
         }
+        if (overflows) throw new StackOverflowError();
     }
 
     /** Only `event`, which is overridden, would call it. */

@@ -37,6 +37,7 @@ final class Log {
         boolean awaitsLoad;
         /** The innermost running method that has fired its probe. */
         RubyCalls.Call call;
+        final Headroom headroom = new Headroom();
         /** Counts the hits of `raise`. */
         long raises;
 

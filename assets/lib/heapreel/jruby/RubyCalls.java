@@ -48,7 +48,7 @@ final class RubyCalls implements Listener {
         atExit = () -> leave(runtime.getCurrentContext(), Integer.MIN_VALUE);
         runtime.addInternalFinalizer(atExit);
         Events.listen(runtime, log, this, RubyEvent.CALL, RubyEvent.RETURN, RubyEvent.LINE, RubyEvent.C_CALL,
-            RubyEvent.C_RETURN, RubyEvent.B_RETURN);
+            RubyEvent.C_RETURN, RubyEvent.B_CALL, RubyEvent.B_RETURN);
         Events.atThreadEnd(runtime, context -> leave(context, Integer.MIN_VALUE));
     }
 
@@ -60,6 +60,12 @@ final class RubyCalls implements Listener {
         // Under --debug a method starts one line too far down. The context counts lines from 0.
         if (file.equals(compiled) && countsArgumentsFirst(context)) context.setLine(line - 1);
         enter(context, now, name, file, line);
+    }
+
+    @Override
+    public boolean overflows(ThreadContext context, RubyEvent event) {
+        boolean starts = event == RubyEvent.CALL || event == RubyEvent.B_CALL;
+        return starts && log.lane(context).headroom.isLacking(depthOf(context));
     }
 
     /** Whether the running method, if it were compiled, would check its number of arguments before it starts. */
