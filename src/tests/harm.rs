@@ -1,7 +1,7 @@
 //! Programs that are hard on a recorder print the same and exit the same with it, and their reels are true.
 
 use super::harness::{PROJECT, Ran, Ruby, Scratch, is_soak, newest_ruby, oldest_ruby, on_each_ruby, on_each_ruby_that};
-use super::{audit, has_yjit, only_reel, record};
+use super::{audit, has_yjit, native, only_reel, record};
 use crate::reel::wire::settings::Settings;
 use crate::replay::Reel;
 
@@ -63,6 +63,13 @@ sees_every_cycle! {
     threads_and_fibers end_of_stack stress disable incremental compact auto_compact finalizers
     object_space anonymous_classes proxies odd_names grow_and_shrink closed_descriptors failing exit_while_marking
     stack_overflow frozen
+}
+
+#[test]
+fn collect_at_stack_end() {
+    let folder = Scratch::new();
+    let Some(extension) = native::build(&folder, "stack_end", "stack_end.so", &[]) else { return };
+    on_each_ruby(|ruby, _| check_sees_every_cycle(ruby, "collect_at_stack_end", &["-r", &extension]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::harness::{Ruby, Scratch, on_each_ruby, on_each_ruby_that};
+use super::harness::{PROJECT, Ruby, Scratch, on_each_ruby, on_each_ruby_that};
 use super::{class_of, has_yjit, record_source, record_words};
 use crate::reel::wire::settings::Settings;
 use crate::reel::wire::sites::Frame;
@@ -94,12 +94,13 @@ fn sites_are_back_after_a_stack_overflow() {
     let program = "
         class A; end
         nested = (1..100_000).inject([]) { |inner, _| [inner] }
-        begin; nested.inspect; rescue SystemStackError; end
+        overflow { nested.inspect } == SystemStackError or abort
         GC.start
         500.times { A.new }
     ";
+    let args = ["-r", &format!("{PROJECT}/tests/programs/overflow"), "-e", program];
     on_each_ruby(|ruby, _| {
-        let (_, reel) = record_source(ruby, program, &Settings { sites: Some(1), ..Settings::default() });
+        let (_, reel) = record_words(ruby, &args, &Settings { sites: Some(1), ..Settings::default() });
         assert_eq!(
             allocations(&reel, "A").into_iter().map(|(frame, count)| (frame.unwrap().line, count)).collect::<Vec<_>>(),
             [(6, 500)]

@@ -39,7 +39,7 @@ static OBSTACLE: OnceLock<String> = OnceLock::new();
 static SAMPLER: Sampler = Sampler {
     due: || os::keeping_errno(|| (distance(), is_on() && in_malloc::has_room())),
     allocated: |block| _ = guard(|_| take_sample(block)),
-    freeing: |address| _ = guard(|_| journal::free(address)),
+    freeing: |address| in_malloc::with_room(is_on(), || _ = guard(|_| journal::free(address))),
     looking_up: || _ = guard(|_| has_new_objects().then(|| patches::set(true))),
 };
 

@@ -24,6 +24,7 @@ pub mod patches;
 pub mod peek;
 pub mod random;
 pub mod socket;
+pub mod spare_stack;
 pub mod stand_ins;
 
 use std::ffi::c_int;

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use super::Vm;
 use super::api::{self, Raw};
 use super::raw;
+use crate::os::spare_stack;
 use crate::wire::kinds::Type;
 
 /// Proves that this thread runs no Ruby code and starts no collection for `'a`, so objects can be read.
@@ -90,6 +91,18 @@ impl SafePoint {
 #[inline]
 pub fn is_stack_nearly_full() -> bool {
     api::ruby_stack_check() != 0
+}
+
+/// Runs `work`, which must not unwind, on the spare stack if this Ruby thread's is nearly full. It is for work that may
+/// not be left out, and that can come inside a collection: there Ruby does not survive an overflow.
+#[inline(always)]
+pub(super) fn with_room(work: impl FnOnce()) {
+    let is_full = is_stack_nearly_full();
+    spare_stack::run_if(is_full, work);
+    if is_full {
+        // Asking makes the VM note where the stack ends, and the sampler may have asked on the spare one.
+        is_stack_nearly_full();
+    }
 }
 
 /// Whether about 64 KiB are left, for work that goes deep into the VM and the C library.

@@ -55,6 +55,12 @@ pub fn guard<T>(work: impl FnOnce(&Callbacks) -> T) -> Option<T> {
     os::keeping_errno(|| panic::catch_unwind(checked).map_err(|panic| report(callbacks, panic)).ok())
 }
 
+/// As [`guard`], for an entry from the collector, however little stack that has left.
+#[inline(always)]
+pub(super) fn guard_collection(work: impl FnOnce(&Callbacks)) {
+    access::with_room(|| _ = guard(work));
+}
+
 #[cold]
 fn report(callbacks: &Callbacks, panic: Box<dyn Any + Send>) {
     let _ = panic::catch_unwind(AssertUnwindSafe(|| (callbacks.fault)(&*panic)));
@@ -145,13 +151,15 @@ extern "C" fn on_mark(_: usize) {
     // Tools that follow references call mark functions too.
     if let Some(vm) = Vm::get().filter(|_| api::rb_during_gc() != 0) {
         // SAFETY: this is inside a collection.
-        guard(|callbacks| (callbacks.marking)(unsafe { Still::new(vm) }));
+        guard_collection(|callbacks| (callbacks.marking)(unsafe { Still::new(vm) }));
     }
 }
 
 extern "C" fn on_compact(_: usize) {
     if let Some(vm) = Vm::get() {
         // SAFETY: this is inside a collection.
-        guard(|callbacks| (callbacks.compaction)(&Compaction { still: unsafe { Still::new(vm) }, _private: () }));
+        guard_collection(|callbacks| {
+            (callbacks.compaction)(&Compaction { still: unsafe { Still::new(vm) }, _private: () })
+        });
     }
 }

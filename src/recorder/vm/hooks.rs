@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Vm;
 use super::access::{self, Jumps, SafePoint, Still};
 use super::api::{self, Raw, TraceArg};
-use super::callbacks::{CALLBACKS, guard};
+use super::callbacks::{CALLBACKS, guard, guard_collection};
 use super::hook_events::{CodeHook, GcHook, event};
 use super::object::Object;
 
@@ -90,7 +90,7 @@ pub fn skip_to_allocation(number: u64) {
 extern "C" fn on_gc(_: Raw, event: &TraceArg) {
     if let Some(vm) = Vm::get() {
         // SAFETY: this is the GC hook.
-        guard(|callbacks| (callbacks.gc)(&unsafe { GcHook::new(vm, api::rb_tracearg_event_flag(event)) }));
+        guard_collection(|callbacks| (callbacks.gc)(&unsafe { GcHook::new(vm, api::rb_tracearg_event_flag(event)) }));
     }
 }
 
@@ -131,7 +131,7 @@ fn pass_allocation_on(event: &TraceArg, number: u64) {
 
 extern "C" fn on_free(_: Raw, _: &TraceArg) {
     // SAFETY: this is an internal hook.
-    guard(|callbacks| Vm::get().map(|vm| (callbacks.free)(unsafe { Still::new(vm) })));
+    guard_collection(|callbacks| _ = Vm::get().map(|vm| (callbacks.free)(unsafe { Still::new(vm) })));
 }
 
 extern "C" fn on_call(_: Raw, event: &TraceArg) {

@@ -8,6 +8,7 @@ use super::api;
 use super::frames::WholeStack;
 use super::native_threads::{self, is_ruby_thread};
 use crate::os::backtrace::{self, Call};
+use crate::os::spare_stack;
 use crate::os::stand_ins::{self, PROBE_BYTES};
 
 /// Where `ruby_xmalloc` and its kin call the allocator. They may collect, so compiled code has saved its position.
@@ -28,7 +29,17 @@ pub enum RubyThread {
 
 /// False near the end of a Ruby thread's machine stack, where Ruby could jump out of the sampler.
 pub fn has_room() -> bool {
-    !is_ruby_thread() || api::ruby_thread_has_gvl_p() == 0 || !access::is_stack_nearly_full()
+    !has_gvl() || !access::is_stack_nearly_full()
+}
+
+/// Runs `work`, which must not unwind, even near that end. `is_whole` tells that the VM has not been taken apart.
+#[inline(always)]
+pub fn with_room(is_whole: bool, work: impl FnOnce()) {
+    if is_whole && has_gvl() { access::with_room(work) } else { spare_stack::run_if(false, work) }
+}
+
+fn has_gvl() -> bool {
+    is_ruby_thread() && api::ruby_thread_has_gvl_p() != 0
 }
 
 /// `caller` is where the allocator returns to. The VM must not have been taken apart.

@@ -1,16 +1,15 @@
 # The machine stack overflows under a log of allocations, and three collections follow.
 require "gc_tracer"
+require_relative "../overflow"
 
 nested = []
 100_000.times { nested = [nested] }
-GC.start
 GC.disable
-GC::Tracer.start_logging("log", events: %i[start end_mark end_sweep newobj], gc_stat: false, gc_latest_gc_info: false)
-begin
+raised = overflow do
+  GC::Tracer.start_logging("log", events: %i[start end_mark end_sweep newobj], gc_stat: false, gc_latest_gc_info: false)
   nested.inspect
-rescue SystemStackError
-  3.times { GC.start }
 end
+3.times { GC.start } if raised == SystemStackError
 Object.new
 GC::Tracer.stop_logging
 rows = File.foreach("log").map { _1[/\w+/] }

@@ -1,15 +1,14 @@
 # The machine stack overflows in C code that calls methods, on a fiber, a thread and the main thread. The program's
 # own TracePoints must fire afterwards.
+require_relative "../overflow"
+
 nested = []
 200_000.times { nested = [nested] }
 
 def traced = nil
 
-def overflow
-  yield
-rescue SystemStackError
-  nil
-ensure
+def trace_after(&)
+  overflow(&)
   GC.start
   calls = 0
   TracePoint.new(:call) { calls += 1 }.enable { traced }
@@ -17,7 +16,7 @@ ensure
 end
 
 3.times do
-  Fiber.new { overflow { nested.inspect } }.resume
-  overflow { nested.hash }
+  Fiber.new { trace_after { nested.inspect } }.resume
+  trace_after { nested.hash }
 end
-Thread.new { overflow { Marshal.dump(nested) } }.join
+Thread.new { trace_after { Marshal.dump(nested) } }.join
