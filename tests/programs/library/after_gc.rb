@@ -93,7 +93,9 @@ check "cycles come without being asked for" do
 end
 
 check "the block may allocate, collect, lock, sleep and require" do
-  cycles_of(proc { churn(50_000) }) { churn }
+  # In a small heap each such call sets off several cycles. Without an end to that, they would overfill the queue.
+  calls = 0
+  cycles_of(proc { churn(50_000) if (calls += 1) <= 20 }) { churn }
   cycles_of(proc { GC.start(full_mark: false) }) { 2.times { GC.start } }
   lock = Mutex.new
   done = 0
