@@ -276,6 +276,27 @@ fn real_frameworks_show_their_entry_points() {
 }
 
 #[test]
+fn a_class_without_a_sample_gets_no_entry_point_of_another_class() {
+    const PROGRAM: &str = r#"Common = Class.new
+        def build(type, n, depth = 9) = depth.zero? ? Array.new(n) { type.new } : build(type, n, depth - 1)
+        class BusyJob
+          def perform = build(Common, 100_000)
+        end
+        class QuietJob
+          def perform = 20.times { build(Object.const_set("Rare#{_1}", Class.new), 1) }
+        end
+        [BusyJob, QuietJob].each { _1.new.perform }"#;
+    let scratch = Scratch::new();
+    scratch.record(&newest_ruby(), &["--sites"], PROGRAM);
+    let report = report(&scratch, &[]);
+    let entry_point = |class: &str| row(&report["sites"], "class", class)["entry_point"].as_str();
+    assert_eq!(entry_point("Common"), Some("BusyJob#perform"));
+    // Each is sampled with a chance of about one in 35.
+    let rare: Vec<_> = (0..20).map(|index| entry_point(&format!("Rare{index}"))).collect();
+    assert!(rare.contains(&None) && rare.iter().flatten().all(|&name| name == "QuietJob#perform"), "{rare:?}");
+}
+
+#[test]
 fn a_range_of_cycles_is_judged_alone() {
     const PHASES: &str = r#"Leaked, Passing = Array.new(2) { Struct.new(:n) }
         $kept = []

@@ -112,6 +112,8 @@ pub struct LineRow {
 pub struct StackRow {
     pub site: Option<SiteId>,
     pub is_whole: bool,
+    /// The short stack, if this whole one was sampled only from other classes that were allocated there.
+    pub borrowed_for: Option<SiteId>,
     pub class: ClassId,
     pub cost: Cost,
 }
@@ -186,6 +188,7 @@ impl<'a> Pass<'a> {
         let stack_row = |(&(site, class), counts): (&(SiteId, ClassId), &StackCounts)| StackRow {
             site: Some(site),
             is_whole: false,
+            borrowed_for: None,
             class,
             cost: Cost {
                 allocated: scaled(counts.allocated.objects),
@@ -295,6 +298,7 @@ fn without_site(stacks: &[StackRow], classes: &[ClassRow]) -> Vec<StackRow> {
         (cost.allocated + cost.live.unwrap_or(0) > 0).then_some(StackRow {
             site: None,
             is_whole: false,
+            borrowed_for: None,
             class: class.id,
             cost,
         })

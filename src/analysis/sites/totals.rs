@@ -52,6 +52,9 @@ struct Row {
     line: (FrameId, ClassId),
     app: Option<FrameId>,
     entry_point: Option<String>,
+    /// For a borrowed stack, the application's frame in the short one. Such a stack serves the totals, but does not
+    /// tell who made objects of this class.
+    short_app: Option<Option<FrameId>>,
     cost: Cost,
 }
 
@@ -61,7 +64,8 @@ impl<'a> Attribution<'a> {
         let row = |row: &StackRow| {
             let site = row.site?;
             let (app, entry_point) = (origins.app(site), row.is_whole.then(|| origins.entry_point(site)).flatten());
-            Some(Row { line: (reel.sites.top(site), row.class), app, entry_point, cost: row.cost })
+            let short_app = row.borrowed_for.map(|short| origins.app(short));
+            Some(Row { line: (reel.sites.top(site), row.class), app, entry_point, short_app, cost: row.cost })
         };
         Attribution { reel, rows: whole.iter().filter_map(row).collect(), origins }
     }
@@ -85,12 +89,12 @@ impl<'a> Attribution<'a> {
     }
 
     pub fn callers(&self) -> FxHashMap<(FrameId, ClassId), Callers> {
-        let entry_points = self.commonest(|row| row.entry_point.as_deref());
+        let entry_points = self.commonest(|row| row.entry_point.as_deref().filter(|_| row.short_app.is_none()));
         let callers = |(line, app): (_, Option<FrameId>)| {
             let entry_point = entry_points[&line].map(str::to_owned);
             (line, Callers { app: app.map(|frame| Place::of(self.reel, frame)), entry_point })
         };
-        self.commonest(|row| row.app).into_iter().map(callers).collect()
+        self.commonest(|row| row.short_app.unwrap_or(row.app)).into_iter().map(callers).collect()
     }
 
     fn commonest<'r, T: Copy + Ord + Hash>(&'r self, of: impl Fn(&'r Row) -> T) -> FxHashMap<(FrameId, ClassId), T> {

@@ -92,6 +92,9 @@ impl Estimator {
             let of_any_class = born.concat();
             for (row, born) in rows.iter().zip(&born) {
                 // Where the fitting samples are lacking, the most similar stand in.
+                let is_borrowed = |stack| {
+                    born.is_empty() && samples_of(row).is_none_or(|own| own.live.iter().all(|it| it.stack != stack))
+                };
                 let born = if born.is_empty() { &of_any_class } else { born };
                 let live = samples_of(row).map(|it| &it.live).filter(|live| !live.is_empty()).unwrap_or(born);
                 let (allocated, kept) = row.cost.halves();
@@ -102,6 +105,7 @@ impl Estimator {
                     StackRow { cost: if is_pooled { kept } else { row.cost }, ..*row },
                     born,
                     live,
+                    is_borrowed,
                 ));
             }
         }
@@ -127,13 +131,13 @@ impl Pool {
         let samples: Vec<Sample> = self.samples.iter().map(|&(_, sample)| sample).collect();
         let row = |(stack, allocated, allocated_bytes)| {
             let cost = Cost { allocated, allocated_bytes, ..self.cost };
-            StackRow { site: Some(stack), class: classes[&stack], cost, is_whole: true }
+            StackRow { site: Some(stack), class: classes[&stack], cost, is_whole: true, borrowed_for: None }
         };
         split(self.cost.allocated, self.cost.allocated_bytes, &samples).into_iter().map(row).collect()
     }
 }
 
-fn spread_row(row: StackRow, born: &[Sample], live: &[Sample]) -> Vec<StackRow> {
+fn spread_row(row: StackRow, born: &[Sample], live: &[Sample], is_borrowed: impl Fn(SiteId) -> bool) -> Vec<StackRow> {
     let (allocated, kept) = row.cost.halves();
     let nothing = Cost { allocated: 0, allocated_bytes: 0, ..allocated };
     let mut costs: BTreeMap<SiteId, Cost> = BTreeMap::new();
@@ -145,7 +149,10 @@ fn spread_row(row: StackRow, born: &[Sample], live: &[Sample]) -> Vec<StackRow> 
     }
     let unsampled =
         born.is_empty().then_some(StackRow { cost: if live.is_empty() { row.cost } else { allocated }, ..row });
-    let whole = |(stack, cost)| StackRow { site: Some(stack), cost, is_whole: true, ..row };
+    let whole = |(stack, cost)| {
+        let borrowed_for = row.site.filter(|_| is_borrowed(stack));
+        StackRow { site: Some(stack), cost, is_whole: true, borrowed_for, ..row }
+    };
     costs.into_iter().map(whole).chain(unsampled).collect()
 }
 
