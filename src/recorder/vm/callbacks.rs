@@ -158,8 +158,7 @@ extern "C" fn on_mark(_: usize) {
 extern "C" fn on_compact(_: usize) {
     if let Some(vm) = Vm::get() {
         // SAFETY: this is inside a collection.
-        guard_collection(|callbacks| {
-            (callbacks.compaction)(&Compaction { still: unsafe { Still::new(vm) }, _private: () })
-        });
+        let still = unsafe { Still::new(vm) };
+        guard_collection(|callbacks| (callbacks.compaction)(&Compaction { still, _private: () }));
     }
 }
