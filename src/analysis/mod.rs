@@ -23,6 +23,7 @@ pub mod processes;
 mod report;
 pub mod sites;
 pub mod symbols;
+pub mod tuning;
 
 pub use report::Report;
 

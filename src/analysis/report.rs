@@ -12,6 +12,7 @@ use super::malloc::{self, Malloc};
 use super::memory::{self, Memory};
 use super::probes::Probes;
 use super::sites::{self, SiteTables};
+use super::tuning::{self, Refusal, Trace};
 use super::{census, seconds};
 use crate::reel::wire::notes::Topic;
 use crate::replay::{Heap, Reel};
@@ -48,6 +49,9 @@ pub struct Report {
     pub markers: Vec<MarkerRow>,
     /// `None` without `record --probes`.
     pub probes: Option<Probes>,
+    /// What `heapreel tune` works from.
+    #[serde(skip)]
+    pub trace: Result<Trace, Refusal>,
 }
 
 /// How much of the process's life the reel shows.
@@ -120,6 +124,7 @@ impl Report {
         let mut fragmentation = fragmentation::Pass::new(reel, live_at);
         let mut memory = memory::Pass::new(reel);
         let mut malloc = malloc::Pass::new(reel);
+        let mut tuning = tuning::Pass::new(reel);
         let mut causes = (depth != Depth::Figures).then(|| causes::Pass::new(reel, censuses.periods(), live_at));
         let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
@@ -132,6 +137,7 @@ impl Report {
             fragmentation.observe(heap);
             memory.observe(heap);
             malloc.observe(heap);
+            tuning.iter_mut().for_each(|tuning| tuning.observe(heap));
             causes.iter_mut().try_for_each(|causes| causes.observe(heap))?;
             moves_at_last = moves_counted_as_allocations(reel, heap);
             if heap.index == 0 {
@@ -204,6 +210,7 @@ impl Report {
             malloc,
             causes,
             memory,
+            trace: tuning.and_then(|tuning| tuning.finish(leaks.start_up_until)),
             leaks,
             probes: Probes::of(reel)?,
             markers: reel

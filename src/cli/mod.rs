@@ -24,6 +24,7 @@ mod settings;
 mod source;
 mod start;
 mod stop;
+mod tune;
 mod view;
 
 use std::io::{self, Write};
@@ -57,6 +58,7 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Check(check::Args),
+    Tune(tune::Args),
     Export(export::Args),
     Holders(holders::Args),
     Import(import::Args),
@@ -80,6 +82,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
+        Command::Tune(args) => tune::run(args),
         Command::Export(args) => export::run(args),
         Command::Holders(args) => holders::run(args),
         Command::Import(args) => import::run(args),

@@ -76,12 +76,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(exit) => exit,
         Err(error) => {
             recording.discard();
-            let missing = error.kind() == io::ErrorKind::NotFound;
-            say(match missing {
-                true => format!("{program}: command not found; check its spelling and your PATH"),
-                false => format!("cannot run {program}: {error}; if it is a script, put `ruby` before it"),
-            });
-            return Ok(ExitCode::from(if missing { 127 } else { 126 }));
+            say(launch::failure_to_run(&program, &error));
+            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
     // From here on the exit status is the command's, whatever else fails.

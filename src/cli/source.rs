@@ -80,6 +80,12 @@ impl Opened {
         Opened::preferring(dir, wanted, Needed::Default, |reel_set| reel_set.with_heap())?.with_heap()
     }
 
+    /// The default reel of a recording that the user never sees.
+    pub fn quietly(dir: &Path) -> Result<Opened> {
+        let reel_set = ReelSet::open_only(dir, Needed::Default)?;
+        Opened { chosen: reel_set.choose(None)?, reel_set }.with_heap()
+    }
+
     /// As [`Opened::new`] with no reel named, for a command that reads the others too. They may be from JRuby.
     pub fn with_others(dir: &Path) -> Result<Opened> {
         Opened::preferring(dir, None, Needed::All, |_| None)

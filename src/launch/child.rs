@@ -18,6 +18,11 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// Whether somebody told the command to end, and it did not trap that.
+    pub fn is_interrupt(self) -> bool {
+        matches!(self, Exit::Signal(signal) if [SIGINT, SIGTERM, SIGHUP, SIGQUIT].contains(&signal.into()))
+    }
+
     /// As a shell reports it.
     pub fn status(self) -> u8 {
         match self {
@@ -73,6 +78,25 @@ pub fn run(mut command: Command, relay: Option<Relay>) -> io::Result<Exit> {
     // SAFETY: ignoring a signal has no precondition.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     outcome
+}
+
+/// Lets [`run`] be called after parallel work too. Its threads would take the signals that `run` waits for.
+pub fn keep_signals_from_workers() -> Result<(), rayon::ThreadPoolBuildError> {
+    let (awaited, mut before) = (signal_set(&[&PASSED_ON[..], &[SIGCHLD]].concat()), signal_set(&[]));
+    // SAFETY: the sets are initialised. New threads inherit the mask.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &awaited, &mut before) };
+    let built = rayon::ThreadPoolBuilder::new().build_global();
+    // SAFETY: as above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    built
+}
+
+/// What to say when [`run`] has failed.
+pub fn failure_to_run(program: &str, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => format!("{program}: command not found; check its spelling and your PATH"),
+        _ => format!("cannot run {program}: {error}; if it is a script, put `ruby` before it"),
+    }
 }
 
 /// The command, with its own id in those of [`PID_VARIABLES`] that have heapreel's.

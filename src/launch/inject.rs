@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -13,11 +13,8 @@ use crate::reel::wire::settings::Settings;
 
 /// The command `words`, set up to be recorded.
 pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -> Result<Command> {
-    let (program, arguments) = words.split_first().context("no command was given")?;
-    let mut command = Command::new(program);
-    command.args(arguments).env("HEAPREEL_DIR", std::path::absolute(&recording.path)?);
-
-    command.envs(load_variables(&unpack::libraries()?));
+    let mut command = with_boot_file(words)?;
+    command.env("HEAPREEL_DIR", std::path::absolute(&recording.path)?);
 
     let own_path = env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
     let more = [("HEAPREEL_COMMAND".into(), own_path), ("HEAPREEL_JAVA_PROBES".into(), settings.java_probes.list())];
@@ -27,6 +24,20 @@ pub fn command(words: &[OsString], recording: &Recording, settings: &Settings) -
             None => command.env_remove(name),
         };
     }
+    Ok(command)
+}
+
+/// The command `words`, unrecorded, but set up so that each of its Rubies adds a line to `figures` as it ends.
+pub fn measured_command(words: &[OsString], figures: &Path) -> Result<Command> {
+    let mut command = with_boot_file(words)?;
+    command.env("HEAPREEL_MEASURE", std::path::absolute(figures)?).env_remove("HEAPREEL_DIR");
+    Ok(command)
+}
+
+fn with_boot_file(words: &[OsString]) -> Result<Command> {
+    let (program, arguments) = words.split_first().context("no command was given")?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(load_variables(&unpack::libraries()?));
     Ok(command)
 }
 

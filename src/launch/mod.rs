@@ -4,6 +4,7 @@ mod child;
 pub mod doctor;
 mod file_server;
 mod inject;
+pub mod measure;
 #[cfg_attr(not(target_os = "linux"), path = "no_notify.rs")]
 mod notify;
 mod other_users;
@@ -14,8 +15,8 @@ mod signals;
 mod spring;
 mod unpack;
 
-pub use child::run;
-pub use inject::command;
+pub use child::{Exit, failure_to_run, keep_signals_from_workers, run};
+pub use inject::{command, measured_command};
 pub use notify::Relay;
 pub use other_users::OtherUsers;
 pub use running::{Link, Target};

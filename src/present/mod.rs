@@ -18,6 +18,7 @@ mod remedies;
 pub mod report;
 mod stacks;
 mod table;
+pub mod tune;
 pub mod verdict;
 pub mod viewer;
 mod words;

@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::remedies::remedy;
 use super::words::{duration, grew, percent, place};
-use super::{causes, growth};
+use super::{causes, growth, tune};
 use crate::analysis::Report;
 use crate::analysis::causes::{Cause, Kind, Manner, Shown};
 use crate::analysis::leaks::{Leaked, Unjudged};
 use crate::analysis::processes::{Distinction, Process};
+use crate::analysis::tuning::Prospect;
 use crate::reel::text::{counted, grouped, shell_path, shell_word, size};
 use crate::reel::wire::chunk::Tag;
 use crate::reel::wire::event::EventKind;
@@ -300,7 +301,12 @@ impl Subject<'_> {
             let about = if report.sites.sites_estimated { "about " } else { "" };
             text += &format!(" The busiest line, with {about}{}, is {}.", percent(line.share), place(&line.place));
         }
-        Some(Sentence::new(Finding::Gc, text, self.command("gif", "--picker age -o heap.gif")))
+        let Some(prospect) = report.trace.as_ref().ok().and_then(Prospect::of) else {
+            return Some(Sentence::new(Finding::Gc, text, self.command("gif", "--picker age -o heap.gif")));
+        };
+        text += " Other GC settings would save time, at a price in memory.";
+        let budget = prospect.max_rss.map(tune::budget_flag).unwrap_or_default();
+        Some(Sentence::new(Finding::Gc, text, self.command("tune", &budget)))
     }
 }
 

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# `heapreel record` has every Ruby in the command load this file. Any Ruby must be able to parse it,
-# and whatever goes wrong here, the program runs on.
+# `heapreel record` and `tune` have every Ruby in the command load this file. Any Ruby must be able to
+# parse it, and whatever goes wrong here, the program runs on.
 engine = defined?(RUBY_ENGINE) ? RUBY_ENGINE : "ruby"
 begin
   if ENV["HEAPREEL_DIR"] && engine == "jruby"
@@ -17,6 +17,8 @@ begin
 
     require_relative "recorder"
     Heapreel::Recorder.inject(ENV)
+  elsif ENV["HEAPREEL_MEASURE"] && engine == "ruby" && GC.respond_to?(:total_time)
+    require_relative "measure"
   end
 rescue ScriptError, StandardError, NoMemoryError => e
   begin

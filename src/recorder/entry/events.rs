@@ -35,7 +35,7 @@ pub fn on_gc(hook: &GcHook) {
         }
         match hook.event {
             event::ENTER => recorder.enter(hook),
-            event::EXIT => recorder.exit(),
+            event::EXIT => recorder.exit(hook),
             _ if !recorder.observers.wants().heap => {}
             event::START => recorder.cycle_event(hook, EventKind::Start),
             event::END_MARK => recorder.cycle_event(hook, EventKind::EndMark),
@@ -77,7 +77,7 @@ pub fn between_cycles<T>(
 
 impl Recorder {
     fn enter(&mut self, hook: &GcHook) {
-        self.heap.cycles.enter(hook.is_idle);
+        self.heap.cycles.enter(hook.still, hook.is_idle);
         if !hook.is_idle {
             return;
         }
@@ -95,8 +95,8 @@ impl Recorder {
         }
     }
 
-    fn exit(&mut self) {
-        if let Some(pause) = self.heap.cycles.exit() {
+    fn exit(&mut self, hook: &GcHook) {
+        if let Some(pause) = self.heap.cycles.exit(hook.still) {
             self.observers.pause(&pause);
             self.end_cycle(false);
         }

@@ -191,6 +191,7 @@ impl Session {
             holders_on_growth: settings.holders_on_growth,
             jruby: String::new(),
             attached: self.folder.attached().is_some(),
+            gc_variables: Some(vm.gc_variables.clone()),
         };
         let (observers, total) = (reel_observers(&settings, header.started_at), settings.size_limit());
         let asked = std::env::var("HEAPREEL_SEGMENT_BYTES").ok().and_then(|bytes| bytes.parse().ok());

@@ -5,7 +5,7 @@ use crate::vm::access::Still;
 use crate::vm::page_list::Pages;
 use crate::vm::proof;
 use crate::vm::stats::{self, Counter};
-use crate::wire::event::{Event, EventKind, InfoValue, Pause};
+use crate::wire::event::{Event, EventKind, InfoValue, MallocCount, Pause};
 
 #[derive(Clone, Copy)]
 pub struct Clocks {
@@ -62,6 +62,8 @@ struct MajorCount {
 pub struct Cycles {
     /// The pause under way. Its `cpu` is the clock's reading until it ends.
     pause: Option<Pause>,
+    /// The VM's count of malloc'ed bytes at the last ENTER.
+    malloc_at_entry: u64,
     /// Counts ENTERs, and so tells one pause from another.
     pub pause_number: u64,
     /// The last cycle whose START was seen.
@@ -73,18 +75,20 @@ pub struct Cycles {
 
 impl Cycles {
     /// An ENTER outside a cycle becomes a pause only if a START follows.
-    pub fn enter(&mut self, is_idle: bool) {
+    pub fn enter(&mut self, still: Still, is_idle: bool) {
         self.pause_number += 1;
+        self.malloc_at_entry = still.vm.stats.counter(Counter::OldMalloc);
         self.pause = (!is_idle).then(|| Clocks::now().open_pause());
     }
 
     /// Gives the pause that has ended.
-    pub fn exit(&mut self) -> Option<Pause> {
+    pub fn exit(&mut self, still: Still) -> Option<Pause> {
         let (open, now) = (self.pause.take()?, Clocks::now());
         let pause = Pause {
             cycle: stats::cycle(),
             length: now.wall - open.start,
             cpu: now.cpu.saturating_sub(open.cpu),
+            malloc: MallocCount { at_entry: self.malloc_at_entry, at_exit: still.vm.stats.counter(Counter::OldMalloc) },
             ..open
         };
         if let Some(summary) = self.open.as_mut().filter(|summary| summary.number == pause.cycle) {

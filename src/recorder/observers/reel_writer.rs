@@ -135,6 +135,7 @@ impl ReelWriter {
     fn write_pauses(&mut self, out: &mut ReelFile) {
         if !self.pauses.is_empty() {
             out.encode(Tag::PAUSES, |payload| Pause::encode_all(payload, &self.pauses));
+            out.encode(Tag::MALLOC_COUNTS, |payload| self.pauses.iter().for_each(|pause| pause.malloc.encode(payload)));
             self.pauses.clear();
         }
     }

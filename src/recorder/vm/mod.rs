@@ -43,6 +43,8 @@ pub struct Vm {
     pub stats: stats::Stats,
     /// The program's name.
     pub command: String,
+    /// As the header has them. They are read early, since Ruby ignores what the program sets.
+    pub gc_variables: Vec<(String, String)>,
     /// The folder of heapreel's own Ruby files, with its final slash.
     library: Vec<u8>,
     layout: layout::Layout,

@@ -8,6 +8,7 @@ use super::value::Value;
 use super::version::Version;
 use super::{VM, Vm, callbacks, proof};
 use crate::os::{allocator, backtrace, loader, loader_locks};
+use crate::wire::gc_variables::GcVariable;
 
 /// What heapreel's Ruby files tell of their Ruby.
 pub struct Facts {
@@ -47,6 +48,7 @@ pub fn set_up(safe_point: &mut SafePoint, facts: Facts) -> Jumps<Result<(), Stri
         version,
         stats,
         command,
+        gc_variables: GcVariable::in_environment(),
         library,
         layout,
         canary,

@@ -23,9 +23,10 @@ pub enum Counter {
     FreedObjects,
     FinalSlots,
     FreeSlots,
+    OldMalloc,
 }
 
-const COUNTERS: [&[&str]; 13] = [
+const COUNTERS: [&[&str]; 14] = [
     &["heap_eden_pages"],
     &["total_freed_pages"],
     &["heap_available_slots"],
@@ -39,6 +40,7 @@ const COUNTERS: [&[&str]; 13] = [
     &["total_freed_objects"],
     &["heap_final_slots"],
     &["heap_free_slots"],
+    &["oldmalloc_increase_bytes"],
 ];
 
 /// The Symbols that `GC.latest_gc_info` gives. Asking the VM for a Symbol's name takes its lock, and

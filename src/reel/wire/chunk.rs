@@ -45,6 +45,8 @@ impl Tag {
     pub const EXEC: Tag = Tag(22);
     /// What tells the process's role, and how much code it has loaded.
     pub const PROCESS: Tag = Tag(23);
+    /// The VM's count of malloc'ed bytes around each pause of the `PAUSES` before it.
+    pub const MALLOC_COUNTS: Tag = Tag(24);
 }
 
 pub fn signature() -> [u8; SIGNATURE_BYTES] {

@@ -141,6 +141,27 @@ pub struct Pause {
     pub own_cpu: u64,
     /// The part of `own_cpu` spent at `start`, which `GC.stat(:time)` leaves out from Ruby 3.3 on.
     pub own_cpu_at_start: u64,
+    /// It has a chunk of its own, and is zero in a reel without that.
+    pub malloc: MallocCount,
+}
+
+/// `oldmalloc_increase_bytes` of `GC.stat` around a pause. The program moves it between two pauses, and sweeping
+/// within one. Unlike `malloc_increase_bytes`, which moves in step, only a major cycle resets it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct MallocCount {
+    pub at_entry: u64,
+    pub at_exit: u64,
+}
+
+impl MallocCount {
+    pub fn encode(self, out: &mut Vec<u8>) {
+        out.uint(self.at_entry);
+        out.uint(self.at_exit);
+    }
+
+    pub fn decode(input: &mut Cursor) -> Decoded<MallocCount> {
+        Ok(MallocCount { at_entry: input.uint()?, at_exit: input.uint()? })
+    }
 }
 
 impl Pause {
@@ -167,6 +188,7 @@ impl Pause {
                 cpu: input.uint()?,
                 own_cpu: input.uint()?,
                 own_cpu_at_start: input.uint()?,
+                malloc: MallocCount::default(),
             };
             Ok(last)
         })

@@ -38,6 +38,9 @@ pub struct Header {
     pub jruby: String,
     /// `heapreel attach` made it, so it begins and ends wherever the program happened to be.
     pub attached: bool,
+    /// The names and values of the variables that tune the collector, as they were when the recorder was loaded.
+    /// `None` if they were not recorded.
+    pub gc_variables: Option<Vec<(String, String)>>,
 }
 
 impl Header {
@@ -57,6 +60,10 @@ impl Header {
         [self.final_gc, self.holders, self.holders_on_growth].into_iter().for_each(|asked| out.uint(asked.into()));
         out.bytes(self.jruby.as_bytes());
         out.uint(self.attached.into());
+        if let Some(variables) = &self.gc_variables {
+            out.uint(variables.len() as u64);
+            variables.iter().flat_map(|(name, value)| [name, value]).for_each(|text| out.bytes(text.as_bytes()));
+        }
     }
 
     pub fn decode(mut input: Cursor) -> Decoded<Header> {
@@ -76,6 +83,10 @@ impl Header {
             holders_on_growth: !input.is_empty() && input.uint()? != 0,
             jruby: if input.is_empty() { String::new() } else { input.text()? },
             attached: !input.is_empty() && input.uint()? != 0,
+            gc_variables: match input.is_empty() {
+                true => None,
+                false => Some(input.list(|input| Ok((input.text()?, input.text()?)))?),
+            },
         })
     }
 

@@ -11,6 +11,7 @@ pub mod chunk;
 pub mod control;
 pub mod event;
 pub mod files;
+pub mod gc_variables;
 pub mod graph;
 pub mod header;
 pub mod kinds;

@@ -10,7 +10,7 @@ use crate::reel::wire::bits::{self, MAX_WORDS};
 use crate::reel::wire::blocks::BlockChange;
 use crate::reel::wire::bytes::{Cursor, Malformed};
 use crate::reel::wire::chunk::Tag;
-use crate::reel::wire::event::{Event, EventKind, Pause};
+use crate::reel::wire::event::{Event, EventKind, MallocCount, Pause};
 use crate::reel::wire::ledger::LedgerRecord;
 use crate::reel::wire::pages::{Moves, Shape, Step};
 use crate::replay::fate::FateTracker;
@@ -108,6 +108,11 @@ impl<'a> HeapBuilder<'a> {
                 for pause in Pause::decode_all(payload) {
                     self.heap.pauses.push(pause?);
                 }
+            }
+            Tag::MALLOC_COUNTS => {
+                let counts = payload.each(MallocCount::decode).collect::<Result<Vec<_>, _>>()?;
+                let pauses = self.heap.pauses.iter_mut().rev();
+                pauses.zip(counts.into_iter().rev()).for_each(|(pause, count)| pause.malloc = count);
             }
             Tag::ALLOCATIONS => self.sites.add_allocations(self.reel, payload)?,
             Tag::WHOLE_STACKS => self.sites.add_whole_stacks(self.reel, payload)?,

@@ -1,0 +1,51 @@
+//! What marking and sweeping cost, as the reel's own pauses show it.
+
+use super::trace::{Cycle, Trace};
+
+/// What a minor cycle costs beside its young objects is the mean of so many cycles to either side.
+const NEIGHBOURS: usize = 2;
+
+/// In milliseconds.
+pub struct Costs {
+    per_object_in_major: f64,
+    per_young_object: f64,
+    /// For each span: roots, and old objects that point to young ones. It grows with the program.
+    per_minor: Vec<f64>,
+    /// Under any settings the same objects die, and freeing one costs the same.
+    pub per_freed_object: f64,
+}
+
+impl Costs {
+    pub fn of(trace: &Trace) -> Costs {
+        let rate = |major: bool| {
+            let cycles = trace.cycles().filter(|cycle| cycle.major == major);
+            let visited: f64 = cycles.clone().map(|cycle| cycle.visited).sum();
+            (visited > 0.0).then(|| cycles.map(|cycle| cycle.marking_ms).sum::<f64>() / visited)
+        };
+        let (major, minor) = (rate(true), rate(false));
+        let per_object_in_major = major.or(minor).unwrap_or(0.0);
+        let per_young_object = minor.map_or(per_object_in_major, |minor| minor.min(per_object_in_major));
+
+        let rest = |cycle: &Cycle| cycle.marking_ms - cycle.visited * per_young_object;
+        let minors = Vec::from_iter(trace.cycles().enumerate().filter(|it| !it.1.major).map(|it| (it.0, rest(it.1))));
+        let per_minor = (0..trace.spans.len()).map(|span| {
+            let at = minors.partition_point(|minor| minor.0 < span);
+            let near = &minors[at.saturating_sub(NEIGHBOURS)..minors.len().min(at + NEIGHBOURS + 1)];
+            near.iter().map(|minor| minor.1).sum::<f64>() / near.len().max(1) as f64
+        });
+        let sum = |part: fn(&Cycle) -> f64| trace.cycles().map(part).sum::<f64>();
+        Costs {
+            per_object_in_major,
+            per_young_object,
+            per_minor: per_minor.map(|cost| cost.max(0.0)).collect(),
+            per_freed_object: sum(|cycle| cycle.sweeping_ms) / sum(|cycle| cycle.freed).max(1.0),
+        }
+    }
+
+    pub fn marking(&self, span: usize, major: bool, visited: f64) -> f64 {
+        match major {
+            true => visited * self.per_object_in_major,
+            false => visited * self.per_young_object + self.per_minor[span],
+        }
+    }
+}
