@@ -13,7 +13,7 @@ fn commands(scratch: &Scratch) -> Vec<String> {
 fn every_command_has_an_example_and_every_flag_is_in_the_manual() {
     let (scratch, manual) = (Scratch::new(), manual_pages().into_iter().map(|(_, text)| text).collect::<String>());
     let commands = commands(&scratch);
-    assert_eq!(commands.len(), 17);
+    assert_eq!(commands.len(), 18);
     for command in commands {
         let help = scratch.heapreel(&[&command, "--help"]).ok().stdout;
         let (_, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{command} has no example"));

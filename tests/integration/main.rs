@@ -52,4 +52,5 @@ mod stacks;
 mod suite;
 mod systemd;
 mod total_size;
+mod tune;
 mod viewer;

@@ -23,8 +23,8 @@ pub struct Model<'a> {
     pub recorded: Params,
     survivors: Vec<Survivor>,
     costs: Costs,
-    /// For each span, the RSS that is neither pages nor bytes that the model follows.
-    base_bytes: Vec<f64>,
+    /// For each span, the most malloc'ed bytes that were held up to its end. The recorded RSS has room for those.
+    recorded_held: Vec<f64>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -51,16 +51,15 @@ impl Prediction {
 impl<'a> Model<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let survivors = survivors::sample(trace);
-        // Under the recorded markings, the base and the malloc'ed bytes must add up to the recorded RSS.
         let (mut population, mut kept_bytes, mut most) = (Population::new(&survivors), 0.0, 0f64);
-        let base_bytes = trace.spans.iter().enumerate().map(|(index, span)| {
+        let recorded_held = trace.spans.iter().enumerate().map(|(index, span)| {
             let held = kept_bytes + span.malloced.max(0.0);
             let major = span.cycle.as_ref().is_some_and(|cycle| cycle.major);
             (most, kept_bytes) = (most.max(held), held.min(population.mark(index as f64 + 1.0, major).0.bytes));
-            span.outside_bytes - most
+            most
         });
-        let (base_bytes, recorded) = (base_bytes.collect(), Params::new(trace.series, trace.settings.iter()));
-        Model { trace, recorded, costs: Costs::of(trace), survivors, base_bytes }
+        let (recorded_held, recorded) = (recorded_held.collect(), Params::new(trace.series, trace.settings.iter()));
+        Model { trace, recorded, costs: Costs::of(trace), survivors, recorded_held }
     }
 
     /// With these settings on top of the recorded ones. `None` as soon as the RSS passes `most_rss`, or the model is lost.
@@ -315,11 +314,14 @@ impl<'a> Run<'a> {
     }
 
     fn note_rss(&mut self) {
-        let (base, span) = (&self.model.base_bytes, self.span);
-        let before = base[span.saturating_sub(1)];
+        let (Model { trace, recorded_held, .. }, span) = (self.model, self.span);
+        let now = |at_end: &dyn Fn(usize) -> f64| {
+            let before = at_end(span.saturating_sub(1));
+            before + self.within * (at_end(span) - before)
+        };
+        let (outside, had_room_for) = (now(&|span| trace.spans[span].outside_bytes), now(&|span| recorded_held[span]));
         self.most_held = self.most_held.max(self.held_bytes);
-        let pages = self.pools.all_pages() * self.model.trace.page_bytes;
-        let rss = before + self.within * (base[span] - before) + self.most_held + pages;
+        let rss = self.pools.all_pages() * trace.page_bytes + outside + (self.most_held - had_room_for).max(0.0);
         self.result.peak_rss = self.result.peak_rss.max(rss);
     }
 }

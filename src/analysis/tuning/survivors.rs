@@ -79,13 +79,18 @@ pub fn sample(trace: &Trace) -> Vec<Survivor> {
 
 /// For each span, the bytes that it malloc'ed and its cycle did not free.
 fn kept_bytes(trace: &Trace) -> Vec<f64> {
-    let mut outside_before = 0.0;
+    let (mut outside_before, mut share_in_minor) = (0.0, 1.0);
     let kept = trace.spans.iter().map(|span| {
         let growth = span.outside_bytes - std::mem::replace(&mut outside_before, span.outside_bytes);
         let Some(cycle) = &span.cycle else { return 0.0 };
         let not_seen_freed = (span.malloced - cycle.freed_bytes).max(0.0);
-        // The counter misses much of a major cycle's sweep, but what stays must show in the RSS.
-        if cycle.major { not_seen_freed.min(growth) } else { not_seen_freed }
+        if cycle.major {
+            // The counter misses much of this sweep. It is taken to keep no more than the minor cycle before it
+            // did, and what it keeps must show in the RSS.
+            return not_seen_freed.min(share_in_minor * span.malloced.max(0.0)).min(growth);
+        }
+        share_in_minor = not_seen_freed / span.malloced.max(1.0);
+        not_seen_freed
     });
     kept.collect()
 }
