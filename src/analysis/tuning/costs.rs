@@ -22,9 +22,12 @@ impl Costs {
             let visited: f64 = cycles.clone().map(|cycle| cycle.visited).sum();
             (visited > 0.0).then(|| cycles.map(|cycle| cycle.marking_ms).sum::<f64>() / visited)
         };
-        let (major, minor) = (rate(true), rate(false));
-        let per_object_in_major = major.or(minor).unwrap_or(0.0);
-        let per_young_object = minor.map_or(per_object_in_major, |minor| minor.min(per_object_in_major));
+        let sum = |part: fn(&Cycle) -> f64| trace.cycles().map(part).sum::<f64>();
+        let per_freed_object = sum(|cycle| cycle.sweeping_ms) / sum(|cycle| cycle.freed).max(1.0);
+        // A rate also has in it what every cycle costs, which the slope leaves out.
+        let per_young_object = [rate(true), rate(false)].into_iter().flatten().fold(slope(trace), f64::min);
+        // Without a major cycle to tell, marking an object is taken to cost at least what freeing one does.
+        let per_object_in_major = rate(true).unwrap_or(per_young_object.max(per_freed_object));
 
         let rest = |cycle: &Cycle| cycle.marking_ms - cycle.visited * per_young_object;
         let minors = Vec::from_iter(trace.cycles().enumerate().filter(|it| !it.1.major).map(|it| (it.0, rest(it.1))));
@@ -33,19 +36,23 @@ impl Costs {
             let near = &minors[at.saturating_sub(NEIGHBOURS)..minors.len().min(at + NEIGHBOURS + 1)];
             near.iter().map(|minor| minor.1).sum::<f64>() / near.len().max(1) as f64
         });
-        let sum = |part: fn(&Cycle) -> f64| trace.cycles().map(part).sum::<f64>();
         Costs {
             per_object_in_major,
             per_young_object,
             per_minor: per_minor.map(|cost| cost.max(0.0)).collect(),
-            per_freed_object: sum(|cycle| cycle.sweeping_ms) / sum(|cycle| cycle.freed).max(1.0),
+            per_freed_object,
         }
     }
 
     pub fn marking(&self, span: usize, major: bool, visited: f64) -> f64 {
-        match major {
-            true => visited * self.per_object_in_major,
-            false => visited * self.per_young_object + self.per_minor[span],
-        }
+        let as_minor = visited * self.per_young_object + self.per_minor[span];
+        if major { as_minor.max(visited * self.per_object_in_major) } else { as_minor }
     }
+}
+
+/// By least squares, what one more visited object adds to a marking.
+fn slope(trace: &Trace) -> f64 {
+    let mean = trace.cycles().map(|cycle| cycle.visited).sum::<f64>() / trace.cycles().count() as f64;
+    let weighted = |part: fn(&Cycle) -> f64| trace.cycles().map(|it| (it.visited - mean) * part(it)).sum::<f64>();
+    (weighted(|cycle| cycle.marking_ms) / weighted(|cycle| cycle.visited).max(1.0)).max(0.0)
 }

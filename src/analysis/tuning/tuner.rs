@@ -24,7 +24,7 @@ const ROOM_USED: f64 = 0.85;
 /// Ruby 3.1 keeps the contents of young Arrays, Hashes and objects in a transient heap, which the model cannot see.
 const ROOM_USED_IN_31: f64 = 0.7;
 /// The model is not asked for advice if its replay has this many times more or fewer cycles than the reel.
-const WORST_REPLAY: f64 = 2.0;
+const WORST_REPLAY: f64 = 3.0;
 /// Counts that differ by no more than this agree.
 pub const CYCLES_ALIKE: u64 = 2;
 const MIB: u64 = 1 << 20;
