@@ -20,6 +20,11 @@ pub fn is_exact(kind: EventKind, major: bool) -> bool {
     kind == EventKind::Dump || kind == EventKind::EndMark && major
 }
 
+/// The place of the last such event in the reel's moments.
+pub fn last_exact(reel: &Reel) -> Option<usize> {
+    reel.moments.iter().rposition(|moment| is_exact(moment.kind, moment.major))
+}
+
 /// A run of whole cycles, up to the first of the next period.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Period {

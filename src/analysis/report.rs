@@ -12,10 +12,13 @@ use super::malloc::{self, Malloc};
 use super::memory::{self, Memory};
 use super::probes::Probes;
 use super::sites::{self, SiteTables};
-use super::tuning::{self, Refusal, Trace};
+use super::tuning::{self, Trace};
 use super::{census, seconds};
 use crate::reel::wire::notes::Topic;
 use crate::replay::{Heap, Reel};
+
+/// So many cycles are traced, which keeps the time and memory of that small on any reel.
+const TRACED_CYCLES: usize = 300;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -49,9 +52,9 @@ pub struct Report {
     pub markers: Vec<MarkerRow>,
     /// `None` without `record --probes`.
     pub probes: Option<Probes>,
-    /// What `heapreel tune` works from.
+    /// Of the last cycles, to tell whether `heapreel tune` has advice. It comes with the causes, if the reel allows.
     #[serde(skip)]
-    pub trace: Result<Trace, Refusal>,
+    pub trace: Option<Trace>,
 }
 
 /// How much of the process's life the reel shows.
@@ -116,7 +119,7 @@ impl Report {
     }
 
     fn new(reel: &Reel, depth: Depth) -> Result<(Report, Vec<Members>)> {
-        let live_at = reel.moments.iter().rposition(|moment| census::is_exact(moment.kind, moment.major));
+        let live_at = census::last_exact(reel);
         let mut gc = gc::Pass::new(reel);
         let mut classes = classes::Pass::new(reel);
         let mut sites = sites::Pass::new(reel);
@@ -124,7 +127,7 @@ impl Report {
         let mut fragmentation = fragmentation::Pass::new(reel, live_at);
         let mut memory = memory::Pass::new(reel);
         let mut malloc = malloc::Pass::new(reel);
-        let mut tuning = tuning::Pass::new(reel);
+        let mut tuning = (depth != Depth::Figures).then(|| tuning::Pass::new(reel, TRACED_CYCLES).ok()).flatten();
         let mut causes = (depth != Depth::Figures).then(|| causes::Pass::new(reel, censuses.periods(), live_at));
         let (mut slots, mut moves_at_first, mut moves_at_last) = (Slots::default(), 0, 0);
 
@@ -210,7 +213,7 @@ impl Report {
             malloc,
             causes,
             memory,
-            trace: tuning.and_then(|tuning| tuning.finish(leaks.start_up_until)),
+            trace: tuning.and_then(|tuning| tuning.finish(leaks.start_up_until).ok()),
             leaks,
             probes: Probes::of(reel)?,
             markers: reel

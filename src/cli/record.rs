@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let exit = launch::run(command, relay);
     drop(spring);
     let exit = match exit {
-        Ok(exit) => exit,
+        Ok(ended) => ended.exit,
         Err(error) => {
             recording.discard();
             say(launch::failure_to_run(&program, &error));

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::source::Opened;
 use super::{emit, say};
+use crate::analysis::milliseconds;
 use crate::analysis::tuning::{Advice, Figures, Measured, Runner, Trace, Tuning};
-use crate::analysis::{Report, milliseconds};
 use crate::launch::{self, Exit, PrivateSpring, measure};
 use crate::present::tune;
 use crate::reel::Recording;
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn trace(reel: &Reel) -> Result<Trace> {
-    Report::of(reel)?.trace.map_err(|refusal| anyhow!(tune::refusal(reel, &refusal)))
+    Trace::of(reel)?.map_err(|refusal| anyhow!(tune::refusal(reel, &refusal)))
 }
 
 fn prove(args: &Args) -> Result<(Opened, Tuning)> {
@@ -97,6 +97,8 @@ fn prove(args: &Args) -> Result<(Opened, Tuning)> {
         runner.program()
     );
     let opened = Opened::quietly(folder.path())?;
+    // A reel keeps its files open. So a signal from here on leaves nothing behind.
+    drop(folder);
     let reel = opened.reel();
     runner.allocated = reel.last().allocated.saturating_sub(reel.moments[0].allocated);
     let tuning = Tuning::proved(&trace(reel)?, args.max_rss, args.runs.get(), &mut runner)?;
@@ -120,10 +122,10 @@ impl CommandRunner<'_> {
         say(format!("run {}: {how}", self.runs));
         command.stdin(Stdio::null()).stdout(Stdio::null());
         let _spring = PrivateSpring::set_up(&mut command);
-        let exit =
+        let ended =
             launch::run(command, None).map_err(|error| anyhow!(launch::failure_to_run(&self.program(), &error)))?;
-        ensure!(!exit.is_interrupt(), "{} was interrupted, so there is no advice", self.program());
-        Ok(exit)
+        ensure!(!ended.was_interrupted, "{} was interrupted, so there is no advice", self.program());
+        Ok(ended.exit)
     }
 
     fn succeed(&mut self, command: Command, how: &str) -> Result<()> {
@@ -149,6 +151,11 @@ impl CommandRunner<'_> {
                 self.runs
             )
         })?;
+        ensure!(
+            process.is_timed,
+            "GC time cannot be measured, as the program turns GC.measure_total_time off; leave that on, \
+             or record it and run `heapreel tune DIR`"
+        );
         Ok(Measured {
             figures: Figures::new(process.cycles as f64, milliseconds(process.gc_time), process.peak_rss as f64),
             cpu_ms: milliseconds(process.cpu_time),

@@ -18,11 +18,6 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// Whether somebody told the command to end, and it did not trap that.
-    pub fn is_interrupt(self) -> bool {
-        matches!(self, Exit::Signal(signal) if [SIGINT, SIGTERM, SIGHUP, SIGQUIT].contains(&signal.into()))
-    }
-
     /// As a shell reports it.
     pub fn status(self) -> u8 {
         match self {
@@ -32,9 +27,18 @@ impl Exit {
     }
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Ended {
+    pub exit: Exit,
+    /// heapreel got one of [`ENDING`] meanwhile, whatever the command made of it.
+    pub was_interrupted: bool,
+}
+
 /// The signals that are meant for the command.
 const PASSED_ON: [c_int; 12] =
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT];
+/// Those that tell a program to end.
+const ENDING: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 /// Those that stop a program which does not trap them.
 const STOPPING: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
@@ -46,7 +50,7 @@ const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 ///
 /// A signal that is sent to heapreel alone is passed on. One that is sent to the group, as by Ctrl-C or
 /// `timeout`, has already reached the command and is not. heapreel is stopped only while the command is.
-pub fn run(mut command: Command, relay: Option<Relay>) -> io::Result<Exit> {
+pub fn run(mut command: Command, relay: Option<Relay>) -> io::Result<Ended> {
     extern "C" fn nothing(_: c_int) {}
     let awaited = signal_set(&[&PASSED_ON[..], &[SIGCHLD]].concat());
     let mut before = signal_set(&[]);
@@ -116,20 +120,25 @@ fn with_own_pid(mut command: Command) -> Command {
 }
 
 /// Passes signals on until the command has ended.
-fn supervise(command: pid_t, awaited: &sigset_t, witness: Option<&Witness>) -> io::Result<Exit> {
-    let mut stopped_by = None;
+fn supervise(command: pid_t, awaited: &sigset_t, witness: Option<&Witness>) -> io::Result<Ended> {
+    let (mut stopped_by, mut was_interrupted) = (None, false);
     loop {
         while let Some(status) = next_status(command)? {
+            let ended = |exit| Ended { exit, was_interrupted: was_interrupted || ENDING.into_iter().any(is_pending) };
             match (status.code(), status.signal()) {
-                (Some(code), _) => return Ok(Exit::Code(code as u8)),
-                (_, Some(signal)) => return Ok(Exit::Signal(signal as u8)),
+                (Some(code), _) => return Ok(ended(Exit::Code(code as u8))),
+                (_, Some(signal)) => return Ok(ended(Exit::Signal(signal as u8))),
                 _ => stopped_by = status.stopped_signal(),
             }
         }
         // A shell takes the terminal back when its own child stops. Stopping discards a pending CONT, so it comes last.
         match stopped_by.take_if(|_| !PASSED_ON.into_iter().any(is_pending)) {
             Some(signal) => witness.map_or_else(|| stop_by(signal), |witness| witness.watch(|| stop_by(signal))),
-            None => pass_on(wait_for(awaited), command, witness),
+            None => {
+                let signal = wait_for(awaited);
+                was_interrupted |= ENDING.contains(&signal);
+                pass_on(signal, command, witness);
+            }
         }
     }
 }

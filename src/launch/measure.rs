@@ -11,13 +11,15 @@ pub struct ProcessCosts {
     pub gc_time: u64,
     pub cpu_time: u64,
     pub peak_rss: u64,
+    /// `GC.measure_total_time`.
+    pub is_timed: bool,
 }
 
 pub fn read(figures: &Path) -> io::Result<Vec<ProcessCosts>> {
     let process = |line: &str| {
         let numbers: Vec<u64> = line.split(' ').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let [allocated, cycles, gc_time, cpu_time, peak_rss] = numbers.try_into().ok()?;
-        Some(ProcessCosts { allocated, cycles, gc_time, cpu_time, peak_rss })
+        let [allocated, cycles, gc_time, cpu_time, peak_rss, timed] = numbers.try_into().ok()?;
+        Some(ProcessCosts { allocated, cycles, gc_time, cpu_time, peak_rss, is_timed: timed != 0 })
     };
     Ok(fs::read_to_string(figures)?.lines().filter_map(process).collect())
 }

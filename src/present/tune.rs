@@ -110,7 +110,21 @@ fn advice(text: &mut Text, tuning: &Tuning) {
                 gain(tuning, tuning.predicted)
             ),
         });
+        if tuning.predicted.cycles <= CYCLES_ALIKE {
+            text.paragraph("With so few cycles, much garbage is never collected. A longer run gains less.");
+        }
     }
+    if tuning.measured_before.is_some_and(|run| !are_cycles_close(run.figures, tuning.before)) {
+        text.paragraph(
+            "Unrecorded, Ruby ran a different number of cycles. A few more objects, such as the recorder's, can \
+             tip a pool into growing.",
+        );
+    }
+}
+
+fn are_cycles_close(figures: Figures, recorded: Figures) -> bool {
+    let off = figures.cycles.abs_diff(recorded.cycles);
+    off <= CYCLES_ALIKE || off as f64 <= CLOSE[0] * recorded.cycles as f64
 }
 
 fn why_not(tuning: &Tuning) -> String {
@@ -121,7 +135,7 @@ fn why_not(tuning: &Tuning) -> String {
         _ if !tuning.trials.is_empty() => {
             "What the model advised is withdrawn, as real runs did not bear it out.".into()
         }
-        _ if tuning.before.peak_rss >= tuning.max_rss => format!(
+        _ if tuning.measured_before.map_or(tuning.before, |run| run.figures).peak_rss >= tuning.max_rss => format!(
             "The process passes the budget of {budget} already, and settings buy time with memory. \
              `heapreel report` says why it is that large."
         ),
@@ -174,7 +188,7 @@ fn other_points(text: &mut Text, tuning: &Tuning) {
     });
 }
 
-fn phases(text: &mut Text, Phases { start_up, steady }: &Phases, is_advised: bool) {
+fn phases(text: &mut Text, Phases { start_up, steady, lasting_gain }: &Phases, is_advised: bool) {
     text.heading("Boot and steady work");
     let titles = ["<", "CPU time", "cycles", "GC time", "predicted cycles", "GC time"];
     text.table(titles, [("boot", start_up), ("steady", steady)], 0, |(name, phase)| {
@@ -183,10 +197,9 @@ fn phases(text: &mut Text, Phases { start_up, steady }: &Phases, is_advised: boo
         [name.into(), duration(phase.cpu_ms), grouped(now.cycles), duration(now.gc_time_ms), cycles, time]
     });
     if is_advised {
-        let saved = (steady.before.gc_time_ms - steady.predicted.gc_time_ms).max(0.0) / steady.cpu_ms.max(1.0);
         text.paragraph(&format!(
-            "A server boots once. If it goes on with such work, it saves {} of its CPU time.",
-            percent(saved)
+            "A server boots once. If it goes on with such work, it should save about {} of its CPU time.",
+            percent(*lasting_gain)
         ));
     }
 }
@@ -237,8 +250,10 @@ fn model(text: &mut Text, reel: &Reel, tuning: &Tuning) {
             let [recorded, replayed] = [before, replayed].map(|figures| cells(figures)[row].clone());
             [names[row].into(), recorded, replayed, format!("{:+.0}%", 100.0 * error(row))]
         });
-        let is_alike = |row: usize| row == 0 && before.cycles.abs_diff(replayed.cycles) <= CYCLES_ALIKE;
-        let is_missed = |row: &usize| error(*row).abs() > CLOSE[*row] && !is_alike(*row);
+        let is_missed = |&row: &usize| match row {
+            0 => !are_cycles_close(replayed, before),
+            _ => error(row).abs() > CLOSE[row],
+        };
         missed = (0..names.len()).filter(is_missed).map(|row| names[row].into()).collect();
     }
     if !missed.is_empty() {
@@ -264,6 +279,9 @@ fn model(text: &mut Text, reel: &Reel, tuning: &Tuning) {
         ));
     }
     let header = &reel.header;
+    if reel.deleted_segments > 0 || !reel.is_complete() {
+        text.paragraph("The reel lacks the beginning or the end of the run, and the figures are only of what it has.");
+    }
     if header.site_rate > 0 || header.malloc_rate > 0 || header.holders_on_growth || reel.has(Tag::PROBES) {
         text.paragraph(
             "The reel was recorded with flags that add time and memory, so the gain reads too low and the RSS too \

@@ -301,10 +301,10 @@ impl Subject<'_> {
             let about = if report.sites.sites_estimated { "about " } else { "" };
             text += &format!(" The busiest line, with {about}{}, is {}.", percent(line.share), place(&line.place));
         }
-        let Some(prospect) = report.trace.as_ref().ok().and_then(Prospect::of) else {
+        let Some(prospect) = report.trace.as_ref().and_then(Prospect::of) else {
             return Some(Sentence::new(Finding::Gc, text, self.command("gif", "--picker age -o heap.gif")));
         };
-        text += " Other GC settings would save time, at a price in memory.";
+        text += " Other GC settings should save time, at a price in memory.";
         let budget = prospect.max_rss.map(tune::budget_flag).unwrap_or_default();
         Some(Sentence::new(Finding::Gc, text, self.command("tune", &budget)))
     }

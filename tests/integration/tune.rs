@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::harness::{
     HEAPREEL, PROJECT, Ran, Ruby, Running, Scratch, is_soak, newest_ruby, on_each_ruby, on_one_ruby, rubies_that,
-    system_ruby_with,
+    system_ruby_with, wait_until,
 };
 
 /// Spends most of its time in GC: each minor cycle marks the large Array again, since it has young elements.
@@ -51,7 +51,7 @@ fn prove(scratch: &Scratch, flags: &[&str], command: &[&str]) -> Value {
 }
 
 /// On a real program, the model is trusted, and whatever it advises runs fewer cycles, even if it is withdrawn.
-/// Tells whether it advised.
+/// Tells whether advice was kept.
 #[track_caller]
 fn advises_well(scratch: &Scratch, ruby: &Ruby, program: &str, flags: &[&str]) -> bool {
     let found = prove(scratch, flags, &[&ruby.path, &format!("{PROJECT}/{program}")]);
@@ -60,7 +60,7 @@ fn advises_well(scratch: &Scratch, ruby: &Ruby, program: &str, flags: &[&str]) -
     for trial in trials {
         assert!(number(&trial["measured"]["cycles"]) < number(&found["measured_before"]["cycles"]));
     }
-    !trials.is_empty()
+    !settings(&found).is_empty()
 }
 
 #[test]
@@ -77,7 +77,8 @@ fn ruby_reads_the_printed_lines_and_runs_the_predicted_cycles() {
         let exports = Vec::from_iter(text.lines().take_while(|line| line.starts_with("export "))).join("\n");
         // With warnings on, Ruby names each variable that it takes.
         let ran = scratch.run("sh", &["-ec", &format!("{exports}\nexec '{}' -w app.rb", ruby.path)]).ok();
-        assert!((1..=3).contains(&settings(&found).len()), "{text}");
+        assert!(!settings(&found).is_empty(), "{text}");
+        assert!(settings(&found).iter().all(|(name, _)| !name.contains("MALLOC")), "{text}");
         for (name, _) in settings(&found) {
             let is_taken = |line: &str| line.starts_with(&format!("{name}=")) && line.ends_with(')');
             assert!(ran.stderr.lines().any(is_taken), "{name} is not in {}", ran.stderr);
@@ -165,6 +166,30 @@ fn advice_is_withdrawn_if_it_does_not_help_or_never_fits_or_fails() {
 }
 
 #[test]
+fn a_peak_that_the_reel_missed_is_not_blamed_on_the_advice() {
+    let (scratch, ruby) = (Scratch::new(), newest_ruby());
+    scratch.write("app.rb", format!("$big = 'x' * 100_000_000 unless ENV['HEAPREEL_DIR']\n{CHURN}"));
+    let found = prove(&scratch, &[], &[&ruby.path, "app.rb"]);
+    assert!(number(&found["max_rss"]) > 125e6 && outcomes(&found) == ["helped"]);
+    let text = scratch.heapreel(&["tune", "--max-rss", "60M", "--", &ruby.path, "app.rb"]).ok().stdout;
+    assert!(unwrapped(&text).contains("passes the budget of 60.00 MiB already") && !text.contains("withdrawn"));
+}
+
+#[test]
+fn garbage_that_is_left_at_the_end_is_no_gain_for_a_process_that_goes_on() {
+    let (scratch, ruby) = (Scratch::new(), newest_ruby());
+    let gc_time = |ending: &str| {
+        scratch.write("app.rb", format!("1_000_000.times {{ Object.new }}; {ending}"));
+        scratch.heapreel(&["record", "-o", "out", "--force", "--no-frames", "--", &ruby.path, "app.rb"]);
+        let found = scratch.heapreel(&["tune", "out", "--max-rss", "200M", "--json"]).ok().json();
+        (number(&found["predicted"]["cycles"]), number(&found["predicted"]["gc_time_ms"]))
+    };
+    // The budget holds all the garbage, which only the killed process would still have had to collect.
+    assert_eq!(gc_time(""), (0.0, 0.0));
+    assert!(gc_time("Process.kill(:KILL, $$)").1 > 1.0);
+}
+
+#[test]
 fn a_command_is_measured_in_the_process_that_was_recorded() {
     on_one_ruby(|ruby, scratch| {
         scratch.write("app.rb", format!("puts 'noise'; 5.times {{ GC.start }}\nProcess.wait(fork do\n{CHURN}end)"));
@@ -188,6 +213,7 @@ fn a_command_that_cannot_be_compared_is_refused() {
     fails(&["true"], "started no Ruby");
     fails(&[&ruby.path, "-e", "exit 3"], "failed with status 3");
     fails(&[&ruby.path, "-e", &format!("{CHURN}exit!(0)")], "`exit!`");
+    fails(&[&ruby.path, "-e", &format!("GC.measure_total_time = false; {CHURN}")], "GC.measure_total_time");
     for usage in [&["tune"][..], &["tune", "out", "--", "ruby"], &["tune", "out", "--runs", "2"]] {
         assert_eq!(scratch.heapreel(usage).code, Some(2));
     }
@@ -195,13 +221,16 @@ fn a_command_that_cannot_be_compared_is_refused() {
 }
 
 #[test]
-fn a_signal_ends_a_later_run_and_leaves_nothing_behind() {
+fn a_signal_ends_it_even_if_the_command_traps_that_and_leaves_nothing_behind() {
     let (scratch, ruby) = (Scratch::new(), newest_ruby());
-    scratch.write("app.rb", format!("(File.write('pid', $$); sleep) unless ENV['HEAPREEL_DIR']\n{CHURN}"));
+    scratch.write(
+        "app.rb",
+        format!("trap('TERM') {{ exit }}; (File.write('pid', $$); sleep) unless ENV['HEAPREEL_DIR']\n{CHURN}"),
+    );
     fs::create_dir(scratch.path("tmp")).unwrap();
     let mut command = scratch.command(HEAPREEL, &["tune", "--max-rss", "60M", "--", &ruby.path, "app.rb"]);
     let running = Running::start(command.env("TMPDIR", scratch.path("tmp")));
-    crate::harness::wait_until("the second run", || scratch.path("pid").exists());
+    wait_until("the second run", || scratch.path("pid").exists());
     running.signal(libc::SIGTERM);
     let ran = running.finish();
     assert!(ran.code == Some(1) && ran.stderr.contains("was interrupted"), "{}", ran.stderr);
@@ -263,14 +292,16 @@ fn nothing_is_advised_for_a_small_gain_a_small_budget_or_a_bad_replay() {
     // The heap grows without a cycle, which no setting explains.
     let disabled = "6.times { GC.disable; 300_000.times { [] }; GC.enable; GC.start }";
     record_with(&scratch, &ruby, &[], disabled);
-    says(&[], "GC.disable");
+    says(&[], "It misses the");
 }
 
 #[test]
 fn the_verdicts_command_gives_advice() {
     on_one_ruby(|ruby, scratch| {
-        scratch.record(ruby, &[], CHURN);
+        // It has more cycles than the verdict looks at.
+        scratch.record(ruby, &[], &CHURN.replace("400_000", "100_000").replace("1_200_000", "5_000_000"));
         let report = scratch.heapreel(&["report", "out", "--json"]).ok().json();
+        assert!(number(&report["gc"]["count"]) > 300.0);
         let sentence = report["verdict"].as_array().unwrap().iter().find(|it| it["about"] == "gc").unwrap();
         let words = Vec::from_iter(sentence["command"].as_str().unwrap().split(' ').skip(1));
         assert!(scratch.heapreel(&words).ok().stdout.starts_with("export RUBY_GC_"));

@@ -17,7 +17,8 @@ module Heapreel
       # This module is a finalizer, which runs later than any exit handler.
       def call(_object_id)
         peak = File.binread("/proc/self/status")[/^VmHWM:\s*(\d+)/, 1].to_i * 1024
-        File.write(FILE, "#{[*counts.zip(@first).map { |last, first| last - first }, peak].join(" ")}\n", mode: "a")
+        figures = [*counts.zip(@first).map { |last, first| last - first }, peak, GC.measure_total_time ? 1 : 0]
+        File.write(FILE, "#{figures.join(" ")}\n", mode: "a")
       rescue StandardError
         # `heapreel tune` says that the figures are missing.
         nil

@@ -66,6 +66,8 @@ pub struct Tuning {
 pub struct Phases {
     pub start_up: Phase,
     pub steady: Phase,
+    /// The share of its CPU time that a process saves which goes on with the steady work for good.
+    pub lasting_gain: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -98,7 +100,8 @@ impl Tuning {
 
     fn new(model: &Model, tuner: &mut Tuner, best: Option<Advice>, proof: Option<Proof>) -> Tuning {
         let (trace, before) = (model.trace, tuner.before);
-        let other_points = tuner.other_points(best.as_ref().or(proof.as_ref().map(|it| &it.trials[0].advice)));
+        let other_points =
+            tuner.other_points(best.as_ref().or(proof.iter().flat_map(|it| &it.trials).map(|it| &it.advice).next()));
         let (advice, too_little) = (best.clone().filter(|it| it.worthwhile), best.filter(|it| !it.worthwhile));
         let (measured_before, trials) = proof.map(|proof| (Some(proof.without), proof.trials)).unwrap_or_default();
         let (in_effect, ignored): (Vec<_>, Vec<_>) =
@@ -114,7 +117,7 @@ impl Tuning {
             too_little,
             other_points,
             replayed: tuner.replayed,
-            trusted: tuner.is_trusted(),
+            trusted: tuner.is_trusted,
             settings_in_effect: by_name(in_effect),
             settings_ignored: by_name(ignored),
             triggers: triggers::triggers(trace),
@@ -131,6 +134,7 @@ impl Phases {
         let cpu_ms = trace.spans[trace.start_up.checked_sub(1)?].cpu_ms;
         let (all_predicted, predicted) = advice.map_or((whole, before), |it| (it.predicted, it.predicted_start_up));
         (CYCLES_ALIKE < before.cycles && before.cycles < whole.cycles).then(|| Phases {
+            lasting_gain: advice.map_or(0.0, |it| it.lasting_gain_ms.max(0.0) / (trace.cpu_ms - cpu_ms).max(1.0)),
             start_up: Phase { cpu_ms: cpu_ms.round(), before, predicted },
             steady: Phase {
                 cpu_ms: (trace.cpu_ms - cpu_ms).round(),

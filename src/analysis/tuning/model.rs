@@ -14,6 +14,8 @@ const MARKING_SHARE: f64 = 1.0 / 6.0;
 /// Ruby's count of cycles is erratic: a few more objects can double a pool. So each figure is the mean of runs
 /// with so many times the objects, which keeps the search from choosing a lucky one.
 const SCALES: [f64; 3] = [1.0, 0.98, 1.02];
+/// A longer trace is played only once, to save time.
+const MOST_SPANS_FOR_SCALES: usize = 1000;
 /// A run that needs more steps for one span has nothing to do with the recorded one.
 const MOST_STEPS: u32 = 100_000;
 
@@ -36,11 +38,18 @@ pub struct Prediction {
     pub highest_rss: f64,
     start_up_cycles: f64,
     start_up_ms: f64,
+    /// What one more cycle would take at the end, where `gc_time_ms` does not have that.
+    owed_ms: f64,
 }
 
 impl Prediction {
     pub fn figures(&self) -> Figures {
         Figures::new(self.cycles, self.gc_time_ms, self.peak_rss)
+    }
+
+    /// The GC time after start-up, with that of the garbage which is left at the end.
+    pub fn lasting_ms(&self) -> f64 {
+        self.gc_time_ms - self.start_up_ms + self.owed_ms
     }
 
     pub fn start_up(&self) -> Part {
@@ -65,14 +74,16 @@ impl<'a> Model<'a> {
     /// With these settings on top of the recorded ones. `None` as soon as the RSS passes `most_rss`, or the model is lost.
     pub fn predict(&self, settings: &[Setting], most_rss: f64) -> Option<Prediction> {
         let params = Params::new(self.trace.series, self.trace.settings.iter().chain(settings));
-        let (mut mean, share) = (Prediction::default(), 1.0 / SCALES.len() as f64);
-        for scale in SCALES {
+        let scales = if self.trace.spans.len() > MOST_SPANS_FOR_SCALES { &SCALES[..1] } else { &SCALES[..] };
+        let (mut mean, share) = (Prediction::default(), 1.0 / scales.len() as f64);
+        for &scale in scales {
             let run = Run::new(self, &params, scale).play(most_rss)?;
             mean.cycles += share * run.cycles;
             mean.gc_time_ms += share * run.gc_time_ms;
             mean.peak_rss += share * run.peak_rss;
             mean.highest_rss = mean.highest_rss.max(run.peak_rss);
             mean.start_up_cycles += share * run.start_up_cycles;
+            mean.owed_ms += share * run.owed_ms;
             mean.start_up_ms += share * run.start_up_ms;
         }
         Some(mean)
@@ -172,7 +183,13 @@ impl<'a> Run<'a> {
                 return None;
             }
         }
-        Some(self.result)
+        let ended = self.result;
+        self.collect(false);
+        self.advance_sweep(1.0);
+        Some(match self.model.trace.goes_on {
+            true => Prediction { cycles: ended.cycles, ..self.result },
+            false => Prediction { owed_ms: self.result.gc_time_ms - ended.gc_time_ms, ..ended },
+        })
     }
 
     /// Lets the program run until a pool is full, malloc is at its limit, or the sweep or the span ends.

@@ -79,8 +79,8 @@ impl Params {
             take(variable, value.filter(|&it| is_valid(it))).unwrap_or(default)
         };
         let factor = |variable, default| number(variable, default, &|it| it > 1.0);
-        let min_free_ratio = number(MinFreeRatio, 0.2, &|it| 0.0 < it && it < 1.0);
-        let max_free_ratio = number(MaxFreeRatio, 0.65, &|it| min_free_ratio < it && it < 1.0);
+        let min_free_ratio = number(MinFreeRatio, 0.2, &|it| 0.0 < it && it <= 1.0);
+        let max_free_ratio = number(MaxFreeRatio, 0.65, &|it| min_free_ratio < it && it <= 1.0);
         Params {
             series,
             init_slots: std::array::from_fn(|pool| size(series.init_variable(pool), 10_000.0)),
@@ -88,7 +88,7 @@ impl Params {
             growth_factor: factor(GrowthFactor, 1.8),
             growth_max_slots: size(GrowthMaxSlots, f64::INFINITY),
             min_free_ratio,
-            goal_free_ratio: number(GoalFreeRatio, 0.4, &|it| it == 0.0 || min_free_ratio < it && it < max_free_ratio),
+            goal_free_ratio: number(GoalFreeRatio, 0.4, &|it| it == 0.0 || min_free_ratio < it && it <= max_free_ratio),
             max_free_ratio,
             old_object_factor: number(OldObjectFactor, 2.0, &|it| it >= 0.0),
             malloc: Limit {
@@ -140,5 +140,6 @@ mod tests {
         assert!(reads(Series::Ruby40, GcVariable::MallocLimit, "16M"));
         assert!(!reads(Series::Ruby40, GcVariable::MallocLimit, "64MB"));
         assert!(!reads(Series::Ruby40, GcVariable::GoalFreeRatio, "0.8"));
+        assert!(reads(Series::Ruby40, GcVariable::GoalFreeRatio, "0.65"));
     }
 }

@@ -1,10 +1,11 @@
 //! Reads a trace from a replay, or says why the reel cannot give one.
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::params::Series;
 use super::trace::{ByPool, Cohort, Cycle, Fate, Opening, SLOT_BYTES, Span, Trace};
-use crate::analysis::milliseconds;
+use crate::analysis::{census, leaks, milliseconds};
 use crate::reel::wire::bits;
 use crate::reel::wire::event::{Event, EventKind, InfoValue, Pause};
 use crate::reel::wire::gc_variables::{GcVariable, POOLS};
@@ -28,11 +29,28 @@ pub enum Refusal {
     Stress,
 }
 
+impl Trace {
+    /// Of the whole reel.
+    pub fn of(reel: &Reel) -> Result<Result<Trace, Refusal>> {
+        let mut pass = match Pass::new(reel, usize::MAX) {
+            Ok(pass) => pass,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let (mut censuses, mut player) = (census::Pass::new(reel, census::last_exact(reel)), reel.play());
+        while let Some(heap) = player.advance()? {
+            pass.observe(heap);
+            censuses.observe(heap);
+        }
+        Ok(pass.finish(leaks::find(reel, &censuses.finish()).start_up_until))
+    }
+}
+
 pub struct Pass<'a> {
     reel: &'a Reel,
     trace: Trace,
     /// The cycle that ends the first span.
     first_cycle: u64,
+    first_event: usize,
     /// The event that ends the last span: the marking of heapreel's own final cycle, or the reel's last event.
     last_event: usize,
     cohorts: FxHashMap<Fate, f64>,
@@ -47,7 +65,8 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(reel: &'a Reel) -> Result<Self, Refusal> {
+    /// It takes only the reel's last `most_cycles`, since a trace grows with them.
+    pub fn new(reel: &'a Reel, most_cycles: usize) -> Result<Self, Refusal> {
         let header = &reel.header;
         if reel.is_import() {
             return Err(Refusal::Import);
@@ -62,7 +81,9 @@ impl<'a> Pass<'a> {
             return Err(Refusal::Part);
         }
         let setting = |it: GcVariable| Some((it, variables.iter().find(|(name, _)| *name == it.name())?.1.clone()));
-        let first = &reel.moments[0];
+        let mut ends = (0..reel.moments.len()).filter(|&index| reel.moments[index].kind == EventKind::EndSweep);
+        let first_event = ends.nth_back(most_cycles).unwrap_or(0);
+        let first = &reel.moments[first_event];
         let is_collected = reel.last().kind == EventKind::Finish && (header.final_gc || header.holders);
         let own_marking = reel.moments.iter().rposition(|moment| moment.kind == EventKind::EndMark && is_collected);
         Ok(Pass {
@@ -77,8 +98,10 @@ impl<'a> Pass<'a> {
                 cohorts: Vec::new(),
                 cpu_ms: 0.0,
                 peak_rss: 0.0,
+                goes_on: header.attached || reel.last().kind != EventKind::Finish || reel.was_interrupted(),
             },
             first_cycle: first.cycle + u64::from(first.kind != EventKind::Start),
+            first_event,
             last_event: own_marking.unwrap_or(reel.moments.len() - 1),
             cohorts: FxHashMap::default(),
             marked_at: Vec::new(),
@@ -91,10 +114,10 @@ impl<'a> Pass<'a> {
 
     pub fn observe(&mut self, heap: &Heap) {
         let event = &heap.event;
-        if heap.index > self.last_event {
+        if !(self.first_event..=self.last_event).contains(&heap.index) {
             return;
         }
-        if heap.index == 0 {
+        if heap.index == self.first_event {
             self.open(heap);
         } else {
             heap.pauses.iter().for_each(|pause| self.pause(pause));
@@ -103,7 +126,7 @@ impl<'a> Pass<'a> {
         if event.kind == EventKind::Start {
             self.started = Cycle { file: event.path.clone(), line: event.line, ..Cycle::default() };
         }
-        let is_marking = event.kind == EventKind::EndMark && heap.index > 0;
+        let is_marking = event.kind == EventKind::EndMark && heap.index > self.first_event;
         let cycle = is_marking.then(|| self.marking(heap));
         if heap.index == self.last_event {
             self.close(heap);
@@ -194,9 +217,10 @@ impl<'a> Pass<'a> {
         let outside = rss - heap.pages().len() as f64 * self.trace.page_bytes;
         let cpu_ms = milliseconds(heap.event.cpu_time.saturating_sub(self.first_cpu).saturating_sub(self.own_cpu));
         (self.trace.peak_rss, self.trace.cpu_ms) = (self.trace.peak_rss.max(rss), cpu_ms);
-        let span = self.span();
+        let (first_event, span) = (self.first_event, self.span());
         (span.outside_bytes, span.cpu_ms) = (span.outside_bytes.max(outside), cpu_ms);
-        heap.pages().filter(|page| page.changed).for_each(|page| span.born[pool(page)] += page.count(Set::Born) as f64);
+        let changed = heap.pages().filter(|page| page.changed && heap.index > first_event);
+        changed.for_each(|page| span.born[pool(page)] += page.count(Set::Born) as f64);
     }
 
     fn marking(&mut self, heap: &Heap) -> Cycle {
@@ -248,7 +272,7 @@ impl<'a> Pass<'a> {
 
     fn span_of(&self, birth: Birth) -> Option<u32> {
         let Birth::Cycle(cycle) = birth else { return None };
-        Some((u64::from(cycle) + 1).saturating_sub(self.first_cycle).min(self.trace.spans.len() as u64 - 1) as u32)
+        Some((u64::from(cycle) + 1).checked_sub(self.first_cycle)?.min(self.trace.spans.len() as u64 - 1) as u32)
     }
 }
 

@@ -64,7 +64,7 @@ pub struct Trial {
 pub struct Proof {
     /// Under the settings that were in effect.
     pub without: Measured,
-    /// In order. Only the last can have helped.
+    /// In order. Only the last can have helped. There is none if the command passes the budget by itself.
     pub trials: Vec<Trial>,
 }
 
@@ -77,7 +77,11 @@ pub trait Runner {
 
 /// Runs with and without advice take turns, so that both meet the same noise.
 pub fn prove(tuner: &mut Tuner, mut advice: Advice, runs: usize, runner: &mut impl Runner) -> Result<Proof> {
-    let (mut without, mut trials) = (Vec::new(), Vec::new());
+    let (mut without, mut trials) = (vec![runner.without_advice()?], Vec::new());
+    tuner.learn_peak(without[0].figures.peak_rss);
+    if without[0].figures.peak_rss >= tuner.budget {
+        return Ok(Proof { without: without[0], trials });
+    }
     loop {
         let (mut with, mut outcome) = (Vec::new(), Outcome::Helped);
         while with.len() < runs && outcome == Outcome::Helped {

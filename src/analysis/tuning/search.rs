@@ -11,7 +11,7 @@ use crate::reel::wire::gc_variables::GcVariable::{self, *};
 /// Each variable that is named must save this share of the GC time.
 const PRICE_OF_A_VARIABLE: f64 = 0.02;
 /// And so must a doubling of the RSS.
-const PRICE_OF_RSS: f64 = 0.04;
+const PRICE_OF_RSS: f64 = 0.03;
 /// Ruby 3.1 aborts if its first size is below what it has already.
 const LEAST_INIT_SLOTS: f64 = 20_000.0;
 /// The ratios between two rungs of a ladder, and between two sizes of the first guesses.
@@ -188,7 +188,8 @@ impl<'a> Search<'a> {
         let score = |choice: Choice| {
             let found = self.tried[&choice].filter(|found| found.highest_rss <= budget)?;
             let variables: usize = self.knobs.iter().zip(&choice).map(|(knob, &rung)| knob.rungs[rung].len()).sum();
-            let price = PRICE_OF_A_VARIABLE * variables as f64 + PRICE_OF_RSS * found.peak_rss / self.now.peak_rss;
+            let price =
+                PRICE_OF_A_VARIABLE * variables as f64 + PRICE_OF_RSS * (found.peak_rss / self.now.peak_rss).log2();
             Some((!self.worth.is_met(&found), found.gc_time_ms + price * self.now.gc_time_ms, choice))
         };
         choices.into_iter().filter_map(score).min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|best| best.2)

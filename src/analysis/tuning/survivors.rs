@@ -3,6 +3,9 @@
 //! The reel tells only between which two markings an object was born, and between which it died. Both times are
 //! spread evenly there. An object that its first marking found dead is taken to have died at once.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::trace::{ByPool, Cohort, Trace};
 use crate::reel::wire::gc_variables::POOLS;
 
@@ -22,7 +25,7 @@ pub struct Survivor {
     /// What they own outside their slots.
     bytes: f64,
     pool: usize,
-    /// How many more markings make them old.
+    /// How many markings make them old.
     until_old: u32,
 }
 
@@ -103,9 +106,9 @@ pub struct Kept {
 }
 
 impl Kept {
-    fn add(&mut self, survivor: &Survivor) {
-        self.objects[survivor.pool] += survivor.objects;
-        self.bytes += survivor.bytes;
+    fn add(&mut self, survivor: &Survivor, times: f64) {
+        self.objects[survivor.pool] += times * survivor.objects;
+        self.bytes += times * survivor.bytes;
     }
 
     pub fn count(&self) -> f64 {
@@ -113,50 +116,58 @@ impl Kept {
     }
 }
 
-/// The survivors in the course of one run of the model.
+/// The survivors in the course of one run of the model. It knows them by their places among all.
 pub struct Population<'a> {
-    unborn: &'a [Survivor],
-    young: Vec<Survivor>,
-    old: Vec<Survivor>,
-    /// The sum of `old`.
+    all: &'a [Survivor],
+    born: usize,
+    /// With the markings that each has survived.
+    young: Vec<(usize, u32)>,
+    /// The old ones that will die, by the bits of that time, which rise with it.
+    old: BinaryHeap<Reverse<(u64, usize)>>,
+    /// All old ones.
     pub old_sum: Kept,
 }
 
 impl<'a> Population<'a> {
-    pub fn new(survivors: &'a [Survivor]) -> Self {
-        Population { unborn: survivors, young: Vec::new(), old: Vec::new(), old_sum: Kept::default() }
+    pub fn new(all: &'a [Survivor]) -> Self {
+        Population { all, born: 0, young: Vec::new(), old: BinaryHeap::new(), old_sum: Kept::default() }
     }
 
     /// Gives what a marking at this time keeps, and how many objects it visits.
     pub fn mark(&mut self, time: f64, major: bool) -> (Kept, f64) {
-        let (born, unborn) = self.unborn.split_at(self.unborn.partition_point(|it| it.born <= time));
-        self.unborn = unborn;
-        for survivor in born {
+        while let Some(survivor) = self.all.get(self.born).filter(|it| it.born <= time) {
             if survivor.until_old == 0 {
-                self.old.push(*survivor);
-                self.old_sum.add(survivor);
+                self.promote(self.born);
             } else if survivor.dies > time {
-                self.young.push(*survivor);
+                self.young.push((self.born, 0));
             }
+            self.born += 1;
         }
-        if major {
-            self.old.retain(|it| it.dies > time);
-            self.old_sum = Kept::default();
-            self.old.iter().for_each(|it| self.old_sum.add(it));
+        while let Some(&Reverse((_, index))) = self.old.peek().filter(|it| major && self.all[it.0.1].dies <= time) {
+            self.old.pop();
+            self.old_sum.add(&self.all[index], -1.0);
         }
         let (mut kept, unvisited) = (self.old_sum, if major { 0.0 } else { self.old_sum.count() });
-        self.young.retain_mut(|survivor| {
+        let mut young = std::mem::take(&mut self.young);
+        young.retain_mut(|(index, age)| {
+            let survivor = &self.all[*index];
             if survivor.dies <= time {
                 return false;
             }
-            kept.add(survivor);
-            survivor.until_old -= 1;
-            if survivor.until_old == 0 {
-                self.old.push(*survivor);
-                self.old_sum.add(survivor);
+            kept.add(survivor, 1.0);
+            *age += 1;
+            if *age == survivor.until_old {
+                self.promote(*index);
             }
-            survivor.until_old > 0
+            *age < survivor.until_old
         });
+        self.young = young;
         (kept, kept.count() - unvisited)
+    }
+
+    fn promote(&mut self, index: usize) {
+        let survivor = &self.all[index];
+        self.old_sum.add(survivor, 1.0);
+        self.old.extend(survivor.dies.is_finite().then_some(Reverse((survivor.dies.to_bits(), index))));
     }
 }

@@ -28,6 +28,8 @@ pub struct Trace {
     pub cpu_ms: f64,
     /// Without the recorder's memory.
     pub peak_rss: f64,
+    /// The work did not end by itself where the reel does, so the garbage that is left there must still be collected.
+    pub goes_on: bool,
 }
 
 /// The heap at the first event.
@@ -113,6 +115,11 @@ pub struct Cohort {
 impl Trace {
     pub fn cycles(&self) -> impl Iterator<Item = &Cycle> + Clone {
         self.spans.iter().filter_map(|span| span.cycle.as_ref())
+    }
+
+    /// The GC time of the cycles that no code asked for.
+    pub fn avoidable_ms(&self) -> f64 {
+        self.cycles().filter(|cycle| !cycle.is_asked()).map(Cycle::time_ms).sum()
     }
 
     pub fn born(&self) -> ByPool {

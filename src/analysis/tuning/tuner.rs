@@ -12,6 +12,8 @@ use super::triggers;
 
 /// Settings are advised only if GC time falls by this share of the CPU time.
 pub const LEAST_GAIN: f64 = 0.05;
+/// If the cycles that settings could spare take less of it than this, not even the trade is shown.
+const LEAST_SEARCHED: f64 = 0.02;
 /// They must also leave at most this share of the cycles. Ruby's own count varies by as much.
 const MOST_CYCLES: f64 = 0.9;
 /// Budgets over the recorded peak: the default, and then the other points of the trade.
@@ -39,6 +41,9 @@ pub struct Advice {
     pub predicted: Figures,
     #[serde(skip)]
     pub predicted_start_up: Part,
+    /// What they save after start-up, if the garbage that is left at the end is counted too.
+    #[serde(skip)]
+    pub lasting_gain_ms: f64,
     /// Whether they save enough to be advised.
     pub worthwhile: bool,
 }
@@ -59,8 +64,12 @@ pub struct Tuner<'a> {
     pub replayed: Option<Figures>,
     pub budget: u64,
     worth: Worth,
+    is_budget_given: bool,
     room_used: f64,
-    /// `None` if the model replays the reel too badly.
+    /// Of the model's run with the recorded settings.
+    lasting_ms: f64,
+    pub is_trusted: bool,
+    /// `None` if the model replays the reel too badly, or no setting could save enough.
     search: Option<Search<'a>>,
 }
 
@@ -81,13 +90,29 @@ impl<'a> Tuner<'a> {
             a.abs_diff(b) <= CYCLES_ALIKE || a.max(b) as f64 <= WORST_REPLAY * a.min(b) as f64
         };
         let most_rss = (budget as f64).max(trace.peak_rss * BUDGETS[BUDGETS.len() - 1]);
-        let search = now.filter(is_alike).map(|now| Search::new(model, now, worth, most_rss));
+        let is_trusted = now.as_ref().is_some_and(is_alike);
+        let search = now
+            .filter(|_| is_trusted && trace.avoidable_ms() >= LEAST_SEARCHED * trace.cpu_ms)
+            .map(|now| Search::new(model, now, worth, most_rss));
         let room_used = if trace.series == Series::Ruby31 { ROOM_USED_IN_31 } else { ROOM_USED };
-        Tuner { room_used, before, replayed: now.map(|now| now.figures()), budget, worth, search }
+        Tuner {
+            is_budget_given: max_rss.is_some(),
+            is_trusted,
+            lasting_ms: now.map_or(0.0, |now| now.lasting_ms()),
+            room_used,
+            before,
+            replayed: now.map(|now| now.figures()),
+            budget,
+            worth,
+            search,
+        }
     }
 
-    pub fn is_trusted(&self) -> bool {
-        self.search.is_some()
+    /// The events can miss a peak that a real run shows. The default budget then counts from that.
+    pub fn learn_peak(&mut self, real: u64) {
+        if !self.is_budget_given {
+            self.budget = self.budget.max((real as f64 * BUDGETS[0]) as u64);
+        }
     }
 
     /// The best settings for a budget, worthwhile or not; `None` if those in effect are.
@@ -99,6 +124,7 @@ impl<'a> Tuner<'a> {
             settings: by_name(&settings),
             predicted: prediction.figures(),
             predicted_start_up: prediction.start_up(),
+            lasting_gain_ms: self.lasting_ms - prediction.lasting_ms(),
             worthwhile: self.worth.is_met(&prediction),
         })
     }
@@ -145,7 +171,7 @@ pub struct Prospect {
 impl Prospect {
     /// It tries only the search's first guesses, and at most twice the RSS.
     pub fn of(trace: &Trace) -> Option<Prospect> {
-        if triggers::sum(trace.cycles()).gc_time_ms < LEAST_GAIN * trace.cpu_ms {
+        if trace.avoidable_ms() < LEAST_GAIN * trace.cpu_ms {
             return None;
         }
         let model = Model::new(trace);
