@@ -80,10 +80,11 @@ impl Opened {
         Opened::preferring(dir, wanted, Needed::Default, |reel_set| reel_set.with_heap())?.with_heap()
     }
 
-    /// The default reel of a recording that the user never sees.
-    pub fn quietly(dir: &Path) -> Result<Opened> {
-        let reel_set = ReelSet::open_only(dir, Needed::Default)?;
-        Opened { chosen: reel_set.choose(None)?, reel_set }.with_heap()
+    /// With the reel that allocated most. It says nothing, for a recording that the user never sees.
+    pub fn busiest(dir: &Path) -> Result<Opened> {
+        let reel_set = ReelSet::open(dir)?;
+        let busiest = (0..reel_set.reels.len()).max_by_key(|&index| reel_set.reels[index].allocated());
+        Opened { chosen: busiest.map_or_else(|| reel_set.choose(None), Ok)?, reel_set }.with_heap()
     }
 
     /// As [`Opened::new`] with no reel named, for a command that reads the others too. They may be from JRuby.

@@ -12,7 +12,7 @@ use super::{emit, say};
 use crate::analysis::milliseconds;
 use crate::analysis::tuning::{Advice, Figures, Measured, Runner, Trace, Tuning};
 use crate::launch::{self, Exit, PrivateSpring, measure};
-use crate::present::tune;
+use crate::present::{info, tune};
 use crate::reel::Recording;
 use crate::reel::text::grouped;
 use crate::reel::wire::settings::{Settings, parse_size};
@@ -96,11 +96,19 @@ fn prove(args: &Args) -> Result<(Opened, Tuning)> {
         "nothing was recorded, as {} started no Ruby that heapreel can record; `heapreel doctor` checks yours",
         runner.program()
     );
-    let opened = Opened::quietly(folder.path())?;
+    let opened = Opened::busiest(folder.path())?;
     // A reel keeps its files open. So a signal from here on leaves nothing behind.
     drop(folder);
     let reel = opened.reel();
-    runner.allocated = reel.last().allocated.saturating_sub(reel.moments[0].allocated);
+    runner.allocated = reel.allocated();
+    if opened.reel_set.reels.iter().filter(|other| other.cycles() > 0).count() > 1 {
+        say(format!(
+            "several Rubies ran; tuning {} in {}, which allocated most. The settings reach the others too, \
+             and their memory is not checked",
+            reel.header.command,
+            info::name(&opened.reel_set, reel)
+        ));
+    }
     let tuning = Tuning::proved(&trace(reel)?, args.max_rss, args.runs.get(), &mut runner)?;
     Ok((opened, tuning))
 }
@@ -132,8 +140,8 @@ impl CommandRunner<'_> {
         match self.run(command, how)?.status() {
             0 => Ok(()),
             status => bail!(
-                "{} failed with status {status}, and only runs that succeed are compared; \
-                 to get advice all the same, record it and run `heapreel tune DIR`",
+                "{} failed with status {status}, and only runs that succeed are compared; run it by itself \
+                 to see its output. To get advice all the same, record it and run `heapreel tune DIR`",
                 self.program()
             ),
         }

@@ -6,6 +6,7 @@ use super::table::Text;
 use super::words::{duration, listed, percent, short_path};
 use crate::analysis::tuning::{
     Advice, CYCLES_ALIKE, Call, Figures, LEAST_CYCLES, LEAST_GAIN, Measured, Outcome, Phases, Refusal, Trial, Tuning,
+    Unpriced,
 };
 use crate::reel::text::{counted, grouped, shell_word, size};
 use crate::reel::wire::chunk::Tag;
@@ -107,9 +108,17 @@ fn advice(text: &mut Text, tuning: &Tuning) {
             None => format!(
                 "Within a budget of {budget}, GC time should fall by {} of the CPU time. That is a prediction, and \
                  the RSS may pass the budget: `heapreel tune -- COMMAND` proves it.",
-                gain(tuning, tuning.predicted)
+                percent(tuning.gain)
             ),
         });
+        if tuning.measured.is_none() && !tuning.unpriced.is_empty() {
+            let named = |it: &Unpriced| format!("{} {}", grouped(it.allocated), it.class);
+            text.paragraph(&format!(
+                "The program made {} objects. What those hold in stacks or C libraries is not in the price, and fewer \
+                 cycles free it later. The RSS can be far higher.",
+                listed(tuning.unpriced.iter().map(named))
+            ));
+        }
         if tuning.predicted.cycles <= CYCLES_ALIKE {
             text.paragraph("With so few cycles, much garbage is never collected. A longer run gains less.");
         }
@@ -132,6 +141,10 @@ fn why_not(tuning: &Tuning) -> String {
     let asked: f64 = tuning.calls.iter().map(|call| call.part.gc_time_ms).sum();
     match &tuning.too_little {
         _ if !tuning.trusted => "The model cannot replay this reel, so its predictions would be guesses.".into(),
+        _ if tuning.trials.last().is_some_and(|trial| trial.outcome == Outcome::OverBudget) => format!(
+            "What the model advised is withdrawn, as it broke the budget of {budget}. No smaller settings were found \
+             that keep it and save {least} of the CPU time."
+        ),
         _ if !tuning.trials.is_empty() => {
             "What the model advised is withdrawn, as real runs did not bear it out.".into()
         }
@@ -146,10 +159,17 @@ fn why_not(tuning: &Tuning) -> String {
         _ if 2.0 * asked > tuning.before.gc_time_ms => {
             "Most of the GC time is in cycles that the program asks for, and no setting changes those.".into()
         }
-        Some(best) if tuning.before.gc_time_ms - best.predicted.gc_time_ms > 0.0 => format!(
-            "Within a budget of {budget}, the best would save at most {} of the CPU time. Settings are advised if \
-             they surely save {least}, and run fewer cycles.",
-            gain(tuning, best.predicted)
+        Some(best) if best.gain >= LEAST_GAIN => {
+            format!("Within a budget of {budget}, those that save time would run about as many cycles.")
+        }
+        Some(best) if best.gain > 0.0 => format!(
+            "Within a budget of {budget}, the best would save {} of the CPU time, and settings are advised if they \
+             save {least}.",
+            percent(best.gain)
+        ),
+        _ if 2.0 * tuning.sweeping_ms > tuning.before.gc_time_ms => format!(
+            "Within a budget of {budget}, none would save {least} of the CPU time. Most of the GC time is sweeping, \
+             which only fewer allocations shorten."
         ),
         _ => format!("Within a budget of {budget}, none would save {least} of the CPU time."),
     }
@@ -183,8 +203,8 @@ fn other_points(text: &mut Text, tuning: &Tuning) {
     let titles = ["<", "cycles", "GC time", "peak RSS", "CPU saved", "<"];
     text.table(titles, &tuning.other_points, 0, |point: &Advice| {
         let [cycles, time, rss] = cells(point.predicted);
-        let remark = if point.worthwhile { "" } else { "too little to advise" };
-        [budget_flag(point.max_rss), cycles, time, rss, gain(tuning, point.predicted), remark.into()]
+        let remark = if point.worthwhile { "" } else { "not enough to advise" };
+        [budget_flag(point.max_rss), cycles, time, rss, percent(point.gain), remark.into()]
     });
 }
 
@@ -197,10 +217,13 @@ fn phases(text: &mut Text, Phases { start_up, steady, lasting_gain }: &Phases, i
         [name.into(), duration(phase.cpu_ms), grouped(now.cycles), duration(now.gc_time_ms), cycles, time]
     });
     if is_advised {
-        text.paragraph(&format!(
-            "A server boots once. If it goes on with such work, it should save about {} of its CPU time.",
-            percent(*lasting_gain)
-        ));
+        text.paragraph(&match *lasting_gain {
+            0.005.. => format!(
+                "A server that goes on with the steady work should save {} of its CPU time.",
+                percent(*lasting_gain)
+            ),
+            _ => "The gain is at boot. A server that goes on with the steady work would gain nothing, or lose.".into(),
+        });
     }
 }
 
@@ -258,13 +281,10 @@ fn model(text: &mut Text, reel: &Reel, tuning: &Tuning) {
     }
     if !missed.is_empty() {
         text.paragraph(&format!(
-            "It misses the {}, so expect its predictions to be off as well. It knows nothing of GC.disable, \
-             GC.config, Ractors or shady objects, and little of a few huge blocks.",
+            "It misses the {}, so its predictions may be off as well. That happens where a pool is on the verge of \
+             growing, as in small heaps, and with GC.disable, GC.config, Ractors or huge blocks.",
             listed(missed)
         ));
-    }
-    if reel.header.ruby.starts_with("3.1.") {
-        text.paragraph("It cannot see this Ruby's transient heap, which fewer cycles let grow by up to 32 MiB.");
     }
     if !tuning.settings_in_effect.is_empty() {
         text.paragraph(&format!(
@@ -292,9 +312,4 @@ fn model(text: &mut Text, reel: &Reel, tuning: &Tuning) {
 
 fn cells(figures: Figures) -> [String; 3] {
     [grouped(figures.cycles), duration(figures.gc_time_ms), size(figures.peak_rss)]
-}
-
-/// The fall in GC time as a share of the CPU time.
-fn gain(tuning: &Tuning, predicted: Figures) -> String {
-    percent((tuning.before.gc_time_ms - predicted.gc_time_ms) / tuning.cpu_ms)
 }

@@ -26,7 +26,7 @@ pub use fate::{Fate, FateTable};
 pub use graphs::StoredGraph;
 pub use heap::{Heap, MAX_SLOTS, SlotBytes};
 pub use ledger::{Ledger, Parts};
-pub use names::{Class, ClassId, FrameId, KindId, Kinds, SiteId, Sites};
+pub use names::{Class, ClassId, FrameId, Kind, KindId, Kinds, SiteId, Sites};
 pub use page::{Birth, Change, PROGRESS_STEPS, Page, PageId, Set, Slot, WholeStack};
 pub use player::Player;
 pub use reel::{Gap, Marker, Moment, Reel};

@@ -118,6 +118,11 @@ impl Reel {
         self.moments.iter().filter(|moment| moment.kind == EventKind::EndMark).count() as u64
     }
 
+    /// The growth of `total_allocated_objects` from the first event to the last.
+    pub fn allocated(&self) -> u64 {
+        self.last().allocated.saturating_sub(self.moments[0].allocated)
+    }
+
     pub fn missed_cycles(&self) -> u64 {
         self.gaps.iter().map(|gap| gap.cycles.end - gap.cycles.start).sum()
     }

@@ -198,6 +198,7 @@ fn a_command_is_measured_in_the_process_that_was_recorded() {
         assert!(text.stdout.starts_with("export RUBY_GC_") && !text.stdout.contains("noise"), "{}", text.stdout);
         assert!(unwrapped(&text.stdout).contains("now predicted measured without measured with cycles"));
         assert!(text.stderr.contains("run 1: recorded") && text.stderr.contains("run 7: with RUBY_GC_"));
+        assert!(text.stderr.contains("tuning app.rb in") && text.stderr.contains("(worker 1)"), "{}", text.stderr);
         assert_eq!(scratch.list("."), ["app.rb"]);
     });
 }
@@ -296,6 +297,22 @@ fn nothing_is_advised_for_a_small_gain_a_small_budget_or_a_bad_replay() {
 }
 
 #[test]
+fn memory_that_garbage_holds_unseen_is_estimated_or_named() {
+    let scratch = Scratch::new();
+    record_with(&scratch, &newest_ruby(), &[], &format!("{CHURN}1500.times {{ Fiber.new {{ Fiber.yield }}.resume }}"));
+    let text = unwrapped(&scratch.heapreel(&["tune", "out", "--max-rss", "100M"]).ok().stdout);
+    assert!(text.contains("The program made 1,500 Fiber objects."), "{text}");
+
+    // A Hash's table in the transient heap is several times its slot.
+    for ruby in rubies_that("Ruby 3.2 or older", |ruby| ruby.version < (3, 3, 0)) {
+        scratch.write("app.rb", CHURN.replace("[i];", "{ id: i };"));
+        let found = prove(&scratch, &["--max-rss", "50M"], &[&ruby.path, "app.rb"]);
+        let peak = |key: &str| number(&found["trials"][0][key]["peak_rss"]);
+        assert!((peak("measured") / peak("predicted") - 1.0).abs() < 0.15);
+    }
+}
+
+#[test]
 fn the_verdicts_command_gives_advice() {
     on_one_ruby(|ruby, scratch| {
         // It has more cycles than the verdict looks at.
@@ -327,12 +344,10 @@ fn a_reel_that_cannot_support_a_prediction_is_refused() {
     record_with(&scratch, &ruby, &[], "GC.stress = true; 9.times { [] }; GC.stress = false");
     refuses("out", &["GC.stress"]);
 
-    // These Rubies hide the cycles that start inside another tool's allocation hook.
-    for ruby in rubies_that("Ruby 3.3 or older", |ruby| ruby.version < (3, 4, 0)).iter().take(1) {
-        let traced =
-            "require 'objspace'; ObjectSpace.trace_object_allocations { 300_000.times { [] } }; 5.times { GC.start }";
-        let hidden = format!("{traced}\n{}", "ObjectSpace.trace_object_allocations { 2000.times { 'x' * 100_000 } }");
-        record_with(&scratch, ruby, &[], &hidden);
-        refuses("out", &["it has gaps"]);
-    }
+    // With a segment for each event, a lost one leaves a gap.
+    record_with(&scratch, &ruby, &[("HEAPREEL_SEGMENT_BYTES", "0")], "9.times { GC.start }");
+    fs::remove_file(scratch.path(format!("out/reels/{}/000009.seg", scratch.list("out/reels")[0]))).unwrap();
+    fs::remove_file(scratch.path(format!("out/reels/{}/000010.seg", scratch.list("out/reels")[0]))).unwrap();
+    let ran = scratch.heapreel(&["tune", "out"]);
+    assert!(ran.code == Some(1) && ran.stderr.contains("it has gaps"), "{}", ran.stderr);
 }

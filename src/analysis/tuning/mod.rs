@@ -15,6 +15,7 @@ mod survivors;
 mod trace;
 mod triggers;
 mod tuner;
+mod uncounted;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -30,6 +31,7 @@ pub use self::trace::Trace;
 pub use self::triggers::{Call, Trigger};
 pub use self::tuner::{Advice, CYCLES_ALIKE, LEAST_GAIN, Prospect};
 use self::tuner::{Tuner, by_name};
+pub use self::uncounted::Unpriced;
 
 /// All that `heapreel tune` finds. It serializes as `docs/reference/tune.md` describes.
 #[derive(Debug, Serialize)]
@@ -45,6 +47,11 @@ pub struct Tuning {
     pub trials: Vec<Trial>,
     pub max_rss: u64,
     pub cpu_ms: f64,
+    /// The part of the recorded GC time that is sweeping.
+    pub sweeping_ms: f64,
+    /// As [`Advice::gain`]; 0 without advice.
+    pub gain: f64,
+    pub unpriced: Vec<Unpriced>,
     /// The best settings in the budget, if they save too little to be advised.
     #[serde(skip)]
     pub too_little: Option<Advice>,
@@ -66,7 +73,7 @@ pub struct Tuning {
 pub struct Phases {
     pub start_up: Phase,
     pub steady: Phase,
-    /// The share of its CPU time that a process saves which goes on with the steady work for good.
+    /// The share of its CPU time that a process saves which goes on with the steady work for good. It can be negative.
     pub lasting_gain: f64,
 }
 
@@ -114,6 +121,9 @@ impl Tuning {
             trials,
             max_rss: tuner.budget,
             cpu_ms: trace.cpu_ms.round(),
+            sweeping_ms: trace.cycles().map(|cycle| cycle.sweeping_ms).sum::<f64>().round(),
+            gain: advice.as_ref().map_or(0.0, |advice| advice.gain),
+            unpriced: trace.unpriced.clone(),
             too_little,
             other_points,
             replayed: tuner.replayed,
@@ -134,7 +144,7 @@ impl Phases {
         let cpu_ms = trace.spans[trace.start_up.checked_sub(1)?].cpu_ms;
         let (all_predicted, predicted) = advice.map_or((whole, before), |it| (it.predicted, it.predicted_start_up));
         (CYCLES_ALIKE < before.cycles && before.cycles < whole.cycles).then(|| Phases {
-            lasting_gain: advice.map_or(0.0, |it| it.lasting_gain_ms.max(0.0) / (trace.cpu_ms - cpu_ms).max(1.0)),
+            lasting_gain: advice.map_or(0.0, |it| it.lasting_gain_ms / (trace.cpu_ms - cpu_ms).max(1.0)),
             start_up: Phase { cpu_ms: cpu_ms.round(), before, predicted },
             steady: Phase {
                 cpu_ms: (trace.cpu_ms - cpu_ms).round(),

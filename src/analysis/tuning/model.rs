@@ -25,7 +25,7 @@ pub struct Model<'a> {
     pub recorded: Params,
     survivors: Vec<Survivor>,
     costs: Costs,
-    /// For each span, the most malloc'ed bytes that were held up to its end. The recorded RSS has room for those.
+    /// For each span, the most malloc'ed and transient bytes that were held up to its end. The recorded RSS has room for those.
     recorded_held: Vec<f64>,
 }
 
@@ -34,7 +34,7 @@ pub struct Prediction {
     pub cycles: f64,
     pub gc_time_ms: f64,
     pub peak_rss: f64,
-    /// Of all the runs.
+    /// Of all the runs, and with bad luck in when the major cycles come.
     pub highest_rss: f64,
     start_up_cycles: f64,
     start_up_ms: f64,
@@ -61,11 +61,13 @@ impl<'a> Model<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let survivors = survivors::sample(trace);
         let (mut population, mut kept_bytes, mut most) = (Population::new(&survivors), 0.0, 0f64);
+        let mut most_born = 0f64;
         let recorded_held = trace.spans.iter().enumerate().map(|(index, span)| {
             let held = kept_bytes + span.malloced.max(0.0);
+            most_born = most_born.max(span.born.iter().sum());
             let major = span.cycle.as_ref().is_some_and(|cycle| cycle.major);
             (most, kept_bytes) = (most.max(held), held.min(population.mark(index as f64 + 1.0, major).0.bytes));
-            most
+            most + most_born * trace.transient_bytes
         });
         let (recorded_held, recorded) = (recorded_held.collect(), Params::new(trace.series, trace.settings.iter()));
         Model { trace, recorded, costs: Costs::of(trace), survivors, recorded_held }
@@ -81,7 +83,7 @@ impl<'a> Model<'a> {
             mean.cycles += share * run.cycles;
             mean.gc_time_ms += share * run.gc_time_ms;
             mean.peak_rss += share * run.peak_rss;
-            mean.highest_rss = mean.highest_rss.max(run.peak_rss);
+            mean.highest_rss = mean.highest_rss.max(run.peak_rss).max(run.highest_rss);
             mean.start_up_cycles += share * run.start_up_cycles;
             mean.owed_ms += share * run.owed_ms;
             mean.start_up_ms += share * run.start_up_ms;
@@ -122,6 +124,9 @@ struct Run<'a> {
     /// The malloc'ed bytes that are not freed yet, and the most there were. Freed ones stay resident.
     held_bytes: f64,
     most_held: f64,
+    /// The same for the transient heap, which each cycle empties.
+    transient: f64,
+    most_transient: f64,
     old_limit: f64,
     since_major: u32,
     needs_major: bool,
@@ -157,6 +162,8 @@ impl<'a> Run<'a> {
             },
             held_bytes: 0.0,
             most_held: 0.0,
+            transient: 0.0,
+            most_transient: 0.0,
             since_major: 0,
             needs_major: false,
             is_old_malloc_due: false,
@@ -196,7 +203,8 @@ impl<'a> Run<'a> {
     fn step(&mut self, span: &Span) {
         let (born, malloced) = (span.born.map(|objects| objects * self.scale), span.malloced.max(0.0));
         let until = |amount: f64, rate: f64| if rate > 0.0 { (amount / rate).max(0.0) } else { f64::INFINITY };
-        let until_full = (0..born.len()).map(|pool| (until(self.pools.free(pool), born[pool]), pool));
+        let until_full =
+            (0..born.len()).map(|pool| (until(self.pools.usable(pool, self.needs_major), born[pool]), pool));
         let (until_full, pool) = until_full.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are pools");
         let (pace, is_marking) = (born.into_iter().fold(0.0, f64::max), self.sweep.waits_for > 0.0);
         let sweep_rate = if self.sweep.slots > 0.0 && !is_marking { pace / self.sweep.slots } else { 0.0 };
@@ -207,6 +215,7 @@ impl<'a> Run<'a> {
         self.within = if length == 1.0 - self.within { 1.0 } else { self.within + length };
         self.pools.used.iter_mut().zip(born).for_each(|(used, born)| *used += born * length);
         self.add_bytes(malloced * length);
+        self.transient += born.iter().sum::<f64>() * length * self.model.trace.transient_bytes;
         match is_marking {
             true => {
                 self.sweep.waits_for = if length == until_next { 0.0 } else { self.sweep.waits_for - pace * length }
@@ -230,6 +239,11 @@ impl<'a> Run<'a> {
         // After finishing a sweep, but not a marking, Ruby looks at the count again.
         if was_sweeping && self.malloc.bytes < self.malloc.limit {
             return;
+        }
+        if !is_marking {
+            // Had this cycle been major, the program would have taken the limit once more during its marking.
+            let risk = (self.malloc.limit - self.model.recorded.malloc.most).max(0.0);
+            self.result.highest_rss = self.result.highest_rss.max(self.rss() + risk);
         }
         let marking_slots = self.pools.free(0) * MARKING_SHARE;
         if self.collect(false) {
@@ -263,6 +277,7 @@ impl<'a> Run<'a> {
         let major = std::mem::take(&mut self.needs_major) || is_major_asked;
         self.since_major = if major { 0 } else { self.since_major + 1 };
         self.reset_malloc(major);
+        self.transient = 0.0;
 
         let trace = self.model.trace;
         let (kept, visited) = self.population.mark(self.span as f64 + self.within, major);
@@ -331,14 +346,19 @@ impl<'a> Run<'a> {
     }
 
     fn note_rss(&mut self) {
+        self.most_held = self.most_held.max(self.held_bytes);
+        self.most_transient = self.most_transient.max(self.transient);
+        self.result.peak_rss = self.result.peak_rss.max(self.rss());
+    }
+
+    fn rss(&self) -> f64 {
         let (Model { trace, recorded_held, .. }, span) = (self.model, self.span);
         let now = |at_end: &dyn Fn(usize) -> f64| {
             let before = at_end(span.saturating_sub(1));
             before + self.within * (at_end(span) - before)
         };
         let (outside, had_room_for) = (now(&|span| trace.spans[span].outside_bytes), now(&|span| recorded_held[span]));
-        self.most_held = self.most_held.max(self.held_bytes);
-        let rss = self.pools.all_pages() * trace.page_bytes + outside + (self.most_held - had_room_for).max(0.0);
-        self.result.peak_rss = self.result.peak_rss.max(rss);
+        let beyond = (self.most_held + self.most_transient - had_room_for).max(0.0);
+        self.pools.all_pages() * trace.page_bytes + outside + beyond
     }
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::params::Series;
 use super::trace::{ByPool, Cohort, Cycle, Fate, Opening, SLOT_BYTES, Span, Trace};
+use super::uncounted;
 use crate::analysis::{census, leaks, milliseconds};
 use crate::reel::wire::bits;
 use crate::reel::wire::event::{Event, EventKind, InfoValue, Pause};
@@ -54,6 +55,7 @@ pub struct Pass<'a> {
     /// The event that ends the last span: the marking of heapreel's own final cycle, or the reel's last event.
     last_event: usize,
     cohorts: FxHashMap<Fate, f64>,
+    born_by_kind: Vec<u64>,
     /// When each cycle's marking ended.
     marked_at: Vec<u64>,
     /// The cycle that has started and is not marked yet.
@@ -96,6 +98,8 @@ impl<'a> Pass<'a> {
                 spans: vec![Span::default()],
                 start_up: 0,
                 cohorts: Vec::new(),
+                transient_bytes: 0.0,
+                unpriced: Vec::new(),
                 cpu_ms: 0.0,
                 peak_rss: 0.0,
                 goes_on: header.attached || reel.last().kind != EventKind::Finish || reel.was_interrupted(),
@@ -104,6 +108,7 @@ impl<'a> Pass<'a> {
             first_event,
             last_event: own_marking.unwrap_or(reel.moments.len() - 1),
             cohorts: FxHashMap::default(),
+            born_by_kind: vec![0; reel.kinds.kinds.len()],
             marked_at: Vec::new(),
             started: Cycle::default(),
             malloc_count: 0,
@@ -141,12 +146,15 @@ impl<'a> Pass<'a> {
     /// `start_up_until` is the cycle after which the work began.
     pub fn finish(mut self, start_up_until: Option<u64>) -> Result<Trace, Refusal> {
         let cycles = self.trace.cycles().count() as u64;
-        if self.trace.cycles().any(|cycle| cycle.reason == "stress") {
+        if self.trace.cycles().any(Cycle::is_stress) {
             return Err(Refusal::Stress);
         }
         if cycles < LEAST_CYCLES {
             return Err(Refusal::FewCycles(cycles));
         }
+        self.trace.transient_bytes =
+            uncounted::transient_bytes(self.trace.series, &self.reel.kinds, &self.born_by_kind);
+        self.trace.unpriced = uncounted::unpriced(&self.reel.kinds, &self.born_by_kind);
         self.trace.start_up = self.trace.cycles().filter(|cycle| Some(cycle.number) <= start_up_until).count();
         self.trace.cohorts = self.cohorts.into_iter().map(|(fate, objects)| Cohort { fate, objects }).collect();
         self.trace.cohorts.sort_by_key(|cohort| cohort.fate);
@@ -217,10 +225,14 @@ impl<'a> Pass<'a> {
         let outside = rss - heap.pages().len() as f64 * self.trace.page_bytes;
         let cpu_ms = milliseconds(heap.event.cpu_time.saturating_sub(self.first_cpu).saturating_sub(self.own_cpu));
         (self.trace.peak_rss, self.trace.cpu_ms) = (self.trace.peak_rss.max(rss), cpu_ms);
-        let (first_event, span) = (self.first_event, self.span());
+        let span = self.span();
         (span.outside_bytes, span.cpu_ms) = (span.outside_bytes.max(outside), cpu_ms);
-        let changed = heap.pages().filter(|page| page.changed && heap.index > first_event);
-        changed.for_each(|page| span.born[pool(page)] += page.count(Set::Born) as f64);
+        if heap.index > self.first_event {
+            for page in heap.pages().filter(|page| page.changed) {
+                self.span().born[pool(page)] += page.count(Set::Born) as f64;
+                page.slots_in(Set::Born).for_each(|slot| self.born_by_kind[slot.kind().0 as usize] += 1);
+            }
+        }
     }
 
     fn marking(&mut self, heap: &Heap) -> Cycle {

@@ -7,6 +7,8 @@ use super::trace::{ByPool, Trace};
 
 /// A pool takes this fraction of its pages at a time, which saves the model steps. Ruby takes one.
 const STEP_FRACTION: f64 = 32.0;
+/// A sweep holds at least so many of a pool's slots back for the steps of a major cycle that is due.
+const HELD_FOR_MARKING: f64 = 1024.0;
 
 pub struct Pools<'a> {
     params: &'a Params,
@@ -83,6 +85,12 @@ impl<'a> Pools<'a> {
 
     pub fn free(&self, pool: usize) -> f64 {
         (self.slots(pool) - self.used[pool]).max(0.0)
+    }
+
+    /// The free slots that the program can take before the next cycle starts.
+    pub fn usable(&self, pool: usize, is_major_due: bool) -> f64 {
+        let held_back = if is_major_due && self.params.series >= Series::Ruby32 { HELD_FOR_MARKING } else { 0.0 };
+        (self.free(pool) - held_back).max(0.0)
     }
 
     pub fn all_pages(&self) -> f64 {

@@ -4,6 +4,7 @@
 //! within it the program is taken to allocate evenly.
 
 use super::params::{Series, Setting};
+use super::uncounted::Unpriced;
 use crate::reel::wire::gc_variables::POOLS;
 
 /// A number for each pool, from the smallest slots up.
@@ -24,6 +25,9 @@ pub struct Trace {
     /// How many of them are start-up.
     pub start_up: usize,
     pub cohorts: Vec<Cohort>,
+    /// What an object takes of the transient heap of Ruby 3.1 and 3.2, on average.
+    pub transient_bytes: f64,
+    pub unpriced: Vec<Unpriced>,
     /// The process's CPU time, without the recorder's pauses.
     pub cpu_ms: f64,
     /// Without the recorder's memory.
@@ -88,6 +92,11 @@ impl Cycle {
     /// Whether code asked for it, so that it runs under any settings.
     pub fn is_asked(&self) -> bool {
         matches!(self.reason.as_str(), "method" | "capi")
+    }
+
+    /// Under `GC.stress` an allocation forces a major cycle, which it otherwise never does.
+    pub fn is_stress(&self) -> bool {
+        self.reason == "stress" || self.reason == "newobj" && self.major_by == "force"
     }
 
     pub fn time_ms(&self) -> f64 {

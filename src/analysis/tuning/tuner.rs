@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::figures::{Figures, Part};
 use super::model::{Model, Prediction};
-use super::params::{Series, Setting};
+use super::params::Setting;
 use super::search::{Candidate, Search, Worth};
 use super::trace::Trace;
 use super::triggers;
@@ -23,10 +23,10 @@ const MOST_POINTS: usize = 3;
 const DISTINCT_TIME: f64 = 0.03;
 /// So much of the room between the recorded peak and the budget is planned for. The rest is for the model's error.
 const ROOM_USED: f64 = 0.85;
-/// Ruby 3.1 keeps the contents of young Arrays, Hashes and objects in a transient heap, which the model cannot see.
-const ROOM_USED_IN_31: f64 = 0.7;
 /// The model is not asked for advice if its replay has this many times more or fewer cycles than the reel.
-const WORST_REPLAY: f64 = 3.0;
+const WORST_CYCLES: u64 = 3;
+/// Nor if the recorded peak RSS is this many times its own.
+const WORST_RSS: f64 = 1.35;
 /// Counts that differ by no more than this agree.
 pub const CYCLES_ALIKE: u64 = 2;
 const MIB: u64 = 1 << 20;
@@ -41,6 +41,8 @@ pub struct Advice {
     pub predicted: Figures,
     #[serde(skip)]
     pub predicted_start_up: Part,
+    /// The share of the CPU time that they save, from the lower of the recorded and the replayed GC time.
+    pub gain: f64,
     /// What they save after start-up, if the garbage that is left at the end is counted too.
     #[serde(skip)]
     pub lasting_gain_ms: f64,
@@ -64,8 +66,8 @@ pub struct Tuner<'a> {
     pub replayed: Option<Figures>,
     pub budget: u64,
     worth: Worth,
+    cpu_ms: f64,
     is_budget_given: bool,
-    room_used: f64,
     /// Of the model's run with the recorded settings.
     lasting_ms: f64,
     pub is_trusted: bool,
@@ -87,19 +89,19 @@ impl<'a> Tuner<'a> {
         };
         let is_alike = |now: &Prediction| {
             let (a, b) = (now.figures().cycles, before.cycles);
-            a.abs_diff(b) <= CYCLES_ALIKE || a.max(b) as f64 <= WORST_REPLAY * a.min(b) as f64
+            (a.abs_diff(b) <= CYCLES_ALIKE || a.max(b) <= WORST_CYCLES * a.min(b))
+                && trace.peak_rss <= WORST_RSS * now.peak_rss
         };
         let most_rss = (budget as f64).max(trace.peak_rss * BUDGETS[BUDGETS.len() - 1]);
         let is_trusted = now.as_ref().is_some_and(is_alike);
         let search = now
             .filter(|_| is_trusted && trace.avoidable_ms() >= LEAST_SEARCHED * trace.cpu_ms)
             .map(|now| Search::new(model, now, worth, most_rss));
-        let room_used = if trace.series == Series::Ruby31 { ROOM_USED_IN_31 } else { ROOM_USED };
         Tuner {
+            cpu_ms: trace.cpu_ms.max(1.0),
             is_budget_given: max_rss.is_some(),
             is_trusted,
             lasting_ms: now.map_or(0.0, |now| now.lasting_ms()),
-            room_used,
             before,
             replayed: now.map(|now| now.figures()),
             budget,
@@ -124,6 +126,7 @@ impl<'a> Tuner<'a> {
             settings: by_name(&settings),
             predicted: prediction.figures(),
             predicted_start_up: prediction.start_up(),
+            gain: LEAST_GAIN + (self.worth.most_ms - prediction.gc_time_ms) / self.cpu_ms,
             lasting_gain_ms: self.lasting_ms - prediction.lasting_ms(),
             worthwhile: self.worth.is_met(&prediction),
         })
@@ -140,7 +143,7 @@ impl<'a> Tuner<'a> {
                 continue;
             };
             let time = point.predicted.gc_time_ms;
-            if time < times[0] && times.iter().all(|other| (other - time).abs() > DISTINCT_TIME * times[0]) {
+            if point.gain > 0.0 && times.iter().all(|other| (other - time).abs() > DISTINCT_TIME * times[0]) {
                 times.push(time);
                 points.push(point);
             }
@@ -157,7 +160,7 @@ impl<'a> Tuner<'a> {
     /// The most RSS that the model may predict.
     fn planned(&self, budget: u64) -> f64 {
         let room = budget as f64 - self.before.peak_rss as f64;
-        budget as f64 - (1.0 - self.room_used) * room.max(0.0)
+        budget as f64 - (1.0 - ROOM_USED) * room.max(0.0)
     }
 }
 
