@@ -12,7 +12,9 @@ pub struct Costs {
     /// For each span: roots, and old objects that point to young ones. It grows with the program.
     per_minor: Vec<f64>,
     /// Under any settings the same objects die, and freeing one costs the same.
-    pub per_freed_object: f64,
+    per_freed_object: f64,
+    /// A sweep also looks at the slots that are free already.
+    per_unused_slot: f64,
 }
 
 impl Costs {
@@ -23,7 +25,12 @@ impl Costs {
             (visited > 0.0).then(|| cycles.map(|cycle| cycle.marking_ms).sum::<f64>() / visited)
         };
         let sum = |part: fn(&Cycle) -> f64| trace.cycles().map(part).sum::<f64>();
-        let per_freed_object = sum(|cycle| cycle.sweeping_ms) / sum(|cycle| cycle.freed).max(1.0);
+        // It costs at most what the cheapest sweep paid for any slot. The last sweep may be unfinished.
+        let whole_sweeps = trace.cycles().take(trace.cycles().count() - 1);
+        let per_slot = whole_sweeps.map(|cycle| cycle.sweeping_ms / (cycle.freed + cycle.unused).max(1.0));
+        let per_unused_slot = per_slot.reduce(f64::min).unwrap_or(0.0);
+        let freeing_ms = sum(|cycle| cycle.sweeping_ms) - per_unused_slot * sum(|cycle| cycle.unused);
+        let per_freed_object = freeing_ms.max(0.0) / sum(|cycle| cycle.freed).max(1.0);
         // A rate also has in it what every cycle costs, which the slope leaves out.
         let per_young_object = [rate(true), rate(false)].into_iter().flatten().fold(slope(trace), f64::min);
         // Without a major cycle to tell, marking an object is taken to cost at least what freeing one does.
@@ -41,7 +48,12 @@ impl Costs {
             per_young_object,
             per_minor: per_minor.map(|cost| cost.max(0.0)).collect(),
             per_freed_object,
+            per_unused_slot,
         }
+    }
+
+    pub fn sweeping(&self, freed: f64, unused: f64) -> f64 {
+        freed * self.per_freed_object + unused * self.per_unused_slot
     }
 
     pub fn marking(&self, span: usize, major: bool, visited: f64) -> f64 {

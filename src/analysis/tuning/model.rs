@@ -283,6 +283,7 @@ impl<'a> Run<'a> {
         let (kept, visited) = self.population.mark(self.span as f64 + self.within, major);
         let nearest = trace.spans[..=self.span].iter().rev().find_map(|span| span.cycle.as_ref());
         let before = self.pools.used;
+        let unused: f64 = (0..before.len()).map(|pool| self.pools.free(pool)).sum();
         let shortage = self.pools.sweep(&Marking {
             kept: kept.objects.map(|objects| objects * self.scale),
             major,
@@ -302,7 +303,7 @@ impl<'a> Run<'a> {
             waits_for: 0.0,
             slots: freed.clone().fold(1.0, f64::max),
             bytes: (self.held_bytes - kept.bytes).max(0.0),
-            time_ms: freed.sum::<f64>() * self.model.costs.per_freed_object,
+            time_ms: self.model.costs.sweeping(freed.sum(), unused),
         };
         major
     }

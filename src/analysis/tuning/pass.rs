@@ -257,6 +257,7 @@ impl<'a> Pass<'a> {
             major_by: self.symbol(event, "major_by"),
             visited: visited as f64,
             freed: heap.count(Set::Garbage) as f64,
+            unused: heap.slots().saturating_sub(heap.count(Set::Objects)) as f64,
             slots: by_pool(heap, |page| page.shape.slots as usize),
             in_empty_pages: std::array::from_fn(|pool| empty[pool] / free[pool].max(1.0)),
             ..std::mem::take(&mut self.started)

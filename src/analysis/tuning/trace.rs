@@ -79,6 +79,8 @@ pub struct Cycle {
     /// The objects that it had to visit: in a minor cycle, only those that were young.
     pub visited: f64,
     pub freed: f64,
+    /// The slots that were free already.
+    pub unused: f64,
     /// As far as the VM's counter shows them. It stops at zero, and a major cycle resets it.
     pub freed_bytes: f64,
     pub slots: ByPool,
