@@ -1,7 +1,7 @@
 //! Works out GC settings from a reel: `docs/internals/tuning.md` has the method.
 //!
 //! `pass` reads a `trace` of what the program asks of any collector. `model` plays it under some `params`, with
-//! `survivors`, `pools` and `costs`. `search` tries many, `tuner` decides, and `proof` checks on real runs.
+//! `survivors`, `pools`, `sweep` and `costs`. `search` tries many, `tuner` decides, and `proof` checks on real runs.
 
 mod costs;
 mod figures;
@@ -12,6 +12,7 @@ mod pools;
 mod proof;
 mod search;
 mod survivors;
+mod sweep;
 mod trace;
 mod triggers;
 mod tuner;

@@ -5,10 +5,9 @@ use super::figures::{Figures, Part};
 use super::params::{Limit, Params, Series, Setting};
 use super::pools::{Marking, Pools};
 use super::survivors::{self, OLD_AGE, Population, Survivor};
+use super::sweep::{self, Sweep, Swept};
 use super::trace::{Span, Trace};
 
-/// One step of a lazy sweep ends when it has found this many free slots.
-const SWEEP_STEP: f64 = 3072.0;
 /// A major cycle marks in steps, while the program takes this share of the free slots.
 const MARKING_SHARE: f64 = 1.0 / 6.0;
 /// Ruby's count of cycles is erratic: a few more objects can double a pool. So each figure is the mean of runs
@@ -98,17 +97,6 @@ struct Counter {
     limit: f64,
 }
 
-/// What is left of a lazy sweep. It advances as the program takes the slots that it finds, and meets the garbage
-/// first, since that lies in the pages which the last sweep found first.
-#[derive(Default)]
-struct Sweep {
-    /// It waits for a marking that takes so many more allocations.
-    waits_for: f64,
-    slots: f64,
-    bytes: f64,
-    time_ms: f64,
-}
-
 struct Run<'a> {
     model: &'a Model<'a>,
     params: &'a Params,
@@ -118,7 +106,12 @@ struct Run<'a> {
     span: usize,
     /// The part of the span that has passed.
     within: f64,
+    /// The sweep waits for a marking that takes so many more allocations.
+    marking_for: f64,
     sweep: Sweep,
+    /// In the busiest pool since the last marking, and the part of that since its sweep ended.
+    allocated: f64,
+    allocated_late: f64,
     malloc: Counter,
     old_malloc: Counter,
     /// The malloc'ed bytes that are not freed yet, and the most there were. Freed ones stay resident.
@@ -151,7 +144,10 @@ impl<'a> Run<'a> {
             population: Population::new(&model.survivors),
             span: 0,
             within: 0.0,
+            marking_for: 0.0,
             sweep: Sweep::default(),
+            allocated: 0.0,
+            allocated_late: 0.0,
             malloc: Counter {
                 bytes: opening.malloc,
                 limit: limit(first_malloc, recorded.malloc, opening.malloc_limit),
@@ -181,7 +177,7 @@ impl<'a> Run<'a> {
             }
             if let Some(cycle) = span.cycle.as_ref().filter(|cycle| cycle.is_asked()) {
                 self.collect(cycle.major);
-                self.advance_sweep(1.0);
+                self.finish_cycle();
             }
             if index < self.model.trace.start_up {
                 (self.result.start_up_cycles, self.result.start_up_ms) = (self.result.cycles, self.result.gc_time_ms);
@@ -192,7 +188,7 @@ impl<'a> Run<'a> {
         }
         let ended = self.result;
         self.collect(false);
-        self.advance_sweep(1.0);
+        self.finish_cycle();
         Some(match self.model.trace.goes_on {
             true => Prediction { cycles: ended.cycles, ..self.result },
             false => Prediction { owed_ms: self.result.gc_time_ms - ended.gc_time_ms, ..ended },
@@ -206,21 +202,24 @@ impl<'a> Run<'a> {
         let until_full =
             (0..born.len()).map(|pool| (until(self.pools.usable(pool, self.needs_major), born[pool]), pool));
         let (until_full, pool) = until_full.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are pools");
-        let (pace, is_marking) = (born.into_iter().fold(0.0, f64::max), self.sweep.waits_for > 0.0);
-        let sweep_rate = if self.sweep.slots > 0.0 && !is_marking { pace / self.sweep.slots } else { 0.0 };
-        let until_next = if is_marking { until(self.sweep.waits_for, pace) } else { until(1.0, sweep_rate) };
-        let until_limit = until(self.malloc.limit - self.malloc.bytes, malloced - sweep_rate * self.sweep.bytes);
+        let (pace, is_marking) = (born.into_iter().fold(0.0, f64::max), self.marking_for > 0.0);
+        let sweeping = self.sweep.current().filter(|_| !is_marking);
+        let (stretch, freed_per_slot) = sweeping.unwrap_or((f64::INFINITY, 0.0));
+        let until_next = until(if is_marking { self.marking_for } else { stretch }, pace);
+        let until_limit = until(self.malloc.limit - self.malloc.bytes, malloced - pace * freed_per_slot);
         let length = until_full.min(until_limit).min(until_next).min(1.0 - self.within);
 
         self.within = if length == 1.0 - self.within { 1.0 } else { self.within + length };
         self.pools.used.iter_mut().zip(born).for_each(|(used, born)| *used += born * length);
         self.add_bytes(malloced * length);
         self.transient += born.iter().sum::<f64>() * length * self.model.trace.transient_bytes;
-        match is_marking {
-            true => {
-                self.sweep.waits_for = if length == until_next { 0.0 } else { self.sweep.waits_for - pace * length }
-            }
-            false => self.advance_sweep(if length == until_next { 1.0 } else { sweep_rate * length }),
+        self.allocated += pace * length;
+        if is_marking {
+            self.marking_for = if length == until_next { 0.0 } else { self.marking_for - pace * length };
+        } else if sweeping.is_some() {
+            self.advance_sweep(if length == until_next { stretch } else { pace * length });
+        } else {
+            self.allocated_late += pace * length;
         }
         self.note_rss();
 
@@ -234,8 +233,8 @@ impl<'a> Run<'a> {
     /// `objspace_malloc_increase`.
     fn pass_malloc_limit(&mut self, is_marking: bool) {
         self.malloc.bytes = self.malloc.limit + 1.0;
-        let was_sweeping = self.sweep.slots > 0.0 && !is_marking;
-        self.advance_sweep(1.0);
+        let was_sweeping = self.sweep.current().is_some() && !is_marking;
+        self.finish_cycle();
         // After finishing a sweep, but not a marking, Ruby looks at the count again.
         if was_sweeping && self.malloc.bytes < self.malloc.limit {
             return;
@@ -247,21 +246,21 @@ impl<'a> Run<'a> {
         }
         let marking_slots = self.pools.free(0) * MARKING_SHARE;
         if self.collect(false) {
-            self.sweep.waits_for = marking_slots;
+            self.marking_for = marking_slots;
         } else {
-            self.begin_sweep();
+            self.advance_sweep(sweep::STEP);
         }
     }
 
     fn make_room(&mut self, pool: usize) {
         // Ruby learns that a major cycle is due only as the sweep ends, and 3.1 has one pool to sweep.
-        let is_sweeping = self.sweep.slots > 0.0 && self.params.series != Series::Ruby31;
+        let is_sweeping = self.sweep.current().is_some() && self.params.series != Series::Ruby31;
         if self.pools.grow(pool, self.needs_major && !is_sweeping) {
             return;
         }
         loop {
             let was_major = self.collect(false);
-            self.begin_sweep();
+            self.advance_sweep(sweep::STEP);
             if self.pools.free(pool) >= 1.0 || self.pools.grow(pool, false) {
                 return;
             }
@@ -273,7 +272,7 @@ impl<'a> Run<'a> {
 
     /// Starts a cycle, and tells whether it was major.
     fn collect(&mut self, is_major_asked: bool) -> bool {
-        self.advance_sweep(1.0);
+        self.finish_cycle();
         let major = std::mem::take(&mut self.needs_major) || is_major_asked;
         self.since_major = if major { 0 } else { self.since_major + 1 };
         self.reset_malloc(major);
@@ -299,17 +298,15 @@ impl<'a> Run<'a> {
         let freed = before.iter().zip(self.pools.used).map(|(before, after)| before - after);
         self.result.cycles += 1.0;
         self.result.gc_time_ms += self.model.costs.marking(self.span, major, visited);
-        self.sweep = Sweep {
-            waits_for: 0.0,
-            slots: freed.clone().fold(1.0, f64::max),
+        let all = Swept {
             bytes: (self.held_bytes - kept.bytes).max(0.0),
-            time_ms: self.model.costs.sweeping(freed.sum(), unused),
+            time_ms: self.model.costs.sweeping(freed.clone().sum(), unused),
         };
+        // Each step works on every pool, so the largest sets the length.
+        let free = (0..before.len()).map(|pool| self.pools.free(pool)).fold(0.0, f64::max);
+        let late = std::mem::take(&mut self.allocated_late) / std::mem::take(&mut self.allocated).max(1.0);
+        self.sweep = Sweep::new(free, freed.fold(0.0, f64::max), late.min(1.0), all);
         major
-    }
-
-    fn begin_sweep(&mut self) {
-        self.advance_sweep((SWEEP_STEP / self.sweep.slots).min(1.0));
     }
 
     /// `gc_reset_malloc_info`.
@@ -331,13 +328,15 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Does this share of what is left of the sweep.
-    fn advance_sweep(&mut self, share: f64) {
-        let Sweep { slots, bytes, time_ms, .. } = self.sweep;
-        self.result.gc_time_ms += share * time_ms;
-        self.add_bytes(-share * bytes);
-        let left = 1.0 - share;
-        self.sweep = Sweep { waits_for: 0.0, slots: left * slots, bytes: left * bytes, time_ms: left * time_ms };
+    fn advance_sweep(&mut self, slots: f64) {
+        let Swept { bytes, time_ms } = self.sweep.advance(slots);
+        self.result.gc_time_ms += time_ms;
+        self.add_bytes(-bytes);
+    }
+
+    fn finish_cycle(&mut self) {
+        self.marking_for = 0.0;
+        self.advance_sweep(f64::INFINITY);
     }
 
     fn add_bytes(&mut self, bytes: f64) {
