@@ -5,7 +5,7 @@ use super::figures::{Figures, Part};
 use super::params::{Limit, Params, Series, Setting};
 use super::pools::{Marking, Pools};
 use super::survivors::{self, OLD_AGE, Population, Survivor};
-use super::sweep::{self, Sweep, Swept};
+use super::sweep::{Habits, Sweep, Swept};
 use super::trace::{Span, Trace};
 
 /// A major cycle marks in steps, while the program takes this share of the free slots.
@@ -24,6 +24,7 @@ pub struct Model<'a> {
     pub recorded: Params,
     survivors: Vec<Survivor>,
     costs: Costs,
+    habits: Habits,
     /// For each span, the most malloc'ed and transient bytes that were held up to its end. The recorded RSS has room for those.
     recorded_held: Vec<f64>,
 }
@@ -69,7 +70,7 @@ impl<'a> Model<'a> {
             most + most_born * trace.transient_bytes
         });
         let (recorded_held, recorded) = (recorded_held.collect(), Params::new(trace.series, trace.settings.iter()));
-        Model { trace, recorded, costs: Costs::of(trace), survivors, recorded_held }
+        Model { trace, recorded, costs: Costs::of(trace), habits: Habits::of(trace), survivors, recorded_held }
     }
 
     /// With these settings on top of the recorded ones. `None` as soon as the RSS passes `most_rss`, or the model is lost.
@@ -109,9 +110,6 @@ struct Run<'a> {
     /// The sweep waits for a marking that takes so many more allocations.
     marking_for: f64,
     sweep: Sweep,
-    /// In the busiest pool since the last marking, and the part of that since its sweep ended.
-    allocated: f64,
-    allocated_late: f64,
     malloc: Counter,
     old_malloc: Counter,
     /// The malloc'ed bytes that are not freed yet, and the most there were. Freed ones stay resident.
@@ -146,8 +144,6 @@ impl<'a> Run<'a> {
             within: 0.0,
             marking_for: 0.0,
             sweep: Sweep::default(),
-            allocated: 0.0,
-            allocated_late: 0.0,
             malloc: Counter {
                 bytes: opening.malloc,
                 limit: limit(first_malloc, recorded.malloc, opening.malloc_limit),
@@ -213,13 +209,10 @@ impl<'a> Run<'a> {
         self.pools.used.iter_mut().zip(born).for_each(|(used, born)| *used += born * length);
         self.add_bytes(malloced * length);
         self.transient += born.iter().sum::<f64>() * length * self.model.trace.transient_bytes;
-        self.allocated += pace * length;
         if is_marking {
             self.marking_for = if length == until_next { 0.0 } else { self.marking_for - pace * length };
         } else if sweeping.is_some() {
             self.advance_sweep(if length == until_next { stretch } else { pace * length });
-        } else {
-            self.allocated_late += pace * length;
         }
         self.note_rss();
 
@@ -245,11 +238,14 @@ impl<'a> Run<'a> {
             self.result.highest_rss = self.result.highest_rss.max(self.rss() + risk);
         }
         let marking_slots = self.pools.free(0) * MARKING_SHARE;
-        if self.collect(false) {
-            self.marking_for = marking_slots;
-        } else {
-            self.advance_sweep(sweep::STEP);
+        if !self.collect(false) {
+            self.advance_sweep(self.model.habits.first_step);
+            if !(self.needs_major && self.model.habits.hastens_majors) {
+                return;
+            }
+            self.collect(false);
         }
+        self.marking_for = marking_slots;
     }
 
     fn make_room(&mut self, pool: usize) {
@@ -260,7 +256,7 @@ impl<'a> Run<'a> {
         }
         loop {
             let was_major = self.collect(false);
-            self.advance_sweep(sweep::STEP);
+            self.advance_sweep(self.model.habits.first_step);
             if self.pools.free(pool) >= 1.0 || self.pools.grow(pool, false) {
                 return;
             }
@@ -304,8 +300,7 @@ impl<'a> Run<'a> {
         };
         // Each step works on every pool, so the largest sets the length.
         let free = (0..before.len()).map(|pool| self.pools.free(pool)).fold(0.0, f64::max);
-        let late = std::mem::take(&mut self.allocated_late) / std::mem::take(&mut self.allocated).max(1.0);
-        self.sweep = Sweep::new(free, freed.fold(0.0, f64::max), late.min(1.0), all);
+        self.sweep = Sweep::new(free, freed.fold(0.0, f64::max), self.model.habits.late, all);
         major
     }
 

@@ -214,7 +214,9 @@ impl<'a> Pass<'a> {
         cycle.marking_ms += cpu_ms * marking;
         cycle.sweeping_ms += cpu_ms * (1.0 - marking);
         if !cycle.major || pause.start > marked_at {
-            cycle.freed_bytes += pause.malloc.at_entry.saturating_sub(pause.malloc.at_exit) as f64;
+            let freed = pause.malloc.at_entry.saturating_sub(pause.malloc.at_exit) as f64;
+            cycle.freed_bytes += freed;
+            cycle.freed_later_bytes += if pause.start > marked_at { freed } else { 0.0 };
         }
     }
 

@@ -1,10 +1,41 @@
 //! A lazy sweep, and when it frees the garbage's bytes. Those are taken off the count that starts the next cycle.
 //!
-//! It goes through the pages in their order, and advances as the program takes the slots that it finds. So what was
-//! allocated during the sweep before lies at its beginning, and what was allocated after that had ended lies at its end.
+//! It goes through the pages in their order, and advances as the program takes the slots that it finds. So most garbage
+//! lies at its beginning, where the sweep before it found the first slots.
 
-/// One step ends when it has found this many slots for the program.
-pub const STEP: f64 = 2048.0;
+use super::trace::{Cycle, Trace};
+
+/// One step ends with the page at which it has found this many slots for the program.
+const STEP: f64 = 2048.0;
+/// A first step has reached all the garbage if it left at most this share of its bytes.
+const LEFT_OVER: f64 = 0.05;
+
+/// How sweeps go when malloc starts the cycles. That depends on which pages the garbage lies in, which the model does
+/// not follow. So it is taken from the reel's own such cycles.
+pub struct Habits {
+    /// The slots that a first step reaches. Whole pages make that up to twice [`STEP`].
+    pub first_step: f64,
+    /// The share of the garbage that lies in the last pages.
+    pub late: f64,
+    /// A sweep holds back all of some pool's free slots for a major cycle that is due, which so starts at once.
+    pub hastens_majors: bool,
+}
+
+impl Habits {
+    pub fn of(trace: &Trace) -> Habits {
+        let cycles = trace.cycles().filter(|cycle| cycle.reason == "malloc" && !cycle.major);
+        let reached = cycles.clone().filter(|cycle| cycle.freed_later_bytes < LEFT_OVER * cycle.freed_bytes);
+        let first_step = reached.map(|cycle| cycle.freed).fold(STEP, f64::max).min(2.0 * STEP);
+        // Garbage beyond the first step is freed later wherever it lies.
+        let beyond = |cycle: &Cycle| cycle.freed_bytes * (1.0 - first_step / cycle.freed.max(first_step));
+        let late: f64 = cycles.clone().map(|cycle| cycle.freed_later_bytes - beyond(cycle)).sum();
+        let late = (late / cycles.map(|cycle| cycle.freed_bytes).sum::<f64>().max(1.0)).clamp(0.0, 1.0);
+        let pairs = trace.cycles().zip(trace.cycles().skip(1));
+        let majors = pairs.filter(|(before, cycle)| before.reason == "malloc" && cycle.major_by == "oldmalloc");
+        let votes = majors.map(|(_, cycle)| if cycle.reason == "newobj" { 1 } else { -1 });
+        Habits { first_step, late, hastens_majors: votes.sum::<i64>() > 0 }
+    }
+}
 
 /// What a part of a sweep frees and costs.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,7 +60,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// `late` is the share of the garbage that was allocated after the last sweep had ended.
+    /// `late` is the share of the garbage that lies at its end.
     pub fn new(free_slots: f64, freed_slots: f64, late: f64, all: Swept) -> Sweep {
         let freed = freed_slots.max(1.0);
         let garbage = |share: f64| Stretch { slots: share * freed, bytes: share * all.bytes };

@@ -83,6 +83,8 @@ pub struct Cycle {
     pub unused: f64,
     /// As far as the VM's counter shows them. It stops at zero, and a major cycle resets it.
     pub freed_bytes: f64,
+    /// The part of those that was freed after the pause of the marking.
+    pub freed_later_bytes: f64,
     pub slots: ByPool,
     /// The share of the slots left free that lie in wholly empty pages.
     pub in_empty_pages: ByPool,

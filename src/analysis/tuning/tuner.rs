@@ -25,8 +25,8 @@ const DISTINCT_TIME: f64 = 0.03;
 const ROOM_USED: f64 = 0.85;
 /// The model is not asked for advice if its replay has this many times more or fewer cycles than the reel.
 const WORST_CYCLES: u64 = 3;
-/// Nor if the recorded peak RSS is this many times its own.
-const WORST_RSS: f64 = 1.35;
+/// Nor if it misses the peak RSS by this factor.
+const WORST_RSS: f64 = 1.5;
 /// Counts that differ by no more than this agree.
 pub const CYCLES_ALIKE: u64 = 2;
 const MIB: u64 = 1 << 20;
@@ -90,7 +90,7 @@ impl<'a> Tuner<'a> {
         let is_alike = |now: &Prediction| {
             let (a, b) = (now.figures().cycles, before.cycles);
             (a.abs_diff(b) <= CYCLES_ALIKE || a.max(b) <= WORST_CYCLES * a.min(b))
-                && trace.peak_rss <= WORST_RSS * now.peak_rss
+                && trace.peak_rss.max(now.peak_rss) <= WORST_RSS * trace.peak_rss.min(now.peak_rss)
         };
         let most_rss = (budget as f64).max(trace.peak_rss * BUDGETS[BUDGETS.len() - 1]);
         let is_trusted = now.as_ref().is_some_and(is_alike);
