@@ -47,7 +47,8 @@ Bench.section("tune: a real run over the prediction, less 1") do
   end
   share = ->(&test) { results.count(&test).fdiv(results.size) }
   within = ->(medians, key) { off_by(medians, key) <= TOLERANCES[key] }
-  Bench.report("share of cases within all three bounds", share.call { |it| TOLERANCES.keys.all? { within[it, _1] } }, 0.8..)
+  right = share.call { |medians| TOLERANCES.keys.all? { |key| within[medians, key] } }
+  Bench.report("share of cases within all three bounds", right, 0.8..)
   TOLERANCES.each_key do |key|
     errors = results.map { |medians| off_by(medians, key) }
     Bench.report("#{key}: share within its bound", share.call { |medians| within[medians, key] })

@@ -84,7 +84,8 @@ Dir.mktmpdir do |scratch|
   needs = glibc ? note_glibc(glibc, library) : {}
 
   # Only the command has a use for the boot, entry and measuring files.
-  ruby = files(library, "**/*", into: "lib/").reject { |name, _| name.match?(%r{\Alib/heapreel/(boot|entries|measure)\b}) }
+  ruby = files(library, "**/*", into: "lib/")
+         .reject { |name, _| name.match?(%r{\Alib/heapreel/(boot|entries|measure)\b}) }
   native = ruby.merge(files(PROJECT, "{LICENSE,README.md,docs/**/*.md,sig/**/*}"), files(__dir__, "{exe,lib}/**/*"),
                       "libexec/heapreel" => binary)
   build(native, output, version:, platform:, **needs)

@@ -108,10 +108,10 @@ impl Tuning {
 
     fn new(model: &Model, tuner: &mut Tuner, best: Option<Advice>, proof: Option<Proof>) -> Tuning {
         let (trace, before) = (model.trace, tuner.before);
-        let other_points =
-            tuner.other_points(best.as_ref().or(proof.iter().flat_map(|it| &it.trials).map(|it| &it.advice).next()));
         let (advice, too_little) = (best.clone().filter(|it| it.worthwhile), best.filter(|it| !it.worthwhile));
-        let (measured_before, trials) = proof.map(|proof| (Some(proof.without), proof.trials)).unwrap_or_default();
+        let (measured_before, trials): (_, Vec<Trial>) =
+            proof.map(|proof| (Some(proof.without), proof.trials)).unwrap_or_default();
+        let other_points = tuner.other_points(advice.as_ref().or(trials.first().map(|trial| &trial.advice)));
         let (in_effect, ignored): (Vec<_>, Vec<_>) =
             trace.settings.iter().partition(|setting| model.recorded.taken.contains(&setting.0));
         Tuning {

@@ -25,7 +25,8 @@ pub struct Model<'a> {
     survivors: Vec<Survivor>,
     costs: Costs,
     habits: Habits,
-    /// For each span, the most malloc'ed and transient bytes that were held up to its end. The recorded RSS has room for those.
+    /// For each span, the most malloc'ed and transient bytes that were held up to its end. The recorded RSS has room
+    /// for those.
     recorded_held: Vec<f64>,
 }
 

@@ -17,7 +17,7 @@ pub struct Habits {
     pub first_step: f64,
     /// The share of the garbage that lies in the last pages.
     pub late: f64,
-    /// A sweep holds back all of some pool's free slots for a major cycle that is due, which so starts at once.
+    /// A sweep holds back all of some pool's free slots for a major cycle that is due, so that it starts at once.
     pub hastens_majors: bool,
 }
 

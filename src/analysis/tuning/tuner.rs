@@ -12,10 +12,10 @@ use super::triggers;
 
 /// Settings are advised only if GC time falls by this share of the CPU time.
 pub const LEAST_GAIN: f64 = 0.05;
-/// If the cycles that settings could spare take less of it than this, not even the trade is shown.
-const LEAST_SEARCHED: f64 = 0.02;
 /// They must also leave at most this share of the cycles. Ruby's own count varies by as much.
 const MOST_CYCLES: f64 = 0.9;
+/// If the cycles that settings could spare take a smaller share of the CPU time, not even the trade is shown.
+const LEAST_SEARCHED: f64 = 0.02;
 /// Budgets over the recorded peak: the default, and then the other points of the trade.
 const BUDGETS: [f64; 5] = [1.25, 1.1, 1.5, 2.0, 3.0];
 const MOST_POINTS: usize = 3;
