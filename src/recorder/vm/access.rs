@@ -6,6 +6,7 @@
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Vm;
 use super::api::{self, Raw};
@@ -97,10 +98,20 @@ pub fn is_stack_nearly_full() -> bool {
 /// not be left out, and that can come inside a collection: there Ruby does not survive an overflow.
 #[inline(always)]
 pub(super) fn with_room(work: impl FnOnce()) {
-    let is_full = is_stack_nearly_full();
+    // Asking makes the VM note where the stack ends. After a compaction Ruby 3.1 scans it up to there, and undoes
+    // the moves of each page that it finds a pointer to. So only a collection's first callback asks.
+    const NEARBY: usize = 3 << 10;
+    static ROOM_AT: AtomicUsize = AtomicUsize::new(0);
+    let marker = 0u8;
+    let here = &raw const marker as usize;
+    let is_known = here.abs_diff(ROOM_AT.load(Relaxed)) < NEARBY;
+    let is_full = !is_known && is_stack_nearly_full();
+    if !is_known && !is_full {
+        ROOM_AT.store(here, Relaxed);
+    }
     spare_stack::run_if(is_full, work);
     if is_full {
-        // Asking makes the VM note where the stack ends, and the sampler may have asked on the spare one.
+        // The sampler may have asked on the spare stack.
         is_stack_nearly_full();
     }
 }
